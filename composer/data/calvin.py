@@ -1,0 +1,104 @@
+"""CALVIN's layout: one `.npz` file a frame, and annotated windows of frames as episodes."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from composer.data.dataset import Dataset, Frame, Span
+from composer.data.plain_pickle import load_plain
+from composer.errors import InputError
+
+ACTION_UNITS = np.array([0.02] * 3 + [0.05] * 3)
+"""The metres and radians that a relative action of 1 stands for."""
+CAMERA_KEYS = {"static": "rgb_static", "wrist": "rgb_gripper"}
+STREAMS = "ep_start_end_ids.npy"
+ANNOTATIONS = "lang_annotations/auto_lang_ann.npy"
+ORIGIN = "recording.json"
+"""Present when the frames were recorded in a built-in world."""
+
+
+def frame_path(split: Path, frame_id: int, digits: int = 7) -> Path:
+    return split / f"episode_{frame_id:0{digits}d}.npz"
+
+
+class CalvinDataset(Dataset):
+    """One split. A window's first and last frame both belong to its episode."""
+
+    angles = (3, 4, 5)
+    switches = (6,)
+    action_limit = 1.0
+    description = "CALVIN-format data"
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self.split = root / "training" if (root / "training").is_dir() else root
+        self.annotations = self._find(ANNOTATIONS, Path(ANNOTATIONS).name)
+        self.spans = self._read_spans()
+        if (self.split / ORIGIN).exists():
+            self.simulator = json.loads((self.split / ORIGIN).read_bytes())["environment"]
+            self.description = f"scripted demonstrations in the built-in {self.simulator}"
+
+    @staticmethod
+    def recognises(root: Path) -> bool:
+        return any(
+            (split / STREAMS).exists() or any(split.glob("episode_*.npz"))
+            for split in (root / "training", root)
+        )
+
+    def read(self, frame_id: int) -> Frame:
+        path = self._path(frame_id)
+        try:
+            with np.load(path) as file:
+                images = {camera: file[key] for camera, key in CAMERA_KEYS.items()}
+                return Frame(images=images, state=file["robot_obs"], action=file["rel_actions"])
+        except (OSError, EOFError, KeyError, ValueError, BadZipFile, zlib.error) as error:
+            raise InputError(f"{path}: unreadable frame ({error}). Unpack it again.") from error
+
+    def files(self) -> Iterator[Path]:
+        yield self.annotations
+        yield from map(self._path, self.frame_ids())
+
+    def held_out(self) -> "CalvinDataset | None":
+        validation = self.root / "validation"
+        return CalvinDataset(validation) if validation.is_dir() else None
+
+    def locate(self, frame_id: int) -> str:
+        return str(self._path(frame_id))
+
+    def _find(self, *names: str) -> Path:
+        for name in names:
+            if (self.split / name).exists():
+                return self.split / name
+        raise InputError(f"{self.split}: {names[0]} is missing. Unpack the whole CALVIN split.")
+
+    def _read_spans(self) -> list[Span]:
+        streams = np.load(self._find(STREAMS)).reshape(-1, 2)
+        content = load_plain(self.annotations)
+        try:
+            windows = list(zip(content["info"]["indx"], content["language"]["ann"], strict=True))
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.annotations}: expected info/indx and language/ann of one length ({error})."
+            ) from error
+        for (first, last), _ in windows:
+            if not ((streams[:, 0] <= first) & (first <= last) & (last <= streams[:, 1])).any():
+                raise InputError(
+                    f"{self.annotations}: frames {first} to {last} lie in no stream of {STREAMS}. "
+                    "Get the annotations that belong to this split."
+                )
+        return [Span(range(first, last + 1), str(text)) for (first, last), text in windows]
+
+    @cached_property
+    def _digits(self) -> int:
+        """Ids are padded to 7 digits by the official writer, but not in every copy."""
+        names = (re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self.split.iterdir())
+        return next((len(name[1]) for name in names if name), 7)
+
+    def _path(self, frame_id: int) -> Path:
+        return frame_path(self.split, frame_id, self._digits)

@@ -1,0 +1,49 @@
+"""Writes demonstrations in CALVIN's layout."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from composer.data.calvin import (
+    ACTION_UNITS,
+    ANNOTATIONS,
+    CAMERA_KEYS,
+    ORIGIN,
+    STREAMS,
+    frame_path,
+)
+from composer.data.dataset import Frame, Span
+
+
+def write_frame(split: Path, frame_id: int, frame: Frame) -> None:
+    state, action = frame["state"], frame["action"]
+    arrays = {key: frame["images"][camera] for camera, key in CAMERA_KEYS.items()} | {
+        "robot_obs": state,
+        "rel_actions": action,
+        "actions": np.append(state[:6] + action[:6] * ACTION_UNITS, action[6]),
+    }
+    # np.savez_compressed has no level to set, and its own would double the time to record.
+    with zipfile.ZipFile(frame_path(split, frame_id), "w", zipfile.ZIP_DEFLATED, True, 1) as file:
+        for key, array in arrays.items():
+            with file.open(f"{key}.npy", "w") as member:
+                np.save(member, array)
+
+
+def write_index(
+    split: Path, spans: Sequence[Span], tasks: Sequence[str], origin: dict[str, Any]
+) -> None:
+    """Each episode is one stream, and one annotated window over all of it."""
+    bounds = [(span.ids[0], span.ids[-1]) for span in spans]
+    np.save(split / STREAMS, bounds)
+    np.save(split / "ep_lens.npy", [len(span.ids) for span in spans])
+    annotations = {
+        "language": {"ann": [span.instruction for span in spans], "task": list(tasks)},
+        "info": {"episodes": [], "indx": bounds},
+    }
+    (split / ANNOTATIONS).parent.mkdir()
+    np.save(split / ANNOTATIONS, np.array(annotations))
+    (split / ORIGIN).write_text(json.dumps(origin))

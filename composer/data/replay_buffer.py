@@ -1,0 +1,70 @@
+"""Diffusion Policy's replay buffer: a zarr group with all episodes end to end."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from composer.data.dataset import Dataset, Frame, Span
+from composer.errors import InputError
+
+ENDS = "meta/episode_ends"
+
+
+class ReplayBuffer(Dataset):
+    description = "a Diffusion Policy replay buffer"
+
+    def __init__(self, root: Path) -> None:
+        import zarr  # Takes half a second, which only this format should cost.
+
+        super().__init__(root)
+        self.store, *others = _stores(root)
+        if others:
+            raise InputError(f"{root} holds several replay buffers. Name one, such as {self.store}.")
+        group: Any = zarr.open_group(self.store, mode="r")
+        for name in ("data/state", "data/action"):
+            if name not in group:
+                raise InputError(f"{self.store}: the array {name} is missing.")
+        arrays = dict(group["data"].arrays())
+        self.cameras = {name: array for name, array in sorted(arrays.items()) if array.ndim == 4}
+        ends = group[ENDS][:].tolist()
+        self.spans = [Span(range(start, end)) for start, end in pairwise([0, *ends]) if end > start]
+        for name in ("state", "action", *self.cameras):
+            array = arrays[name]
+            if array.shape[0] < max(ends, default=0) or array.nchunks_initialized < array.nchunks:
+                raise InputError(f"{self.store}: data/{name} lacks frames. Get a whole copy.")
+        self.state, self.action = arrays["state"][:], arrays["action"][:]
+        if self.state.shape[1:] == (5,) and self.action.shape[1:] == (2,):
+            # Push-T. The other three columns are the block's pose, which no robot would know.
+            self.state = self.state[:, :2]
+        self._decoded: dict[str, tuple[int, np.ndarray]] = {}
+
+    @staticmethod
+    def recognises(root: Path) -> bool:
+        return bool(_stores(root))
+
+    def read(self, frame_id: int) -> Frame:
+        images = {camera: self._image(camera, frame_id) for camera in self.cameras}
+        state, action = self.state[frame_id].copy(), self.action[frame_id].copy()
+        return Frame(images=images, state=state, action=action)
+
+    def files(self) -> Iterator[Path]:
+        return (path for path in sorted(self.store.rglob("*")) if path.is_file())
+
+    def _image(self, camera: str, frame_id: int) -> np.ndarray:
+        """Keeps the last chunk, since one frame costs as much to decode as all of its chunk."""
+        array = self.cameras[camera]
+        chunk, row = divmod(frame_id, length := array.chunks[0])
+        if self._decoded.get(camera, (None,))[0] != chunk:
+            try:
+                pixels = array[chunk * length : (chunk + 1) * length]
+            except (RuntimeError, ValueError) as error:
+                raise InputError(f"{self.locate(frame_id)}: {camera} is damaged ({error}).") from error
+            self._decoded[camera] = chunk, pixels.round().astype(np.uint8)
+        return self._decoded[camera][1][row].copy()
+
+
+def _stores(root: Path) -> list[Path]:
+    return [path for path in (root, *sorted(root.glob("*.zarr"))) if (path / ENDS).exists()]

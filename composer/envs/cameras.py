@@ -1,0 +1,36 @@
+"""Offscreen rendering of a MuJoCo scene."""
+
+import mujoco
+import numpy as np
+
+from composer.errors import InputError
+
+
+class Camera:
+    """Renders square images of one size. Shadows and anti-aliasing cost ten times the rest."""
+
+    def __init__(self, model: mujoco.MjModel, size: int, *, fine: bool = False) -> None:
+        model.vis.quality.offsamples = 4 if fine else 0
+        try:
+            self.renderer = mujoco.Renderer(model, size, size)
+        except (AttributeError, ImportError, RuntimeError, mujoco.FatalError) as error:
+            raise InputError(
+                f"MuJoCo cannot render here ({error}). On Debian or Ubuntu, run: "
+                "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0"
+            ) from error
+        self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = fine
+        self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+
+    def image(self, data: mujoco.MjData, view: str) -> np.ndarray:
+        self.renderer.update_scene(data, view)
+        return self.renderer.render()
+
+    def geoms(self, data: mujoco.MjData, view: str) -> np.ndarray:
+        """The id of the geom at each pixel, or -1."""
+        self.renderer.enable_segmentation_rendering()
+        ids = self.image(data, view)[..., 0]
+        self.renderer.disable_segmentation_rendering()
+        return ids
+
+    def close(self) -> None:
+        self.renderer.close()

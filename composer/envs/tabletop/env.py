@@ -1,0 +1,125 @@
+"""`composer/Tabletop-v0` as a Gymnasium environment."""
+
+import string
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from composer.envs.cameras import Camera
+from composer.envs.tabletop.distractors import LOOKS, MOST
+from composer.envs.tabletop.expert import Expert
+from composer.envs.tabletop.tasks import KINDS, TASKS, Judge, Task
+from composer.envs.tabletop.wordings import wordings
+from composer.envs.tabletop.world import OBJECTS, STEP_SECONDS, World
+from composer.errors import InputError, suggest
+
+CAMERAS = {"static": 128, "wrist": 64}
+MAX_STEPS = 120
+
+
+class TabletopEnv(gymnasium.Env):
+    """By default the exam: tasks drawn evenly, with wordings and toys that training never sees."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP_SECONDS)}  # noqa: RUF012
+
+    def __init__(
+        self, distractors: int = 3, split: str = "exam", render_mode: str | None = None
+    ) -> None:
+        if split not in LOOKS:
+            raise InputError(f"Unknown split '{split}'. {suggest(split, LOOKS)}")
+        self.distractors, self.split, self.render_mode = _checked(distractors), split, render_mode
+        self.world = World()
+        self.cameras = {name: Camera(self.world.model, size) for name, size in CAMERAS.items()}
+        images = {name: spaces.Box(0, 255, (n, n, 3), np.uint8) for name, n in CAMERAS.items()}
+        self.action_space = spaces.Box(-1, 1, (7,), np.float32)
+        self.observation_space = spaces.Dict(
+            images=spaces.Dict(dict(images)),
+            state=spaces.Box(-np.pi, np.pi, (15,), np.float64),
+            instruction=spaces.Text(200, charset=string.ascii_lowercase + " ,"),
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """`options` may hold `task` (a kind, or one task's full name) and `distractors`."""
+        super().reset(seed=seed)
+        options = options or {}
+        # No seed gives two splits the same start, and a scene is the same whatever the task.
+        entropy = [self.np_random.integers(2**63), list(LOOKS).index(self.split)]
+        scene, asking = np.random.default_rng(entropy).spawn(2)
+        self.task = _draw_task(asking, options.get("task"))
+        self.instruction = str(asking.choice(wordings(self.task, self.split)))
+        self.world.reset(scene, _checked(options.get("distractors", self.distractors)), self.split)
+        self.judge = Judge(self.world, self.task)
+        self.steps = 0
+        return self._observe()
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        action = np.asarray(action, dtype=np.float64)
+        if action.shape != (7,) or not np.isfinite(action).all():
+            raise ValueError(f"An action is 7 finite numbers, not {action}.")
+        self.world.step(action)
+        self.steps += 1
+        observation, info = self._observe()
+        success = info["success"]
+        return observation, float(success), success, self.steps >= MAX_STEPS and not success, info
+
+    def expert_action(self) -> np.ndarray:
+        return Expert(self.world, self.task).act()
+
+    def segmentation(self) -> dict[str, np.ndarray]:
+        """Each object's mask in the static camera. For measuring only."""
+        model = self.world.model
+        geoms = self.cameras["static"].geoms(self.world.data, "static")
+        bodies = np.where(geoms >= 0, model.geom_bodyid[geoms], 0)
+        toys = [f"distractor {index}" for index in range(self.world.distractors.count)]
+        whole = [*OBJECTS, "gripper", *toys]
+        masks = {name: model.body_rootid[bodies] == model.body(name).id for name in whole}
+        return masks | {name: bodies == model.body(name).id for name in ("drawer", "cabinet")}
+
+    def render(self) -> Any:
+        """The static view for people: large, with shadows."""
+        return self._fine_camera.image(self.world.data, "static")
+
+    def close(self) -> None:
+        for camera in self.cameras.values():
+            camera.close()
+        if "_fine_camera" in vars(self):
+            self._fine_camera.close()
+
+    @cached_property
+    def _fine_camera(self) -> Camera:
+        return Camera(self.world.model, 512, fine=True)
+
+    def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        data = self.world.data
+        observation = {
+            "images": {name: camera.image(data, name) for name, camera in self.cameras.items()},
+            "state": self.world.robot_obs(),
+            "instruction": self.instruction,
+        }
+        info = {
+            "task": self.task.name,
+            "kind": self.task.kind,
+            "targets": list(self.task.targets),
+            "success": self.judge.success(),
+        }
+        return observation, info
+
+
+def _checked(distractors: int) -> int:
+    if distractors not in range(MOST + 1):
+        raise InputError(f"The tabletop takes 0 to {MOST} distractors, not {distractors}.")
+    return distractors
+
+
+def _draw_task(rng: np.random.Generator, wanted: str | None) -> Task:
+    wanted = wanted or KINDS[rng.integers(len(KINDS))]
+    matches = [task for task in TASKS if wanted in (task.kind, task.name)]
+    if not matches:
+        known = dict.fromkeys([*KINDS, *(task.name for task in TASKS)])
+        raise InputError(f"Unknown task '{wanted}'. {suggest(wanted, known)}")
+    return matches[rng.integers(len(matches))]

@@ -1,0 +1,81 @@
+"""Records the expert's demonstrations on the training split."""
+
+import hashlib
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from itertools import count
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from composer.console import track
+from composer.data.calvin_writer import write_frame, write_index
+from composer.data.dataset import Frame, Span
+from composer.envs import TABLETOP
+from composer.envs.tabletop.env import TabletopEnv
+from composer.envs.tabletop.tasks import KINDS
+from composer.folders import building, cache_folder
+
+MOST_DISTRACTORS = 3
+IDS_PER_EPISODE = 200
+"""Episodes own blocks of frame ids, so that processes need not know each other's lengths."""
+EXTRA_STEPS = 3
+"""After success, so that chunks which run over the end have something to imitate."""
+KNOCK_RATE = 0.2
+KNOCK_SIZE = np.array([0.5, 0.5, 0.4, 0.4, 0.4, 0.4, 0])
+"""Knocks move the gripper off course but are not recorded as actions: they teach recovery."""
+
+
+def record(out: Path, episodes: int, seed: int) -> None:
+    with building(out) as folder:
+        split = folder / "training"
+        split.mkdir()
+        workers = min(os.cpu_count() or 1, 16, episodes // 50 + 1)
+        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+            jobs = pool.map(partial(_record_episode, split, seed), range(episodes), chunksize=5)
+            spans, tasks = zip(*track(jobs, "Recording demonstrations", episodes), strict=True)
+        write_index(split, spans, tasks, {"environment": TABLETOP, "seed": seed})
+
+
+def cached_recording(episodes: int, seed: int) -> Path:
+    """Records once for each version of the world."""
+    sources = sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    out = cache_folder() / "recordings" / f"tabletop-{episodes}-seed{seed}-{version}"
+    if not out.exists():
+        record(out, episodes, seed)
+    return out
+
+
+@cache
+def _environment() -> TabletopEnv:
+    return TabletopEnv(split="train")
+
+
+def _record_episode(split: Path, seed: int, index: int) -> tuple[Span, str]:
+    """Tries new starts until the expert succeeds."""
+    env, rng = _environment(), np.random.default_rng([seed, index])
+    while not (frames := _demonstrate(env, KINDS[index % len(KINDS)], rng)):
+        pass
+    first = index * IDS_PER_EPISODE
+    for frame_id, frame in zip(count(first), frames):
+        write_frame(split, frame_id, frame)
+    return Span(range(first, first + len(frames)), env.instruction), env.task.name
+
+
+def _demonstrate(env: TabletopEnv, kind: str, rng: np.random.Generator) -> list[Frame]:
+    options = {"task": kind, "distractors": rng.integers(MOST_DISTRACTORS + 1)}
+    observation, _ = env.reset(seed=int(rng.integers(2**63)), options=options)
+    frames, steps_since_success = [], 0
+    while steps_since_success <= EXTRA_STEPS:
+        action = env.expert_action()
+        frames.append(Frame(images=observation["images"], state=observation["state"], action=action))
+        knock = rng.normal(size=7) * KNOCK_SIZE * (rng.random() < KNOCK_RATE)
+        observation, _, success, timeout, _ = env.step(action + knock)
+        if steps_since_success or success:
+            steps_since_success += 1
+        elif timeout:
+            return []
+    return frames

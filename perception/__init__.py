@@ -1,0 +1,1 @@
+"""What is in the scene. Nothing here knows about tasks."""

@@ -1,0 +1,46 @@
+"""Learns, without labels, which pixels belong to one object.
+
+Two faces of a block are side by side in nearly every frame; a block and the gripper only now and
+then. So the keys are trained to tell neighbouring pixels from pixels of different frames. The
+best such classifier outputs their pointwise mutual information, which is positive for things that
+stay together and negative for things that merely meet.
+"""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+Colours = Float[Tensor, "batch pixels 3"]
+
+KINSHIP = 3.0
+"""The log odds that two pixels with the same key are one object. Squared distance lowers them."""
+
+
+class Affinity(nn.Module):
+    def __init__(self, width: int = 32, keys: int = 6) -> None:
+        super().__init__()
+        self.net = nn.Sequential(
+            nn.Linear(3, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, keys)
+        )
+
+    def forward(self, colours: Colours) -> Float[Tensor, "batch pixels keys"]:
+        # Shade multiplies a colour, so after the logarithm it only moves the brightness.
+        logs = (colours + 0.05).log()
+        brightness = logs.mean(-1, keepdim=True)
+        return 2 * self.net(3 * (logs - brightness) + brightness + 1)
+
+    def loss(self, here: Colours, nearby: Colours, weight: Float[Tensor, "batch pixels"]) -> Tensor:
+        """`weight` is the chance that both pixels of a pair show objects."""
+        # Repainted pairs teach what holds for colours that the data lacks.
+        paint = (0.6 * torch.randn_like(here)).exp()
+        paint = torch.where(torch.rand_like(weight)[..., None] < 0.25, paint, 1)
+        first, second = self((here * paint).clamp(max=1)), self((nearby * paint).clamp(max=1))
+        together = KINSHIP - (first - second).square().sum(-1)
+        apart = KINSHIP - (first - second.roll((1, 1), (0, 1))).square().sum(-1)
+        apart_weight = weight * weight.roll((1, 1), (0, 1))
+        return _mean(F.softplus(-together), weight) + _mean(F.softplus(apart), apart_weight)
+
+
+def _mean(values: Tensor, weight: Tensor) -> Tensor:
+    return (values * weight).sum() / weight.sum().clamp(min=1)

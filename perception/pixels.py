@@ -1,0 +1,26 @@
+"""Image conventions. Colours run from 0 to 1; positions are x then y, from -1 to 1."""
+
+import torch
+from jaxtyping import Float, Int, UInt8
+from torch import Tensor
+
+Images = UInt8[Tensor, "batch height width 3"]
+Features = Float[Tensor, "batch channels rows columns"]
+PixelIndex = Int[Tensor, "batch pixels"]
+"""Pixels by their number in reading order."""
+
+
+def colours_at(images: Images, index: PixelIndex) -> Float[Tensor, "batch pixels 3"]:
+    return images.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, 3)) / 255
+
+
+def positions_of(index: Tensor, height: int, width: int) -> Float[Tensor, "... 2"]:
+    return torch.stack([(index % width + 0.5) / width, (index // width + 0.5) / height], -1) * 2 - 1
+
+
+def random_neighbours(index: PixelIndex, height: int, width: int, reach: float) -> PixelIndex:
+    """For each pixel, another at most `reach` of the image's width away on either axis."""
+    radius = max(1, round(reach * width))
+    across, down = torch.randint(-radius, radius + 1, (2, *index.shape), device=index.device)
+    row = (index // width + down).clamp(0, height - 1)
+    return row * width + (index % width + across).clamp(0, width - 1)

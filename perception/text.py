@@ -1,0 +1,91 @@
+"""Frozen language models: CLIP for a whole sentence, a text encoder for its words."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import open_clip
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from transformers import AutoTokenizer
+
+from perception.hub import hub_model
+
+MOST_TOKENS = 77
+"""CLIP's context."""
+
+
+class Language(NamedTuple):
+    sentence: Float[Tensor, "batch clip"]
+    words: Float[Tensor, "batch tokens channels"]
+    is_word: Bool[Tensor, "batch tokens"]
+
+
+class TextTooLongError(ValueError):
+    pass
+
+
+class TextEncoder(nn.Module):
+    def __init__(
+        self, clip: str, clip_weights: str, words: str, saved: dict[str, Any] | None = None
+    ) -> None:
+        """With `saved`, an earlier encoder's `config`, nothing is downloaded."""
+        super().__init__()
+        clip_config = saved["clip"] if saved else open_clip.get_model_config(clip)
+        self.clip = _empty_clip(clip_config) if saved else _pretrained_clip(clip, clip_weights)
+        self.clip_tokenizer = open_clip.SimpleTokenizer()
+        model = hub_model(words, saved and saved["words"])
+        self.words = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.word_tokenizer = (
+            Tokenizer.from_str(json.dumps(saved["tokenizer"]))
+            if saved
+            else AutoTokenizer.from_pretrained(words).backend_tokenizer
+        )
+        self.word_tokenizer.enable_padding()
+        self.word_tokenizer.enable_truncation(MOST_TOKENS)
+        self.config = {
+            "clip": clip_config,
+            "words": model.config.to_dict(),
+            "tokenizer": json.loads(self.word_tokenizer.to_str()),
+        }
+        self.sentence_width, self.word_width = clip_config["embed_dim"], model.config.hidden_size
+        self.requires_grad_(False).eval()
+
+    def forward(self, texts: Sequence[str]) -> Language:
+        encoded = self.word_tokenizer.encode_batch([" ".join(text.split()) for text in texts])
+        ids = torch.tensor([text.ids for text in encoded], device=self.words.device)
+        mask = torch.tensor([text.attention_mask for text in encoded], device=ids.device)
+        words = self.words(input_ids=ids, attention_mask=mask).last_hidden_state
+        return Language(self.sentences(texts), words, mask.bool())
+
+    def sentences(self, texts: Sequence[str]) -> Float[Tensor, "batch clip"]:
+        """CLIP embeddings of unit length."""
+        lengths = [len(self.clip_tokenizer.encode(text)) + 2 for text in texts]
+        if (longest := max(lengths)) > MOST_TOKENS:
+            raise TextTooLongError(
+                f"The instruction '{texts[lengths.index(longest)][:40]}...' has {longest} tokens, "
+                f"and CLIP reads {MOST_TOKENS}. Shorten it."
+            )
+        # Attention is causal, so leaving out the padding changes nothing but the cost.
+        tokens = self.clip_tokenizer(list(texts), context_length=longest)
+        return F.normalize(self.clip(tokens.to(self.words.device)), dim=-1)
+
+
+def _pretrained_clip(name: str, weights: str) -> nn.Module:
+    # The weights decide the activation: OpenAI's load silently into the wrong one.
+    known = open_clip.get_pretrained_cfg(name, weights)
+    if not known or known.get("quick_gelu", False) != name.endswith("-quickgelu"):
+        raise ValueError(
+            f"open_clip has no weights '{weights}' for the model '{name}'. "
+            "OpenAI's go with the names that end in -quickgelu."
+        )
+    return open_clip.create_model(name, weights, force_custom_text=True).text
+
+
+def _empty_clip(config: dict[str, Any]) -> nn.Module:
+    no_vision = {"layers": 0, "width": 64}
+    quick_gelu = config.get("quick_gelu", False)
+    return open_clip.CustomTextCLIP(config["embed_dim"], no_vision, config["text_cfg"], quick_gelu).text
