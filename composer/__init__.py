@@ -22,4 +22,4 @@ def load(path: str | Path, device: str = "cpu") -> "Agent":
     from composer.checkpoint import load_policy
     from composer.runtime import Agent
 
-    return Agent(load_policy(Path(path).expanduser()).to(device))
+    return Agent(*load_policy(Path(path).expanduser()), device)

@@ -42,7 +42,7 @@ class CalvinDataset(Dataset):
         self.spans = self._read_spans()
         if (self.split / ORIGIN).exists():
             self.simulator = json.loads((self.split / ORIGIN).read_bytes())["environment"]
-            self.description = f"scripted demonstrations in the built-in {self.simulator}"
+            self.description = "the built-in tabletop world (no CALVIN score)"
 
     @staticmethod
     def recognises(root: Path) -> bool:

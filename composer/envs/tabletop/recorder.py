@@ -39,13 +39,13 @@ def record(out: Path, episodes: int, seed: int) -> None:
         write_index(split, spans, tasks, {"environment": TABLETOP, "seed": seed})
 
 
-def cached_recording(episodes: int, seed: int) -> Path:
+def cached_recording(episodes: int) -> Path:
     """Records once for each version of the world."""
     sources = sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-    out = cache_folder() / "recordings" / f"tabletop-{episodes}-seed{seed}-{version}"
+    out = cache_folder() / "recordings" / f"tabletop-{episodes}-{version}"
     if not out.exists():
-        record(out, episodes, seed)
+        record(out, episodes, seed=0)
     return out
 
 

@@ -1,0 +1,40 @@
+"""Draws windows of frames that never cross the end of an episode."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Windows(NamedTuple):
+    """Cache rows around some drawn frames."""
+
+    episode: np.ndarray
+    rows: np.ndarray
+    """Batch x length, from the drawn frame on. Past the episode's end, its last row repeats."""
+    valid: np.ndarray
+    before: np.ndarray
+    """The row before the drawn one, or itself at an episode's start."""
+
+
+class Sampler:
+    """The batch of a step depends on the seed and the step alone, so a resumed run sees the same."""
+
+    def __init__(self, first_rows: np.ndarray, lengths: np.ndarray, seed: list[int]) -> None:
+        self.first_rows, self.lengths, self.seed = first_rows, lengths, seed
+        self.ends = lengths.cumsum()
+
+    def draw(self, step: int, batch_size: int, length: int) -> Windows:
+        """Every frame of every episode is as likely as any other."""
+        drawn = np.random.default_rng([*self.seed, step]).integers(self.ends[-1], size=batch_size)
+        episode = self.ends.searchsorted(drawn, side="right")
+        first, frames = self.first_rows[episode], self.lengths[episode]
+        start = drawn - (self.ends[episode] - frames)
+        steps = start[:, None] + np.arange(length)
+        rows = first[:, None] + np.minimum(steps, frames[:, None] - 1)
+        return Windows(episode, rows, steps < frames[:, None], first + np.maximum(start - 1, 0))
+
+    def waypoints(self, episode: np.ndarray, count: int) -> np.ndarray:
+        """The rows that cut each episode into `count` equal parts, its last row included."""
+        shares = np.arange(1, count + 1) / count
+        steps = (self.lengths[episode, None] - 1) * shares
+        return self.first_rows[episode, None] + steps.round().astype(int)

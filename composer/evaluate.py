@@ -1,0 +1,42 @@
+"""Evaluates a trained policy again, on more or other starts."""
+
+import argparse
+from pathlib import Path
+
+import composer
+from composer.console import run_command
+from composer.errors import InputError
+from composer.folders import first_free, require_free
+from composer.recipe.loader import load_evaluation
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m composer.evaluate", description=__doc__)
+    parser.add_argument("run", type=Path, help="a run folder, or its policy/")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as evaluation.distractors=5")
+    parser.add_argument("--episodes", type=int, metavar="N")
+    parser.add_argument("--seed", type=int, metavar="S", help="another seed gives other starts")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: evaluation/ in the run")
+    options = parser.parse_intermixed_args(arguments)
+
+    run = options.run.expanduser()
+    if not run.is_dir():
+        raise InputError(f"There is no folder '{run}'. Name a run that composer.fit wrote.")
+    flags = {name: getattr(options, name) for name in ("episodes", "seed")}
+    overrides = [f"evaluation.{name}={value}" for name, value in flags.items() if value is not None]
+    settings = load_evaluation(run / "recipe.yaml", [*options.overrides, *overrides])
+    out = options.out.expanduser() if options.out else first_free(run / "evaluation")
+    require_free(out)
+
+    agent, dataset = composer.load(run), None
+    if not agent.policy.spec.simulator:
+        if settings.data.root is None:
+            raise InputError("This policy has no simulator. Add data.root=PATH to trace recorded episodes.")
+        dataset = composer.open_dataset(settings.data.root)
+    from composer.evaluation.results import evaluate, publish
+
+    publish(evaluate(agent, settings.evaluation, dataset, out), out)
+
+
+if __name__ == "__main__":
+    run_command(main)

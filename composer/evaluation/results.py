@@ -1,0 +1,68 @@
+"""Evaluates a policy, and writes `results.json`, the traces and the report."""
+
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from composer.console import console
+from composer.data.dataset import Dataset
+from composer.evaluation.rollouts import replay, simulate
+from composer.evaluation.statistics import summarise
+from composer.recipe.schema import Evaluation
+from composer.runtime import Agent
+from composer.trace.report import write_report
+
+LIBRARIES = ("policy-composer", "torch", "lightning", "mujoco", "gymnasium", "open-clip-torch", "timm", "transformers")
+
+
+def evaluate(agent: Agent, settings: Evaluation, dataset: Dataset | None, out: Path) -> dict[str, Any]:
+    """`dataset` is traced where the policy's data has no simulator."""
+    spec = agent.policy.spec
+    results: dict[str, Any] = {
+        "data": spec.data,
+        "episodes": 0,
+        "success": None,
+        "interval": None,
+        "per_task": {},
+        "per_episode": [],
+        "seeds": {"evaluation": settings.seed},
+        "evaluation": settings.model_dump(),
+        "versions": {name: version(name) for name in LIBRARIES},
+    }
+    if not settings.episodes:
+        results["note"] = "No success rate: evaluation.episodes is 0."
+    elif spec.simulator:
+        results |= summarise(simulate(agent, spec.simulator, settings, out))
+        results |= {"simulator": spec.simulator, "renderer": os.environ.get("MUJOCO_GL", "default")}
+    else:
+        assert dataset is not None
+        held_out = dataset.held_out()
+        results["recorded_episodes"] = replay(agent, held_out or dataset, settings, out)
+        results["note"] = (
+            "No success rate: no simulator is installed for this data. "
+            f"The traces are over recorded {'validation' if held_out else 'training'} episodes."
+        )
+    return results
+
+
+def publish(results: dict[str, Any], out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    write_report(results, out / "report.html")
+    # Last, since a run counts as finished once this file is there.
+    (out / "results.json").write_text(json.dumps(results, indent=2))
+
+    console.print(f"\nData: {results['data']}")
+    if results["success"] is None:
+        console.print(results["note"])
+    else:
+        for name, rate in [*results["per_task"].items(), ("Success", results)]:
+            low, high = rate["interval"]
+            console.print(
+                f"  {name:<14}{rate['success']:>7.1%} of {rate['episodes']:<4} "
+                f"(95% interval {low:.1%} to {high:.1%})"
+            )
+    console.print(f"\nReport   {out / 'report.html'}\nResults  {out / 'results.json'}")
+    if (out / "traces").exists():
+        console.print(f"Traces   {out / 'traces'}")

@@ -1,0 +1,72 @@
+"""Trains a policy from a recipe, evaluates it, and writes a run folder."""
+
+import argparse
+import time
+from pathlib import Path
+
+from composer.console import console, run_command
+from composer.data import open_dataset
+from composer.errors import InputError
+from composer.folders import first_free, require_free
+from composer.recipe.fit_to_data import open_named_data
+from composer.recipe.loader import Sources, differences, load_recipe, to_yaml
+from composer.recipe.schema import Recipe
+
+
+def main(arguments: list[str] | None = None) -> None:
+    started = time.monotonic()
+    parser = argparse.ArgumentParser("python -m composer.fit", description=__doc__)
+    parser.add_argument("recipe", help="a YAML file, or a shipped recipe such as sdp_calvin")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as head.kind=flow")
+    parser.add_argument("--out", type=Path, metavar="RUN", help="default: runs/ and the recipe's name")
+    parser.add_argument("--resume", action="store_true", help="go on from the run's last checkpoint")
+    parser.add_argument("--check", action="store_true", help="check and print the recipe; do not train")
+    options = parser.parse_intermixed_args(arguments)
+
+    recipe, sources = load_recipe(options.recipe, options.overrides)
+    dataset = open_named_data(recipe, sources)
+    if options.check:
+        console.print(f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end="")
+        return
+    out = _run_folder(options.out, options.resume, recipe, sources)
+    if options.resume and (out / "results.json").exists():
+        console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
+        return
+
+    if dataset is None:
+        console.print(
+            "No data.root was given, so this run uses the built-in tabletop world. "
+            "Its success rate is no CALVIN score."
+        )
+        from composer.envs.tabletop.recorder import cached_recording
+
+        assert recipe.data.demonstrations is not None
+        dataset = open_dataset(cached_recording(recipe.data.demonstrations))
+    else:
+        console.print(f"Data: {dataset.description}, from {dataset.root}")
+    # Torch takes seconds to import, and bad input should not have to wait for it.
+    from composer.training.run import run
+
+    run(recipe, sources, dataset, out, started)
+
+
+def _run_folder(named: Path | None, resume: bool, recipe: Recipe, sources: Sources) -> Path:
+    if not resume:
+        out = named.expanduser() if named else first_free(Path("runs", sources.path.stem))
+        require_free(out, "Add --resume to go on with it, or name a new folder with --out.")
+        return out
+    if named is None:
+        raise InputError("--resume needs the run's folder. Add --out RUN.")
+    out = named.expanduser()
+    if not (out / "recipe.yaml").exists():
+        raise InputError(f"'{out}' holds no run to resume. Check the name, or leave out --resume.")
+    if changed := differences(load_recipe(out / "recipe.yaml")[0], recipe):
+        raise InputError(
+            f"'{out}' was started with another recipe: {'; '.join(changed)}. "
+            "Repeat its settings, or start a new run."
+        )
+    return out
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,1 @@
+"""Recipes: typed YAML that says what to train, on what, and how to evaluate it."""

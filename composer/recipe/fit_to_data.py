@@ -1,0 +1,38 @@
+"""Checks a recipe against the dataset that it names."""
+
+from composer.data import open_dataset
+from composer.data.calvin import ACTION_UNITS, CAMERA_KEYS
+from composer.data.dataset import Dataset
+from composer.errors import InputError, suggest
+from composer.recipe.loader import Sources
+from composer.recipe.schema import Recipe
+
+
+def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
+    """The dataset at `data.root`, if there is one. Recordings are in CALVIN's layout."""
+    if recipe.data.root is None:
+        _check_fit(recipe, sources, list(CAMERA_KEYS), len(ACTION_UNITS) + 1)
+        return None
+    try:
+        dataset = open_dataset(recipe.data.root)
+        dataset.held_out()
+        frame = dataset[0][0]
+    except InputError as error:
+        raise sources.error("data.root", error) from None
+    _check_fit(recipe, sources, list(frame["images"]), len(frame["action"]))
+    return dataset
+
+
+def _check_fit(recipe: Recipe, sources: Sources, cameras: list[str], action_width: int) -> None:
+    if not cameras:
+        raise sources.error("data.root", "the dataset has no camera, and a policy needs one.")
+    for camera in recipe.data.cameras or []:
+        if camera not in cameras:
+            raise sources.error("data.cameras", f"the data has no camera '{camera}'. {suggest(camera, cameras)}")
+    for skill in recipe.router.skills if isinstance(recipe.router.skills, list) else []:
+        if max(skill.columns) >= action_width:
+            raise sources.error(
+                "router.skills",
+                f"'{skill.name}' uses column {max(skill.columns)}, but the actions have "
+                f"{action_width} columns, counted from 0. Describe this robot's own skills.",
+            )

@@ -1,0 +1,133 @@
+"""A whole recipe: the policy, its data, its training and its evaluation."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints, model_validator
+
+from composer.recipe.model import Conflict, Model, Section
+
+Part = Literal["encoder", "world", "selector", "router", "head"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Weight = Annotated[float, Field(ge=0)]
+
+WORLD_LOSSES = {"background", "affinity", "reconstruction", "forecast", "next_frame"}
+POLICY_LOSSES = {"action", "skill", "orthogonality", "hindsight"}
+TAUGHT_BY = {
+    "encoder": {"reconstruction", "action"},
+    "world": WORLD_LOSSES | {"action"},
+    "selector": {"action", "hindsight"},
+    "router": POLICY_LOSSES,
+    "head": {"action"},
+}
+
+
+class Data(Section):
+    root: Annotated[str, Field(min_length=1)] | None = None
+    demonstrations: PositiveInt | None = None
+    cameras: Annotated[list[str], Field(min_length=1)] | None = None
+
+
+class Losses(Section):
+    background: Weight = 0.0
+    affinity: Weight = 0.0
+    reconstruction: Weight = 0.0
+    forecast: Weight = 0.0
+    next_frame: Weight = 0.0
+    action: Weight = 0.0
+    skill: Weight = 0.0
+    orthogonality: Weight = 0.0
+    hindsight: Weight = 0.0
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {name: weight for name, weight in self if weight}
+
+
+class Optimizer(Section):
+    kind: Literal["adamw", "muon"] = "adamw"
+    lr: Annotated[float, Field(gt=0)] = 1e-3
+    weight_decay: Weight = 0.0
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    clip: Annotated[float, Field(gt=0)] | None = 1.0
+
+
+class Stage(Section):
+    train: Annotated[list[Part], Field(min_length=1)]
+    losses: Losses
+    steps: NonNegativeInt
+    batch_size: PositiveInt = 64
+    optimizer: Optimizer = Optimizer()
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    @model_validator(mode="after")
+    def _every_part_has_a_loss(self) -> Self:
+        for part in self.train:
+            if not TAUGHT_BY[part] & self.losses.weights.keys():
+                losses = ", ".join(sorted(TAUGHT_BY[part]))
+                raise Conflict(f"no loss trains '{part}'. Give weight to one of: {losses}", "train")
+        return self
+
+
+class Hardware(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    workers: NonNegativeInt = 0
+
+
+class Checkpoint(Section):
+    every_steps: PositiveInt = 1000
+
+
+class Evaluation(Section):
+    episodes: NonNegativeInt = 200
+    seed: Seed = 0
+    split: Literal["exam", "tune", "train"] = "exam"
+    distractors: Annotated[int, Field(ge=0, le=5)] = 3
+    instruction: str | None = None
+    pictures: NonNegativeInt = 3
+    recorded: PositiveInt = 5
+
+
+class Reevaluation(Section):
+    """What can change once a policy is trained."""
+
+    data: Data = Data()
+    evaluation: Evaluation = Evaluation()
+
+
+class Recipe(Model):
+    seed: Seed = 0
+    data: Data = Data()
+    stages: Annotated[
+        dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], Stage], Field(min_length=1)
+    ]
+    hardware: Hardware = Hardware()
+    checkpoint: Checkpoint = Checkpoint()
+    evaluation: Evaluation = Evaluation()
+
+    @property
+    def model(self) -> Model:
+        return Model(**{name: getattr(self, name) for name in Model.model_fields})
+
+    @property
+    def skill_names(self) -> list[str]:
+        """A skill keeps its name only if some stage ties that name to a motion."""
+        skills = self.router.skills
+        tied = any(s.steps and s.losses.skill and "router" in s.train for s in self.stages.values())
+        if isinstance(skills, list) and tied:
+            return [skill.name for skill in skills]
+        return [f"skill {n}" for n in range(skills if isinstance(skills, int) else len(skills))]
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.data.root is None and self.data.demonstrations is None:
+            raise Conflict("this recipe needs a dataset. Add data.root=PATH", "data.root")
+        for name, stage in self.stages.items():
+            if stage.losses.skill and isinstance(self.router.skills, int):
+                raise Conflict(
+                    "the skill loss needs to know each skill's motion. List them in router.skills, "
+                    "or set this loss to 0",
+                    f"stages.{name}.losses.skill",
+                    "router.skills",
+                )
+        return self

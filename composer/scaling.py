@@ -1,0 +1,46 @@
+"""Brings each column of states or actions to about [-1, 1]. The statistics travel with the weights."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+TRIM = 0.001
+"""The share of values at either end that do not count, so that an outlier cannot set the scale."""
+LEAST_RANGE = 2e-3
+"""A column that varies less is only shifted: scaled up, its first new value would be huge."""
+
+
+class Scaling(nn.Module):
+    middle: Tensor
+    half_range: Tensor
+
+    def __init__(self, columns: int, angles: tuple[int, ...] = ()) -> None:
+        """`angles` wrap at pi. They are unwrapped around their own mean direction."""
+        super().__init__()
+        self.angles = list(angles)
+        self.register_buffer("middle", torch.zeros(columns))
+        self.register_buffer("half_range", torch.ones(columns))
+
+    def fit(self, values: np.ndarray) -> list[int]:
+        """Returns the columns that are constant."""
+        heading = np.angle(np.exp(1j * values[:, self.angles]).mean(0))
+        values = values.copy()
+        values[:, self.angles] = heading + _wrap(values[:, self.angles] - heading)
+        low = np.quantile(values, TRIM, axis=0, method="higher")
+        high = np.quantile(values, 1 - TRIM, axis=0, method="lower")
+        constant = high - low < LEAST_RANGE
+        self.middle.copy_(torch.from_numpy((low + high) / 2))
+        self.half_range.copy_(torch.from_numpy(np.where(constant, 1, (high - low) / 2)))
+        return np.flatnonzero(constant).tolist()
+
+    def forward(self, values: Tensor) -> Tensor:
+        offset = values - self.middle
+        offset[..., self.angles] = _wrap(offset[..., self.angles])
+        return offset / self.half_range
+
+    def undo(self, scaled: Tensor) -> Tensor:
+        return scaled * self.half_range + self.middle
+
+
+def _wrap(angle: np.ndarray | Tensor) -> np.ndarray | Tensor:
+    return (angle + np.pi) % (2 * np.pi) - np.pi

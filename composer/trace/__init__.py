@@ -1,0 +1,1 @@
+"""Trace files, and the pictures and pages that show them."""

@@ -1,0 +1,1 @@
+"""Stages and the run. The only package that imports Lightning."""

@@ -1,0 +1,113 @@
+"""Assembles the batches of a stage, computing whatever is frozen only once."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from composer.console import progress_bar, track
+from composer.data.cache import FrameCache
+from composer.data.sampler import Sampler
+from composer.policy import Policy
+from composer.recipe.schema import POLICY_LOSSES, WORLD_LOSSES, Stage
+from perception.text import Language, TextEncoder
+from skills.hindsight import WAYPOINTS_PER_PLACE
+
+Batch = dict[str, Any]
+
+SENTENCES_AT_ONCE = 64
+FRAMES_AT_ONCE = 16
+
+
+class Sentences:
+    """The embedding of each episode's instruction."""
+
+    @torch.no_grad()
+    def __init__(self, text: TextEncoder, instructions: list[str]) -> None:
+        distinct = sorted(set(instructions), key=lambda sentence: (len(sentence), sentence))
+        rank = {sentence: index for index, sentence in enumerate(distinct)}
+        self.of_episode = torch.tensor([rank[sentence] for sentence in instructions])
+        starts = range(0, len(distinct), SENTENCES_AT_ONCE)
+        groups = [
+            text(distinct[start : start + SENTENCES_AT_ONCE])
+            for start in track(starts, "Embedding instructions", len(starts))
+        ]
+        fields = ([row.cpu() for part in parts for row in part] for parts in zip(*groups, strict=True))
+        self.table = Language(*(pad_sequence(rows, batch_first=True) for rows in fields))
+
+    def __getitem__(self, episodes: np.ndarray) -> Language:
+        index = self.of_episode[episodes]
+        return Language(*(field.index_select(0, index) for field in self.table))
+
+
+@torch.no_grad()
+def encode_slots(policy: Policy, frames: FrameCache, path: Path, device: torch.device) -> None:
+    """Writes every frame's slots to a `.npy` file."""
+    assert policy.world is not None
+    policy.to(device).eval()
+    shape = (len(frames), policy.world.count, policy.world.slot_width)
+    slots = np.lib.format.open_memmap(path, "w+", np.float32, shape)
+    at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 16)
+    with progress_bar("Finding slots", len(frames)) as advance:
+        for start in range(0, len(frames), at_once):
+            rows = np.arange(start, min(start + at_once, len(frames)))
+            images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
+            slots[rows] = policy.look(images.to(device)).slots.cpu().numpy()
+            advance(len(rows))
+    slots.flush()
+
+
+class Batches(torch.utils.data.Dataset):
+    """Item `step` is that step's whole batch, with only what the stage's losses need."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        stage: Stage,
+        frames: FrameCache,
+        sentences: Sentences,
+        seed: list[int],
+        slots: Path | None,
+    ) -> None:
+        self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
+        self.sampler = Sampler(frames.first_rows, frames.lengths, seed)
+        self.slots = None if slots is None else np.load(slots, mmap_mode="r")
+        losses = stage.losses.weights.keys()
+        self.scene_camera, self.cameras = policy.spec.scene_camera, policy.whole_views
+        self.has_slots = policy.world is not None
+        self.clip = policy.model.world.clip if policy.world and losses & WORLD_LOSSES else 0
+        self.horizon = policy.model.head.horizon if losses & POLICY_LOSSES else 0
+        self.waypoints = 0
+        if policy.selector and policy.hindsight and "hindsight" in losses:
+            self.waypoints = WAYPOINTS_PER_PLACE * policy.selector.places
+
+    def __getitem__(self, step: int) -> Batch:
+        frames, batch = self.frames, Batch()
+        if self.clip:
+            rows = self.sampler.draw(step, self.batch_size, self.clip).rows.T
+            batch["clips"] = frames.images(self.scene_camera, rows)
+            batch["clip_states"], batch["clip_actions"] = frames.state[rows], frames.action[rows]
+        if self.horizon:
+            windows = self.sampler.draw(step, self.batch_size, self.horizon)
+            now = windows.rows[:, 0]
+            batch |= {
+                "images": {camera: frames.images(camera, now) for camera in self.cameras},
+                "state": frames.state[now],
+                "language": self.sentences[windows.episode],
+                "actions": frames.action[windows.rows],
+                "valid": windows.valid,
+                "previous_action": frames.action[windows.before],
+            }
+            if self.has_slots:
+                batch["scene"] = self._scene(now)
+            if self.waypoints:
+                batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
+                batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, self.waypoints)]
+        return batch
+
+    def _scene(self, rows: np.ndarray) -> np.ndarray:
+        if self.slots is None:
+            return self.frames.images(self.scene_camera, rows)
+        return np.asarray(self.slots[rows])

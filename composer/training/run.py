@@ -1,0 +1,82 @@
+"""A whole run: data, stages, the saved policy and its evaluation."""
+
+import shlex
+import time
+from pathlib import Path
+
+import torch
+
+from composer.checkpoint import save_policy
+from composer.console import console
+from composer.data.cache import FrameCache
+from composer.data.dataset import Dataset
+from composer.errors import InputError
+from composer.evaluation.results import evaluate, publish
+from composer.policy import Policy
+from composer.recipe.loader import Sources, to_yaml
+from composer.recipe.schema import Recipe
+from composer.runtime import Agent
+from composer.spec import Spec
+from composer.training.batches import Sentences
+from composer.training.hardware import choose_device
+from composer.training.trainer import Training
+from perception.text import TextEncoder, TextTooLongError
+
+
+def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: float) -> None:
+    """Writes nothing to `out` until the data and the pretrained models have proved usable."""
+    device = choose_device(recipe.hardware)
+    torch.manual_seed(recipe.seed)
+    policy, text = build_policy(recipe, sources, dataset)
+    try:
+        sentences = Sentences(text.to(device), [span.instruction for span in dataset.spans])
+        text.sentences([recipe.evaluation.instruction or ""])
+    except TextTooLongError as error:
+        raise InputError(str(error)) from error
+    frames = FrameCache(dataset, list(policy.spec.cameras))
+
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "recipe.yaml").write_text(to_yaml(recipe), encoding="utf-8")
+    console.print(f"Training on {len(dataset)} episodes, {len(frames)} frames, on the {device.type.upper()}.")
+    console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
+    histories = Training(recipe, policy, frames, sentences, out, device).fit()
+    save_policy(policy, text, out / "policy")
+
+    results = evaluate(Agent(policy, text, device.type), recipe.evaluation, dataset, out)
+    results["seeds"]["training"] = recipe.seed
+    publish(results | {"seconds": round(time.monotonic() - started), "training": histories}, out)
+    console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
+    console.print(f"Finished in {(time.monotonic() - started) / 60:.1f} minutes.")
+
+
+def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Policy, TextEncoder]:
+    try:
+        text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise sources.error("text", f"a model cannot be loaded: {_first_line(error)}") from error
+    frame = dataset[0][0]
+    cameras = recipe.data.cameras or frame["images"]
+    spec = Spec(
+        cameras={camera: frame["images"][camera].shape[:2] for camera in cameras},
+        state=len(frame["state"]),
+        action=len(frame["action"]),
+        angles=dataset.angles,
+        switches=dataset.switches,
+        action_limit=dataset.action_limit,
+        skills=recipe.skill_names,
+        sentence_width=text.sentence_width,
+        word_width=text.word_width,
+        simulator=dataset.simulator,
+        data=f"{dataset.description}, from {dataset.root}",
+    )
+    try:
+        policy = Policy(recipe.model, spec)
+    except (AssertionError, IndexError, OSError, RuntimeError, ValueError) as error:
+        raise sources.error("encoder", f"it cannot be built: {_first_line(error)}") from error
+    prompts = [[template.replace("{skill}", skill) for template in recipe.router.templates] for skill in spec.skills]
+    policy.router.set_prompts(torch.stack([text.sentences(sentences) for sentences in prompts]))
+    return policy, text
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,126 @@
+"""One stage of training, as Lightning sees it."""
+
+import math
+from itertools import count
+from typing import Any, Self
+
+import lightning
+import numpy as np
+import torch
+from timm.optim import Muon
+from torch import Tensor
+from torch.utils.data import DataLoader
+from torchmetrics.classification import MulticlassAccuracy
+
+from composer.policy import Policy
+from composer.recipe.schema import Stage
+from composer.training.batches import Batch, Batches
+from composer.training.losses import policy_losses, world_losses
+
+LOG_EVERY = 20
+
+
+class StageModule(lightning.LightningModule):
+    """Trains the stage's parts of a policy and holds the others still."""
+
+    def __init__(self, policy: Policy, stage: Stage, seed: list[int]) -> None:
+        super().__init__()
+        self.policy, self.stage, self.seed = policy, stage, seed
+        self.weights = stage.losses.weights
+        self.agreement = MulticlassAccuracy(max(len(policy.spec.skills), 2), validate_args=False)
+        self.history: list[dict[str, float]] = []
+        """Mean losses since the entry before, and the step."""
+        self._recent: list[dict[str, Tensor]] = []
+        for name, modules in policy.parts().items():
+            for module in modules:
+                module.requires_grad_(name in stage.train)
+        self.train()  # Lightning leaves modes as it finds them.
+
+    def train(self, mode: bool = True) -> Self:
+        # Without this, a frozen part would still add its training noise.
+        super().train(mode)
+        for name, modules in self.policy.parts().items():
+            for module in modules:
+                module.train(mode and name in self.stage.train)
+        return self
+
+    def training_step(self, batch: Batch) -> Tensor:
+        self._seed_step()
+        losses = world_losses(self.policy, batch) if "clips" in batch else {}
+        if "actions" in batch:
+            progress = self.global_step / self.stage.steps
+            more, skills = policy_losses(self.policy, batch, progress)
+            losses |= more
+            if skills and self.global_step % 4 == 0:
+                self.agreement.update(*skills)
+        total = torch.stack([w * losses[n] for n, w in self.weights.items() if n in losses]).sum()
+        if not total.isfinite():
+            raise FloatingPointError(f"the loss is {total.item()} at step {self.global_step}")
+        self._record({"total": total, **losses})
+        return total
+
+    def configure_optimizers(self) -> Any:
+        settings, steps = self.stage.optimizer, self.stage.steps
+        trained = [p for p in self.policy.parameters() if p.requires_grad]
+        groups = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimizer = (
+            Muon(groups, settings.lr, nesterov=True)
+            if settings.kind == "muon"
+            else torch.optim.AdamW(groups, settings.lr, betas=(0.9, 0.95), fused=True)
+        )
+
+        def share(step: int) -> float:
+            warm = min(1, (step + 1) / max(1, settings.warmup * steps))
+            return warm * (1 + math.cos(math.pi * step / steps)) / 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+    def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
+        if limit := self.stage.optimizer.clip:
+            trained = [p for group in optimizer.param_groups for p in group["params"]]
+            torch.nn.utils.clip_grad_norm_(trained, limit, foreach=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["history"] = self.history
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history = checkpoint["history"]
+
+    def _seed_step(self) -> None:
+        """A step's noise depends on its number alone, so a resumed run draws the same."""
+        seed = int(np.random.SeedSequence([*self.seed, self.global_step]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _record(self, losses: dict[str, Tensor]) -> None:
+        self._recent.append({name: loss.detach() for name, loss in losses.items()})
+        done = self.global_step + 1
+        if done % min(LOG_EVERY, math.ceil(self.stage.steps / 10)) and done < self.stage.steps:
+            return
+        means = {name: torch.stack([r[name] for r in self._recent]).mean().item() for name in losses}
+        if self.agreement.update_called:
+            means["skill_agreement"] = self.agreement.compute().item()
+            self.agreement.reset()
+        self._recent.clear()
+        self.history.append({"step": done, **means})
+        if self.logger:
+            self.logger.log_metrics(means, done)
+
+
+class FromPresentStep:
+    """Sampler indices that start where the trainer stands, as it may have resumed."""
+
+    def __init__(self, trainer: lightning.Trainer) -> None:
+        self.trainer = trainer
+
+    def __iter__(self) -> "count[int]":
+        return count(self.trainer.global_step)
+
+
+def batch_loader(batches: Batches, trainer: lightning.Trainer, workers: int) -> DataLoader:
+    return DataLoader(batches, batch_size=None, sampler=FromPresentStep(trainer), num_workers=workers)

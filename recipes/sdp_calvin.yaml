@@ -1,0 +1,77 @@
+# Skill-conditioned diffusion policy over object slots, for data in CALVIN's layout.
+#
+#   python -m composer.fit recipes/sdp_calvin.yaml data.root=PATH   your CALVIN folder, at GPU size
+#   python -m composer.fit recipes/sdp_calvin.yaml                  the built-in world, at laptop size
+
+seed: 0
+
+data:
+  root: null
+  cameras: [static, wrist]
+
+encoder: {kind: timm, name: resnet18.a1_in1k, size: 224, stages: 3}
+
+text:
+  clip: ViT-B-32-quickgelu
+  clip_weights: openai
+  words: sentence-transformers/all-MiniLM-L6-v2
+  queries: 8
+
+world: {slots: 14, appearance: 32, coverage: 0.25}
+
+selector: {kind: topk, k: 3}
+
+router:
+  width: 512
+  layers: 4
+  # Columns of CALVIN's relative actions: x, y, z, roll, pitch, yaw, gripper.
+  skills:
+    - {name: roll, columns: [3]}
+    - {name: yaw, columns: [5]}
+    - {name: rotate, columns: [4]}
+    - {name: translate, columns: [0, 1]}
+    - {name: move up, columns: [2], sign: 1}
+    - {name: move down, columns: [2], sign: -1}
+    - {name: open the gripper, columns: [6], sign: 1, switch: true}
+    - {name: close the gripper, columns: [6], sign: -1, switch: true}
+
+head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, execute: 5, steps: 4}
+
+stages:
+  world:
+    train: [world]
+    losses: {background: 1, affinity: 1, reconstruction: 20, forecast: 0.1, next_frame: 5}
+    steps: 10000
+    batch_size: 32
+    optimizer: {kind: adamw, lr: 3e-3}
+  policy:
+    train: [selector, router, head]
+    losses: {action: 1, skill: 0.02, hindsight: 0.02, orthogonality: 0.01}
+    steps: 100000
+    batch_size: 128
+    optimizer: {kind: adamw, lr: 2e-4, weight_decay: 0.05}
+    ema: 0.999
+
+hardware: {workers: 4}
+
+evaluation: {episodes: 200}
+
+# With no data.root, these settings replace the ones above.
+without_data:
+  data: {demonstrations: 2000, cameras: [static]}
+  encoder: {size: 64, stages: 1}
+  text: {queries: 3}
+  world: {appearance: 8, coverage: 0.14}
+  selector: {k: 2}
+  router: {width: 96, layers: 1}
+  head: {width: 96, blocks: 2, horizon: 6, execute: 4}
+  stages:
+    world:
+      steps: 600
+      batch_size: 8
+      optimizer: {lr: 1e-2}
+    policy:
+      steps: 3000
+      optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.01}
+      ema: 0
+  hardware: {workers: 0}

@@ -1,0 +1,1 @@
+"""Action heads. Each turns one condition into a chunk of scaled actions."""

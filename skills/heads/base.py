@@ -1,0 +1,25 @@
+"""The contract of a head. Scaling and the execution of chunks happen outside it."""
+
+from abc import ABC, abstractmethod
+
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from skills.condition import Condition
+
+Actions = Float[Tensor, "batch horizon action"]
+Valid = Bool[Tensor, "batch horizon"]
+"""False past the end of an episode."""
+
+
+class ActionHead(nn.Module, ABC):
+    @abstractmethod
+    def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
+        """Named losses. `action` is the one to train on; any other is only logged."""
+
+    @abstractmethod
+    def sample(self, condition: Condition, noise: Actions) -> Actions: ...
+
+
+def masked_mean(errors: Actions, valid: Valid) -> Tensor:
+    return (errors.mean(-1) * valid).sum() / valid.sum().clamp(min=1)

@@ -1,0 +1,20 @@
+"""Squared error in one pass: the baseline, which averages over the ways to do a thing."""
+
+import torch
+from torch import Tensor, nn
+
+from skills.condition import Condition
+from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+
+
+class RegressionHead(ActionHead):
+    def __init__(self, decoder: nn.Module) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
+        return {"action": masked_mean((self.sample(condition, actions) - actions).square(), valid)}
+
+    def sample(self, condition: Condition, noise: Actions) -> Actions:
+        blank = torch.zeros_like(noise)
+        return self.decoder(blank, blank[:, :1, 0], condition)

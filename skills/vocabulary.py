@@ -1,0 +1,46 @@
+"""Ties each skill's name to a motion, so that demonstrated actions can label themselves."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+
+class Skill(Protocol):
+    @property
+    def columns(self) -> Sequence[int]:
+        """The action's columns that this skill moves."""
+
+    @property
+    def sign(self) -> int:
+        """The direction, for a single column; 0 for any."""
+
+    @property
+    def switch(self) -> bool:
+        """The column holds a setting, as a gripper's does, and the skill is to change it."""
+
+
+def label_chunks(
+    skills: Sequence[Skill],
+    actions: Float[Tensor, "batch steps action"],
+    valid: Bool[Tensor, "batch steps"],
+    previous: Float[Tensor, "batch action"],
+) -> Int[Tensor, " batch"]:
+    """The switch that the chunk throws, or else the largest part of its mean action."""
+    mean = (actions * valid[..., None]).sum(1) / valid.sum(1, keepdim=True).clamp(min=1)
+    change = (actions - previous[:, None]) * valid[..., None]
+    strengths = []
+    for skill in skills:
+        columns = list(skill.columns)
+        if skill.switch:
+            thrown = _size(change[..., columns], skill.sign).amax(1) > 0.5
+            strengths.append(torch.where(thrown, torch.inf, -torch.inf))
+        else:
+            strengths.append(_size(mean[:, columns], skill.sign))
+    return torch.stack(strengths, -1).argmax(-1)
+
+
+def _size(motion: Tensor, sign: int) -> Tensor:
+    return sign * motion.sum(-1) if sign else motion.norm(dim=-1)
