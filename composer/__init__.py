@@ -16,10 +16,13 @@ __all__ = ["load", "open_dataset"]
 gymnasium.register(TABLETOP, "composer.envs.tabletop.env:TabletopEnv")
 
 
-def load(path: str | Path, device: str = "cpu") -> "Agent":
-    """Opens a run folder, or its `policy/` alone, ready to act."""
+def load(path: str | Path, device: str = "cpu", candidates: int = 1) -> "Agent":
+    """Opens a run folder, or its `policy/` alone, ready to act.
+
+    With several `candidates`, each decision draws that many chunks and plans among them.
+    """
     # Imported here so that commands can refuse bad input before torch has loaded.
     from composer.checkpoint import load_policy
     from composer.runtime import Agent
 
-    return Agent(*load_policy(Path(path).expanduser()), device)
+    return Agent(*load_policy(Path(path).expanduser()), device, candidates)

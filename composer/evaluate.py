@@ -28,7 +28,7 @@ def main(arguments: list[str] | None = None) -> None:
     out = options.out.expanduser() if options.out else first_free(run / "evaluation")
     require_free(out)
 
-    agent, dataset = composer.load(run), None
+    agent, dataset = composer.load(run, candidates=settings.evaluation.candidates), None
     if not agent.policy.spec.simulator:
         if settings.data.root is None:
             raise InputError("This policy has no simulator. Add data.root=PATH to trace recorded episodes.")

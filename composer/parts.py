@@ -25,7 +25,7 @@ def build_encoder(model: recipe.Model, saved: dict[str, Any] | None) -> Encoder:
 def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Selector:
     match model.selector:
         case recipe.TopKSelector() as selector:
-            return TopK(slot_width, task_width, k=selector.k, relaxed=selector.relaxed)
+            return TopK(slot_width, task_width, **selector.model_dump(exclude={"kind", "decoys"}))
         case recipe.RandomSelector() as selector:
             return AtRandom(selector.k)
         case recipe.PlainSelector():

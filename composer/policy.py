@@ -16,6 +16,7 @@ from composer.parts import build_encoder, build_head, build_selector
 from composer.recipe.model import Model
 from composer.scaling import Scaling
 from composer.spec import Spec
+from perception.dynamics import STEP_SIZE, Path
 from perception.keypoints import Keypoints
 from perception.pixels import Images
 from perception.slots import Slots, is_present
@@ -23,10 +24,21 @@ from perception.text import Language
 from perception.world_model import Scene, WorldModel
 from skills.condition import Condition
 from skills.hindsight import Hindsight
+from skills.planner import ProgressScore
 from skills.reader import InstructionReader
 from skills.router import Route, Router
 from skills.selector import Selection, TopK
 from skills.sight import Sight
+
+
+class Percept(NamedTuple):
+    """One moment as the policy has it. States and actions are in the dataset's own units."""
+
+    images: Mapping[str, Images]
+    state: Float[Tensor, "batch state"]
+    previous_action: Float[Tensor, "batch action"]
+    slots: Slots | None = None
+    velocity: Slots | None = None
 
 
 class Decision(NamedTuple):
@@ -45,27 +57,24 @@ class Policy(nn.Module):
         self.encoder = build_encoder(model, saved_encoder)
 
         width, text_tokens = model.router.width, 1 + model.text.queries
-        task_width = text_tokens * width
+        task_width, places = text_tokens * width, 0
+        self.whole_views = list(spec.cameras)
+        """The cameras that reach the router as a whole, not through chosen slots."""
+        self.world = self.selector = self.hindsight = self.progress = self.slot_sight = None
+        if model.selector.kind != "global":
+            size = spec.cameras[self.whole_views.pop(0)]
+            settings = model.world.model_dump(exclude={"forecast_steps"})
+            self.world = WorldModel(size, self.encoder.channels, spec.state, spec.action, **settings)
+            slot_width = self.world.slot_width
+            self.selector = build_selector(model, slot_width, task_width)
+            places = self.selector.places
+            self.slot_sight = Sight(slot_width * (1 + model.router.foresight), spec.state, width)
+            if isinstance(self.selector, TopK):
+                self.hindsight = Hindsight(task_width, spec.state, places)
+                self.progress = ProgressScore(places * slot_width, task_width)
         self.reader = InstructionReader(
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise
         )
-        self.whole_views = list(spec.cameras)
-        """The cameras that reach the router as a whole, not through chosen slots."""
-        self.world = self.selector = self.hindsight = self.slot_sight = None
-        places = 0
-        if model.selector.kind != "global":
-            self.world = WorldModel(
-                spec.cameras[self.whole_views.pop(0)],
-                self.encoder.channels,
-                spec.state + spec.action,
-                **model.world.model_dump(exclude={"clip"}),
-            )
-            slot_width = self.world.slot_width
-            self.selector = build_selector(model, slot_width, task_width)
-            self.slot_sight = Sight(slot_width, spec.state, width)
-            places = self.selector.places
-            if isinstance(self.selector, TopK):
-                self.hindsight = Hindsight(task_width, spec.state, places)
         self.keypoints = nn.ModuleList(Keypoints(self.encoder.channels) for _ in self.whole_views)
         self.view_sights = nn.ModuleList(Sight(k.width, spec.state, width) for k in self.keypoints)
         tokens = text_tokens + places + len(self.whole_views)
@@ -79,25 +88,31 @@ class Policy(nn.Module):
         parts: dict[str, list[nn.Module | None]] = {
             "encoder": [self.encoder],
             "world": [self.world],
-            "selector": [self.selector, self.hindsight],
+            "selector": [self.selector, self.hindsight, self.progress],
             "router": [self.reader, self.slot_sight, self.keypoints, self.view_sights, self.router],
             "head": [self.head],
         }
         return {name: [m for m in modules if m is not None] for name, modules in parts.items()}
 
-    def look(self, images: Images) -> Scene:
+    def look(self, images: Images, expected: Slots | None = None) -> Scene:
         assert self.world is not None
-        return self.world(images, self.encoder(images))
+        return self.world(images, self.encoder, expected)
 
-    def control(self, state: Tensor, action: Tensor) -> Tensor:
-        """What the dynamics are told about the robot."""
-        return torch.cat([self.state_scaling(state), self.action_scaling(action)], -1)
+    def forecast(
+        self, percept: Percept, actions: Float[Tensor, "batch steps action"], selection: Selection | None = None
+    ) -> Path:
+        """The slots after each action. Given a selection, its slots as if no others were there."""
+        slots, velocity = percept.slots, percept.velocity
+        assert self.world is not None and slots is not None and velocity is not None
+        if selection is not None:
+            slots, velocity = selection.take(slots), selection.take(velocity)
+        inputs = (slots, velocity, self.state_scaling(percept.state))
+        repeated = (part.expand(len(actions), *part.shape[1:]) for part in inputs)
+        return self.world.dynamics(*repeated, self.action_scaling(actions)).mean
 
     def forward(
         self,
-        slots: Slots | None,
-        images: Mapping[str, Images],
-        state: Float[Tensor, "batch state"],
+        percept: Percept,
         language: Language,
         *,
         luck: Float[Tensor, "batch slots"] | None = None,
@@ -105,16 +120,20 @@ class Policy(nn.Module):
         forced: Int[Tensor, " batch"] | None = None,
         progress: float = 1.0,
     ) -> Decision:
-        """Chooses slots and a skill. `state` is in the dataset's own units."""
-        state = self.state_scaling(state)
+        """Chooses slots and a skill."""
+        slots, state = percept.slots, self.state_scaling(percept.state)
         words = self.reader(*language)
         task, tokens, selection = words.flatten(1), [words], None
         if slots is not None and self.selector is not None and self.slot_sight is not None:
             allowed = is_present(slots) if dropped is None else is_present(slots) & ~dropped
             luck = torch.rand_like(slots[..., 0]) if luck is None else luck
             selection = self.selector(slots, allowed, task, luck, progress)
-            tokens.append(self.slot_sight(selection.chosen, state))
+            seen = selection.take(slots)
+            if self.model.router.foresight:
+                coming = self.forecast(percept, percept.previous_action[:, None], selection)[:, 0]
+                seen = torch.cat([seen, (coming - seen) / STEP_SIZE], -1)
+            tokens.append(self.slot_sight(seen, state))
         for camera, find, sight in zip(self.whole_views, self.keypoints, self.view_sights, strict=True):
-            tokens.append(sight(find(self.encoder(images[camera]))[:, None], state))
+            tokens.append(sight(find(self.encoder(percept.images[camera]))[:, None], state))
         route = self.router(torch.cat(tokens, 1), forced)
         return Decision(Condition(route.tokens, state, route.skills, route.gate), route, selection, task)

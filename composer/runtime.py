@@ -9,10 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from composer.errors import suggest
-from composer.policy import Policy
+from composer.errors import InputError, suggest
+from composer.policy import Decision, Percept, Policy
+from composer.recipe.schema import PLANNING_NEEDS
+from perception.slots import CENTRE, is_present
 from perception.text import Language, TextEncoder
-from perception.tracking import Track
+from perception.tracking import velocity
+
+Observation = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,11 @@ class Step:
 
 
 class Agent:
-    def __init__(self, policy: Policy, text: TextEncoder, device: str = "cpu") -> None:
-        self.device = torch.device(device)
+    def __init__(self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1) -> None:
+        """With several `candidates`, it runs the chunk whose forecast shows the most progress."""
+        if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
+            raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
+        self.device, self.candidates = torch.device(device), candidates
         self.policy, self.text = policy.to(device).eval(), text.to(device)
         self._read: tuple[str, Language] | None = None
         self.reset()
@@ -46,40 +53,47 @@ class Agent:
         self._generator = torch.Generator().manual_seed(int(seed))
         self._queue: deque[Step] = deque()
         self._request: tuple[str, str | None, set[int]] | None = None
-        self._track: Track | None = None
         self._time = 0
+        self._last_image: Tensor | None = None
+        self._remembered: Percept | None = None
+        """The last look, in which hidden objects stay where they were expected."""
+        self._done_since: list[np.ndarray] = []
 
     @torch.inference_mode()
-    def act(
-        self,
-        observation: Mapping[str, Any],
-        force_skill: str | None = None,
-        drop_slots: Iterable[int] = (),
-    ) -> Step:
+    def act(self, observation: Observation, force_skill: str | None = None, drop_slots: Iterable[int] = ()) -> Step:
         """The next action. A new instruction or a changed intervention replans at once."""
         self.policy.spec.check(observation)
         request = (observation["instruction"], force_skill, set(drop_slots))
-        state = self._batch(np.asarray(observation["state"], np.float32))
         if not self._queue or request != self._request:
-            self._queue = deque(self._plan(observation["images"], state, *request))
-            self._request = request
+            self._queue, self._request = deque(self._plan(observation, *request)), request
         step = self._queue.popleft()
-        if self.policy.world is not None and self._track is not None:
-            control = self.policy.control(state, self._batch(step.action))
-            self._track = self._track.advanced(self.policy.world.dynamics, control)
+        self._last_image = self._batch(observation["images"][self.policy.spec.scene_camera])
+        self._done_since.append(step.action.copy())
         self._time += 1
         return step
 
-    def _plan(
-        self,
-        pictures: Mapping[str, Any],
-        state: Tensor,
-        instruction: str,
-        force_skill: str | None,
-        drop_slots: set[int],
-    ) -> list[Step]:
-        policy, spec, head = self.policy, self.policy.spec, self.policy.model.head
-        count = 0 if policy.world is None else policy.world.count
+    @property
+    def is_due(self) -> bool:
+        """Whether the running chunk is used up, so that the next `act` will decide anew."""
+        return not self._queue
+
+    @torch.inference_mode()
+    def masks(self, observation: Observation) -> np.ndarray:
+        """The slots that a decision on this observation would have. It changes nothing."""
+        self.policy.spec.check(observation)
+        return self._look(observation)[2]
+
+    @torch.inference_mode()
+    def forecast(self, actions: np.ndarray) -> np.ndarray:
+        """How far each slot of the last decision would move after each action: x and y in pixels."""
+        if self._remembered is None or self._remembered.slots is None:
+            raise ValueError("A forecast needs a policy with slots, and one call of act() first.")
+        path = self.policy.forecast(self._remembered, self._batch(actions).float())[0]
+        height, width = self.policy.spec.cameras[self.policy.spec.scene_camera]
+        return (path - self._remembered.slots)[..., CENTRE].cpu().numpy() * [width / 2, height / 2]
+
+    def _plan(self, observation: Observation, instruction: str, force_skill: str | None, drop_slots: set[int]) -> list[Step]:
+        count = 0 if self.policy.world is None else self.policy.world.count
         if force_skill is not None and force_skill not in self.skills:
             raise ValueError(f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}")
         if not drop_slots <= set(range(count)):
@@ -87,21 +101,16 @@ class Agent:
         if self._read is None or self._read[0] != instruction:
             self._read = instruction, self.text([instruction])
 
-        images = {camera: self._batch(pictures[camera]) for camera in spec.cameras}
-        slots, masks = self._look(images[spec.scene_camera])
-        decision = policy(
-            slots,
-            images,
-            state,
+        percept, self._remembered, masks = self._look(observation)
+        self._done_since = []
+        decision = self.policy(
+            percept,
             self._read[1],
             luck=torch.rand(1, count, generator=self._generator).to(self.device),
             dropped=self._batch(np.isin(np.arange(count), list(drop_slots))),
             forced=None if force_skill is None else self._batch(self.skills.index(force_skill)),
         )
-        noise = torch.randn(1, head.horizon, spec.action, generator=self._generator)
-        chunk = policy.action_scaling.undo(policy.head.sample(decision.condition, noise.to(self.device)))
-        actions = spec.legal(chunk[0, : head.execute].cpu().numpy())
-
+        actions = self._best_chunk(percept, decision)[: self.policy.model.head.execute]
         route, selection = decision.route, decision.selection
         first = Step(
             action=actions[0],
@@ -114,15 +123,33 @@ class Agent:
         )
         return [replace(first, action=action) for action in actions]
 
-    def _look(self, image: Tensor) -> tuple[Tensor | None, np.ndarray]:
-        """The present slots and their masks, each object under the number that it had before."""
-        if self.policy.world is None:
-            return None, np.zeros((0, *image.shape[1:3]), np.float32)
-        scene = self.policy.look(image)
-        if self._track is not None:
-            scene = scene.reordered(self._track.order(scene.slots))
-        self._track = Track.seen(scene.slots, self._track)
-        return scene.slots, self.policy.world.masks(scene)[0].cpu().numpy()
+    def _best_chunk(self, percept: Percept, decision: Decision) -> np.ndarray:
+        policy, count = self.policy, self.candidates
+        noise = torch.randn(count, policy.model.head.horizon, policy.spec.action, generator=self._generator)
+        scaled = policy.head.sample(decision.condition.repeated(count), noise.to(self.device))
+        chunks = policy.spec.legal(policy.action_scaling.undo(scaled).cpu().numpy())
+        if count == 1:
+            return chunks[0]
+        assert policy.progress is not None
+        near = self._batch(chunks[:, : policy.model.world.forecast_steps])[0]
+        outcomes = policy.forecast(percept, near, decision.selection)[:, -1]
+        return chunks[int(policy.progress(outcomes, decision.task.expand(count, -1)).argmax())]
+
+    def _look(self, observation: Observation) -> tuple[Percept, Percept, np.ndarray]:
+        """What is seen, what is to be remembered, and the masks. Objects keep their slot numbers."""
+        policy, spec = self.policy, self.policy.spec
+        images = {camera: self._batch(observation["images"][camera]) for camera in spec.cameras}
+        done = self._batch(self._done_since or np.zeros((1, spec.action))).float()
+        percept = Percept(images, self._batch(observation["state"]).float(), done[:, -1])
+        if policy.world is None:
+            return percept, percept, np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)
+        expected = None if self._remembered is None else policy.forecast(self._remembered, done)[:, -1]
+        scene = policy.look(images[spec.scene_camera], expected)
+        slots = scene.slots
+        before = slots if self._last_image is None else policy.look(self._last_image, slots).slots
+        percept = percept._replace(slots=slots, velocity=velocity(slots, before))
+        kept = slots if expected is None else torch.where(is_present(slots)[..., None], slots, expected)
+        return percept, percept._replace(slots=kept), policy.world.masks(scene)[0].cpu().numpy()
 
     def _batch(self, value: Any) -> Tensor:
         return torch.from_numpy(np.array(value, order="C"))[None].to(self.device)

@@ -18,6 +18,7 @@ class Spec(BaseModel, frozen=True):
     skills: list[str]
     sentence_width: int
     word_width: int
+    can_plan: bool = False
     simulator: str | None = None
     data: str = ""
     """Where the demonstrations came from."""

@@ -20,15 +20,16 @@ KINSHIP = 3.0
 class Affinity(nn.Module):
     def __init__(self, width: int = 32, keys: int = 6) -> None:
         super().__init__()
+        self.keys = keys
         self.net = nn.Sequential(
-            nn.Linear(3, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, keys)
+            nn.Linear(3, width), nn.ReLU(inplace=True), nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, keys)
         )
 
     def forward(self, colours: Colours) -> Float[Tensor, "batch pixels keys"]:
         # Shade multiplies a colour, so after the logarithm it only moves the brightness.
         logs = (colours + 0.05).log()
         brightness = logs.mean(-1, keepdim=True)
-        return 2 * self.net(3 * (logs - brightness) + brightness + 1)
+        return 2 * self.net(3 * (logs - brightness) + brightness + 1).float()
 
     def loss(self, here: Colours, nearby: Colours, weight: Float[Tensor, "batch pixels"]) -> Tensor:
         """`weight` is the chance that both pixels of a pair show objects."""
@@ -39,7 +40,10 @@ class Affinity(nn.Module):
         together = KINSHIP - (first - second).square().sum(-1)
         apart = KINSHIP - (first - second.roll((1, 1), (0, 1))).square().sum(-1)
         apart_weight = weight * weight.roll((1, 1), (0, 1))
-        return _mean(F.softplus(-together), weight) + _mean(F.softplus(apart), apart_weight)
+        # Without this, a new colour would join whichever known object it is nearest to.
+        tint = F.normalize(torch.randn_like(here), dim=-1) * 0.3
+        tinted = KINSHIP - (first - self(((nearby * paint).clamp(max=1) + tint).abs().clamp(max=1))).square().sum(-1)
+        return _mean(F.softplus(-together) + 0.3 * F.softplus(tinted), weight) + _mean(F.softplus(apart), apart_weight)
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:

@@ -1,34 +1,60 @@
-"""Learns what the camera sees when nothing is in the way."""
+"""Learns what a fixed camera sees when nothing is in the way."""
 
 import torch
-from jaxtyping import Float
+import torch.nn.functional as F
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from perception.pixels import Images
+from perception.pixels import Images, LogOdds
 
 LEAST_NOISE = 0.015
 """No camera is cleaner than this. Without a floor, rendered images give unbounded likelihoods."""
+GLANCE = slice(None, None, 37)
+"""Enough pixels to tell scenes apart."""
 
 
 class Background(nn.Module):
-    """Each pixel is either its own Laplace distribution, or an object of any colour at all."""
+    """Each pixel of each scene is either its own Laplace distribution, or an object of any colour."""
 
-    def __init__(self, height: int, width: int) -> None:
+    def __init__(self, height: int, width: int, scenes: int) -> None:
         super().__init__()
-        self.colour = nn.Parameter(torch.full((height * width, 3), 0.5))
-        self.log_noise = nn.Parameter(torch.full((height * width,), -4.0))
+        self.colour = nn.Parameter(torch.full((scenes, height * width, 3), 0.5))
+        self.log_noise = nn.Parameter(torch.full((scenes, height * width), -4.0))
 
     @torch.no_grad()
-    def prime(self, images: Images) -> None:
-        """Starts from the median image: gradients alone cannot reach a far-away colour."""
-        self.colour.copy_(images.flatten(1, 2).median(0).values / 255)
+    def prime(self, images: Images, coverage: float) -> None:
+        """Starts each scene from its median image: gradients cannot reach a far-away colour.
 
-    def forward(self, images: Images) -> Float[Tensor, "batch pixels"]:
-        """The log odds that each pixel shows an object."""
-        noise = LEAST_NOISE + self.log_noise.exp()
-        error = (images.flatten(1, 2) / 255 - self.colour).abs() @ noise.new_ones(3)
-        return error / noise + 3 * (2 * noise).log()
+        A further scene is opened only for frames that differ from the rest in more than objects
+        could, which is `coverage` of the image.
+        """
+        left = images.flatten(1, 2)
+        for scene in range(len(self.colour)):
+            glances = left[:, GLANCE] / 255
+            differing = _log_odds(glances[:, None], glances, self.log_noise[0, 0]) > 0
+            alike = differing.float().mean(-1) < 1.5 * coverage
+            group = alike[alike.sum(-1).argmax()]
+            if group.sum() < len(images) / 10:
+                if scene:
+                    return
+                group[:] = True
+            self.colour[scene:] = left[group].median(0).values / 255
+            if not len(left := left[~group]):
+                return
 
-    def loss(self, log_odds: Float[Tensor, "batch pixels"]) -> Tensor:
-        """The mixture's negative log-likelihood, up to a constant."""
-        return nn.functional.logsigmoid(log_odds).mean()
+    def scene_of(self, images: Images) -> Int[Tensor, " batch"]:
+        glances = images.flatten(1, 2)[:, None, GLANCE] / 255
+        return (glances - self.colour[:, GLANCE]).abs().sum((2, 3)).argmin(-1)
+
+    def forward(self, images: Images) -> LogOdds:
+        scene = self.scene_of(images) if len(self.colour) > 1 else 0
+        return _log_odds(images.flatten(1, 2) / 255, self.colour[scene], self.log_noise[scene])
+
+    def loss(self, images: Images) -> Tensor:
+        """The mixture's negative log-likelihood."""
+        return F.logsigmoid(self(images)).mean()
+
+
+def _log_odds(seen: Tensor, expected: Tensor, log_noise: Tensor) -> Float[Tensor, "..."]:
+    noise = LEAST_NOISE + log_noise.exp()
+    return (seen - expected).abs() @ noise.new_ones(3) / noise + 3 * (2 * noise).log()

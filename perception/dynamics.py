@@ -1,53 +1,94 @@
-"""Moves each slot forward by one step, on its own: s' = Dyn(s, a, z)."""
+"""Moves each slot forward by its own light recurrent step: s' = Dyn(s, a, z)."""
 
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Float
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from perception.slots import Slots, is_present
+from perception.slots import CENTRE, Slots, is_present
 
-Memory = Float[Tensor, "batch slots memory"]
+Path = Float[Tensor, "batch steps slots width"]
 
 STEP_SIZE = 0.05
 """About the most that a slot's numbers change between frames."""
 
 
 class Forecast(NamedTuple):
-    mean: Slots
-    scale: Slots
-    memory: Memory
-
-    def sample(self, noise: Slots) -> Slots:
-        return self.mean + self.scale * noise
+    mean: Path
+    scale: Path
 
 
 class Dynamics(nn.Module):
-    def __init__(self, slot_width: int, control_width: int, width: int = 64) -> None:
+    def __init__(
+        self, slot_width: int, state_width: int, action_width: int, neighbours: int, width: int = 64
+    ) -> None:
         super().__init__()
-        self.width = width
         self.slot = nn.Linear(2 * slot_width, width)
-        self.control = nn.Linear(control_width, width)
+        self.state = nn.Linear(state_width, width)
+        self.action = nn.Linear(action_width, width)
+        self.interaction = Interaction(width, neighbours) if neighbours else None
         self.cell = nn.GRUCell(width, width)
-        self.change = nn.Linear(width, 2 * slot_width)
+        self.change = nn.Linear(width, 2 * slot_width + 2)
+        self.carried = nn.Linear(action_width, slot_width)
         nn.init.zeros_(self.change.weight)
         nn.init.zeros_(self.change.bias)
 
     def forward(
         self,
         slots: Slots,
-        previous: Slots,
-        control: Float[Tensor, "batch control"],
-        memory: Memory | None = None,
+        velocity: Slots,
+        state: Float[Tensor, "batch state"],
+        actions: Float[Tensor, "batch steps action"],
+        noise: Path | None = None,
+        truth: tuple[Path, Bool[Tensor, "batch steps slots"]] | None = None,
     ) -> Forecast:
-        """`control` is the robot's own state and action; `previous` gives each slot's velocity."""
-        present = is_present(slots)[..., None]
-        velocity = ((slots - previous) / STEP_SIZE).clamp(-2, 2) * is_present(previous)[..., None]
-        inputs = self.slot(torch.cat([slots, velocity], -1)) + self.control(control)[:, None]
-        inputs = nn.functional.silu(inputs).flatten(0, 1)
-        hidden = self.cell(inputs, None if memory is None else memory.flatten(0, 1))
-        memory = hidden.unflatten(0, slots.shape[:2]) * present
-        change, log_scale = self.change(memory).chunk(2, dim=-1)
-        scale = STEP_SIZE * (0.02 + log_scale.clamp(max=3).exp())
-        return Forecast(slots + STEP_SIZE * change * present, scale * present, memory)
+        """The slots after each action, given the robot's state before the first.
+
+        Each step goes on from its mean, or with `noise` from a sample. For scheduled sampling,
+        `truth` holds the slots that were then seen, and where to go on from those instead.
+        """
+        present, robot = is_present(slots)[..., None], self.state(state)[:, None]
+        memory, means, scales = None, [], []
+        for step, action in enumerate(actions.unbind(1)):
+            pace = (velocity / STEP_SIZE).clamp(-2, 2)
+            inputs = F.silu(self.slot(torch.cat([slots, pace], -1)) + robot + self.action(action)[:, None])
+            if self.interaction is not None:
+                inputs = inputs + self.interaction(inputs, slots[..., CENTRE], present[..., 0])
+            memory = self.cell(inputs.flatten(0, 1), memory)
+            outputs = self.change(memory).float().unflatten(0, slots.shape[:2])
+            (change, log_scale), gates = outputs[..., 2:].chunk(2, -1), outputs[..., :2].sigmoid()
+            # Most motion is a thing coasting, or a thing going where the robot goes.
+            change = 0.2 * change + gates[..., :1] * pace + gates[..., 1:] * self.carried(action)[:, None]
+            means.append((slots + STEP_SIZE * change) * present)
+            scales.append(STEP_SIZE * (0.02 + log_scale.clamp(max=3).exp()))
+            following = means[-1] if noise is None else means[-1] + scales[-1] * noise[:, step] * present
+            if truth is not None:
+                following = torch.where(truth[1][:, step, :, None], truth[0][:, step], following)
+            slots, velocity = following, following - slots
+        return Forecast(torch.stack(means, 1), torch.stack(scales, 1))
+
+
+class Interaction(nn.Module):
+    """Each slot hears from its nearest few. Attention over all slots would blur them together."""
+
+    def __init__(self, width: int, neighbours: int) -> None:
+        super().__init__()
+        self.neighbours = neighbours
+        self.message = nn.Sequential(nn.Linear(2 * width + 2, width), nn.SiLU(), nn.Linear(width, width))
+
+    def forward(
+        self,
+        hidden: Float[Tensor, "batch slots hidden"],
+        centre: Float[Tensor, "batch slots 2"],
+        present: Bool[Tensor, "batch slots"],
+    ) -> Float[Tensor, "batch slots hidden"]:
+        batch, count = present.shape
+        itself = torch.eye(count, dtype=torch.bool, device=present.device)
+        distance = torch.cdist(centre.detach(), centre.detach()).masked_fill(itself | ~present[:, None], 1e3)
+        distance, near = distance.topk(min(self.neighbours, count), largest=False)
+        row = torch.arange(batch, device=near.device)[:, None, None]
+        others, offset = hidden[row, near], centre[row, near] - centre[:, :, None]
+        messages = self.message(torch.cat([hidden[:, :, None].expand_as(others), others, 5 * offset], -1))
+        return (messages * (-5 * distance[..., None]).exp()).sum(2)

@@ -23,7 +23,7 @@ class Encoder(nn.Module, ABC):
         self.size = size
 
     def forward(self, images: Images) -> Features:
-        pixels = F.interpolate(images.permute(0, 3, 1, 2).float(), self.size, mode="area")
+        pixels = F.interpolate(images.permute(0, 3, 1, 2).float(), self.size, mode="bilinear")
         return self.features((pixels / 255 - self.mean) / self.std)
 
     @abstractmethod

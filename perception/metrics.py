@@ -1,7 +1,12 @@
 """Measures slots against true object masks, which training never sees."""
 
 import numpy as np
+import torch
 from jaxtyping import Bool, Float
+from torchmetrics.functional.clustering import adjusted_rand_score
+
+Masks = Float[np.ndarray, "slots height width"]
+Objects = Bool[np.ndarray, "objects height width"]
 
 OWNS = 0.3
 """A pixel belongs to the slot with the largest mask there, if that exceeds this."""
@@ -9,14 +14,19 @@ STANDS_FOR = 0.25
 """The IoU from which a slot stands for an object."""
 
 
-def owners(masks: Float[np.ndarray, "slots height width"]) -> Bool[np.ndarray, "slots height width"]:
-    slot = np.arange(len(masks))[:, None, None]
-    return (masks.argmax(0) == slot) & (masks > OWNS)
+def owners(masks: Masks) -> Bool[np.ndarray, "slots height width"]:
+    return (masks == masks.max(0, initial=0)) & (masks > OWNS)
 
 
-def ious(
-    masks: Float[np.ndarray, "slots height width"], objects: Bool[np.ndarray, "objects height width"]
-) -> Float[np.ndarray, "objects slots"]:
-    owned, true = (m.reshape(len(m), -1).astype(np.float32) for m in (owners(masks), objects))
+def ious(masks: Masks, objects: Objects) -> Float[np.ndarray, "objects slots"]:
+    owned, true = (torch.from_numpy(m).flatten(1).float() for m in (owners(masks), objects))
     overlap = true @ owned.T
-    return overlap / np.maximum(true.sum(-1)[:, None] + owned.sum(-1) - overlap, 1)
+    return (overlap / (true.sum(-1)[:, None] + owned.sum(-1) - overlap).clamp(min=1)).numpy()
+
+
+def foreground_ari(masks: Masks, objects: Objects) -> float:
+    """The adjusted Rand index over the objects' pixels. Unowned pixels form a group of their own."""
+    inside = objects.any(0)
+    claims = masks[:, inside]
+    found = np.where(claims.max(0) > OWNS, claims.argmax(0), len(masks))
+    return float(adjusted_rand_score(torch.from_numpy(found), torch.from_numpy(objects[:, inside].argmax(0))))

@@ -8,6 +8,8 @@ Images = UInt8[Tensor, "batch height width 3"]
 Features = Float[Tensor, "batch channels rows columns"]
 PixelIndex = Int[Tensor, "batch pixels"]
 """Pixels by their number in reading order."""
+LogOdds = Float[Tensor, "batch all_pixels"]
+"""That each pixel shows an object."""
 
 
 def colours_at(images: Images, index: PixelIndex) -> Float[Tensor, "batch pixels 3"]:
@@ -15,7 +17,8 @@ def colours_at(images: Images, index: PixelIndex) -> Float[Tensor, "batch pixels
 
 
 def positions_of(index: Tensor, height: int, width: int) -> Float[Tensor, "... 2"]:
-    return torch.stack([(index % width + 0.5) / width, (index // width + 0.5) / height], -1) * 2 - 1
+    row = ((index + 0.5) / width).floor()
+    return torch.stack([(index - row * width + 0.5) / width, (row + 0.5) / height], -1) * 2 - 1
 
 
 def random_neighbours(index: PixelIndex, height: int, width: int, reach: float) -> PixelIndex:
@@ -24,3 +27,9 @@ def random_neighbours(index: PixelIndex, height: int, width: int, reach: float) 
     across, down = torch.randint(-radius, radius + 1, (2, *index.shape), device=index.device)
     row = (index // width + down).clamp(0, height - 1)
     return row * width + (index % width + across).clamp(0, width - 1)
+
+
+def relight(colours: Float[Tensor, "batch things 3"], strength: float = 1.0) -> Tensor:
+    """Each scene's colours under a light of random brightness and tint."""
+    shift = torch.randn(len(colours), 1, 4, device=colours.device)
+    return (colours * (strength * (0.12 * shift[..., :1] + 0.05 * shift[..., 1:])).exp()).clamp(max=1)

@@ -17,7 +17,7 @@ text:
   words: sentence-transformers/all-MiniLM-L6-v2
   queries: 8
 
-world: {slots: 14, appearance: 32, coverage: 0.25}
+world: {slots: 14, appearance: 32, coverage: 0.25, scenes: 4}
 
 selector: {kind: topk, k: 3}
 
@@ -40,13 +40,13 @@ head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, execute: 5
 stages:
   world:
     train: [world]
-    losses: {background: 1, affinity: 1, reconstruction: 20, forecast: 0.1, next_frame: 5}
+    losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
     steps: 10000
     batch_size: 32
     optimizer: {kind: adamw, lr: 3e-3}
   policy:
     train: [selector, router, head]
-    losses: {action: 1, skill: 0.02, hindsight: 0.02, orthogonality: 0.01}
+    losses: {action: 1, skill: 0.02, hindsight: 0.02, orthogonality: 0.01, progress: 0.1}
     steps: 100000
     batch_size: 128
     optimizer: {kind: adamw, lr: 2e-4, weight_decay: 0.05}
@@ -61,7 +61,7 @@ without_data:
   data: {demonstrations: 2000, cameras: [static]}
   encoder: {size: 64, stages: 1}
   text: {queries: 3}
-  world: {appearance: 8, coverage: 0.14}
+  world: {appearance: 8, coverage: 0.15, scenes: 1}
   selector: {k: 2}
   router: {width: 96, layers: 1}
   head: {width: 96, blocks: 2, horizon: 6, execute: 4}

@@ -15,3 +15,8 @@ class Condition(NamedTuple):
     skills: Float[Tensor, "skills embedding"]
     gate: Float[Tensor, "batch skills"]
     """One-hot: the skill to use."""
+
+    def repeated(self, count: int) -> "Condition":
+        """One observation's condition, for `count` draws of noise."""
+        tokens, state, gate = (x.expand(count, *x.shape[1:]) for x in (self.tokens, self.state, self.gate))
+        return Condition(tokens, state, self.skills, gate)

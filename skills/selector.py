@@ -27,10 +27,15 @@ class Selection:
     index: Int[Tensor, "batch places"]
     """The winners, best first. A place left empty holds the number of slots."""
     scores: Scores
-    chosen: Float[Tensor, "batch places width"]
-    """All that the router and the head get of the scene. Zeros where a place is empty."""
+    gate: Float[Tensor, "batch places slots"]
+    """One-hot rows, or zeros for an empty place. Early in training they may be mixtures."""
     log_probs: Float[Tensor, "batch places slots+1"] | None = None
     """Each place's odds, given the places before it. The last option is to stay empty."""
+
+    def take(self, slots: Slots) -> Float[Tensor, "batch places width"]:
+        """The only way by which the scene gets to the router and the head."""
+        with torch.autocast(slots.device.type, enabled=False):
+            return self.gate @ slots
 
 
 class Selector(nn.Module, ABC):
@@ -44,43 +49,73 @@ class Selector(nn.Module, ABC):
 
 
 class TopK(Selector):
-    """Passes on the k best slots among those that score above zero."""
+    """Passes on the k best slots. With `empty`, only those that score above zero."""
 
     def __init__(
-        self, slot_width: int, task_width: int, *, k: int, relaxed: float, width: int = 64
+        self,
+        slot_width: int,
+        task_width: int,
+        *,
+        k: int,
+        empty: bool,
+        relaxed: float,
+        exploration: float,
+        temperature: list[float],
+        noise: list[float],
+        width: int = 64,
     ) -> None:
         super().__init__()
-        self.places, self.relaxed = k, relaxed
+        self.places, self.relaxed, self.exploration = k, relaxed, exploration
+        self.temperature, self.noise = temperature, noise
+        self.vacancy = 0.0 if empty else 0.8 * BARRED
         self.slot = mlp(slot_width, width, width)
         self.task = mlp(task_width, 2 * width, width)
+
+    def score(self, slots: Slots, allowed: Allowed, task: Task) -> Scores:
+        fit = 8 * (self.slot(slots).float() * self.task(task).float()[:, None]).mean(-1)
+        # Squashed, so that no slot can sink to where the barred ones are.
+        limit = -0.4 * BARRED
+        return (limit * (fit / limit).tanh()).masked_fill(~allowed, BARRED)
 
     def forward(
         self, slots: Slots, allowed: Allowed, task: Task, luck: Scores, progress: float = 1.0
     ) -> Selection:
-        fit = (self.slot(slots).float() * self.task(task).float()[:, None]).mean(-1)
-        scores = (8 * fit).clamp(min=BARRED / 2).masked_fill(~allowed, BARRED)
-        options, remaining = F.pad(slots, (0, 0, 0, 1)), F.pad(scores, (0, 1))
+        scores = remaining = self.score(slots, allowed, task)
+        if self.training:
+            remaining = scores + self._annealed(self.noise, progress) ** 0.5 * torch.randn_like(scores)
+        remaining = F.pad(remaining, (0, 1), value=self.vacancy)
+        temperature = self._annealed(self.temperature, progress)
         picks, gates, log_probs = [], [], []
         for _ in range(self.places):
             picks.append(remaining.argmax(-1))
             log_probs.append(remaining.log_softmax(-1))
+            gate = (remaining / temperature).softmax(-1)
             if progress < self.relaxed:
                 # A hard choice from the start never tells the scorer what it passed over.
-                temperature = 1 - 0.8 * progress / self.relaxed
-                gate = (remaining / temperature).softmax(-1)
                 discount = (1 - gate).clamp(min=1e-12).log()
             else:
-                gate = straight_through(picks[-1], log_probs[-1].exp())
+                gate = straight_through(picks[-1], gate)
                 discount = 2 * BARRED * gate.detach()
-            gates.append(gate)
+            gates.append(gate[:, :-1])
             remaining = remaining + F.pad(discount[:, :-1], (0, 1))
-        with torch.autocast(slots.device.type, enabled=False):
-            chosen = torch.stack(gates, 1) @ options
-        return Selection(torch.stack(picks, 1), scores, chosen, torch.stack(log_probs, 1))
+        return Selection(torch.stack(picks, 1), scores, torch.stack(gates, 1), torch.stack(log_probs, 1))
+
+    def entropy_loss(self, scores: Scores, progress: float) -> Tensor:
+        """Against locking on to one slot. It fades over the exploration period."""
+        return -self._annealed([1, 0], progress) * _entropy(scores.softmax(-1)).mean()
+
+    def information_loss(self, scores: Scores, slots: Slots, allowed: Allowed, task: Task) -> Tensor:
+        """Against choosing from the task alone: how little a choice tells which of two scenes it was."""
+        here = scores.softmax(-1)
+        there = self.score(slots.roll(1, 0), allowed.roll(1, 0), task).softmax(-1)
+        return ((_entropy(here) + _entropy(there)) / 2 - _entropy((here + there) / 2)).mean()
+
+    def _annealed(self, ends: list[float], progress: float) -> float:
+        return ends[0] + (ends[1] - ends[0]) * min(1, progress / self.exploration)
 
 
 class AtRandom(Selector):
-    """A baseline that ignores the task. With as many places as slots, it passes them all."""
+    """A baseline that ignores the task."""
 
     def __init__(self, places: int) -> None:
         super().__init__()
@@ -92,5 +127,8 @@ class AtRandom(Selector):
         scores = luck.masked_fill(~allowed, BARRED)
         index = scores.topk(self.places).indices
         index = index.masked_fill(~allowed.gather(1, index), slots.shape[1])
-        chosen = F.pad(slots, (0, 0, 0, 1)).take_along_dim(index[..., None], dim=1)
-        return Selection(index, scores, chosen)
+        return Selection(index, scores, F.one_hot(index, slots.shape[1] + 1)[..., :-1].float())
+
+
+def _entropy(probs: Scores) -> Tensor:
+    return -(probs * probs.clamp(min=1e-12).log()).sum(-1)

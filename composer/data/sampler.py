@@ -14,6 +14,8 @@ class Windows(NamedTuple):
     valid: np.ndarray
     before: np.ndarray
     """The row before the drawn one, or itself at an episode's start."""
+    elapsed: np.ndarray
+    """The share of the episode that has passed."""
 
 
 class Sampler:
@@ -31,7 +33,8 @@ class Sampler:
         start = drawn - (self.ends[episode] - frames)
         steps = start[:, None] + np.arange(length)
         rows = first[:, None] + np.minimum(steps, frames[:, None] - 1)
-        return Windows(episode, rows, steps < frames[:, None], first + np.maximum(start - 1, 0))
+        before, elapsed = first + np.maximum(start - 1, 0), (start / frames).astype(np.float32)
+        return Windows(episode, rows, steps < frames[:, None], before, elapsed)
 
     def waypoints(self, episode: np.ndarray, count: int) -> np.ndarray:
         """The rows that cut each episode into `count` equal parts, its last row included."""

@@ -9,7 +9,6 @@ from typing import Any
 from composer.console import console
 from composer.data.dataset import Dataset
 from composer.evaluation.rollouts import replay, simulate
-from composer.evaluation.statistics import summarise
 from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
 from composer.trace.report import write_report
@@ -34,7 +33,7 @@ def evaluate(agent: Agent, settings: Evaluation, dataset: Dataset | None, out: P
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
     elif spec.simulator:
-        results |= summarise(simulate(agent, spec.simulator, settings, out))
+        results |= simulate(agent, spec.simulator, settings, out)
         results |= {"simulator": spec.simulator, "renderer": os.environ.get("MUJOCO_GL", "default")}
     else:
         assert dataset is not None

@@ -8,7 +8,8 @@ import numpy as np
 
 from composer.console import track
 from composer.data.dataset import Dataset
-from composer.evaluation.statistics import Outcome
+from composer.evaluation.probe import Probe
+from composer.evaluation.statistics import Outcome, summarise
 from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
 from composer.trace.files import Trace
@@ -18,31 +19,42 @@ SEEDS_APART = 1_000_000
 """Two evaluation seeds share no start."""
 
 
-def roll_out(agent: Agent, env: gymnasium.Env, seed: int, instruction: str | None = None) -> Trace:
-    """One episode. `instruction` replaces the task's own, to test that the policy listens."""
+def roll_out(agent: Agent, env: gymnasium.Env, seed: int, settings: Evaluation, probe: Probe | None) -> Trace:
     observation, info = env.reset(seed=seed)
     agent.reset(seed)
-    said = observation["instruction"] if instruction is None else instruction
+    if probe:
+        probe.begin(info["targets"])
+    said = observation["instruction"] if settings.instruction is None else settings.instruction
     about = {"seed": seed, "task": info["task"], "kind": info["kind"], "instruction": said}
     trace, over = Trace(agent.policy.spec.scene_camera, about), False
+    dropped: list[int] = []
     while not over:
-        step = agent.act(observation | {"instruction": said})
+        observation["instruction"] = said
+        if probe and settings.drop_targets and agent.is_due:
+            dropped = probe.target_slots(agent.masks(observation))
+        step = agent.act(observation, drop_slots=dropped)
+        if probe:
+            probe.before_action(step, is_decision=step.planned_at == len(trace.steps))
         trace.add(observation, step)
         observation, _, terminated, truncated, info = env.step(step.action.copy())
+        if probe:
+            probe.after_action()
         over = terminated or truncated
     about |= {"success": bool(info["success"]), "steps": len(trace.steps)}
     return trace
 
 
-def simulate(agent: Agent, simulator: str, settings: Evaluation, out: Path) -> list[Outcome]:
-    """Draws the first few successes and the first few failures."""
+def simulate(agent: Agent, simulator: str, settings: Evaluation, out: Path) -> dict[str, Any]:
+    """Success and slot measures. It draws the first few successes and the first few failures."""
     outcomes: list[Outcome] = []
-    with gymnasium.make(simulator, split=settings.split, distractors=settings.distractors) as env:
+    options = settings.model_dump(include={"split", "distractors", "texture", "lighting", "camera"})
+    with gymnasium.make(simulator, **options) as env:
+        probe = Probe(agent, env.get_wrapper_attr("segmentation")) if agent.policy.world else None
         for episode in track(range(settings.episodes), "Rolling out", settings.episodes):
-            trace = roll_out(agent, env, settings.seed * SEEDS_APART + episode, settings.instruction)
+            trace = roll_out(agent, env, settings.seed * SEEDS_APART + episode, settings, probe)
             alike = sum(outcome["success"] == trace.about["success"] for outcome in outcomes)
             outcomes.append(_keep(trace, episode, out, draw=alike < settings.pictures))
-    return outcomes
+    return summarise(outcomes) | {"slots": probe and probe.summary()}
 
 
 def replay(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> list[Outcome]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(gt=0, multiple_of=32)]
@@ -44,16 +44,25 @@ class Text(Section):
 class World(Section):
     slots: PositiveInt = 14
     appearance: PositiveInt = 8
+    grouping: Literal["affinity", "textbook"] = "affinity"
     iterations: PositiveInt = 2
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
     reach: Annotated[float, Field(gt=0)] = 0.25
-    clip: Annotated[int, Field(ge=2)] = 3
+    scenes: PositiveInt = 1
+    position_code: Annotated[float, Field(ge=0)] = 1.0
+    motion_cue: bool = False
+    neighbours: NonNegativeInt = 0
+    forecast_steps: PositiveInt = 3
 
 
 class TopKSelector(Section):
     kind: Literal["topk"] = "topk"
     k: PositiveInt = 2
+    empty: bool = True
     relaxed: Share = 0.1
+    exploration: Annotated[float, Field(gt=0, le=1)] = 0.3
+    temperature: Annotated[list[PositiveFloat], Field(min_length=2, max_length=2)] = [1.0, 0.5]
+    noise: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] = [1.0, 0.1]
     decoys: NonNegativeInt = 3
 
 
@@ -76,6 +85,7 @@ class Skill(Section):
 class Router(Section):
     width: Width = 128
     layers: PositiveInt = 1
+    foresight: bool = False
     skills: PositiveInt | Annotated[list[Skill], Field(min_length=1)] = 8
     templates: Annotated[list[str], Field(min_length=1)] = [
         "the robot arm is going to {skill}.",

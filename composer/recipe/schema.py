@@ -10,13 +10,18 @@ Part = Literal["encoder", "world", "selector", "router", "head"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Weight = Annotated[float, Field(ge=0)]
 
-WORLD_LOSSES = {"background", "affinity", "reconstruction", "forecast", "next_frame"}
-POLICY_LOSSES = {"action", "skill", "orthogonality", "hindsight"}
+WORLD_LOSSES = {"background", "saliency", "affinity", "reconstruction", "forecast", "next_frame"}
+SELECTOR_LOSSES = {"hindsight", "entropy", "information", "progress"}
+POLICY_LOSSES = {"action", "skill", "orthogonality", *SELECTOR_LOSSES}
+PLANNING_NEEDS = (
+    "planning needs selector.kind=topk, a diffusion or flow head, "
+    "and training with the losses 'forecast' and 'progress'"
+)
 TAUGHT_BY = {
     "encoder": {"reconstruction", "action"},
     "world": WORLD_LOSSES | {"action"},
-    "selector": {"action", "hindsight"},
-    "router": POLICY_LOSSES,
+    "selector": {"action", *SELECTOR_LOSSES},
+    "router": POLICY_LOSSES - {"progress"},
     "head": {"action"},
 }
 
@@ -24,11 +29,13 @@ TAUGHT_BY = {
 class Data(Section):
     root: Annotated[str, Field(min_length=1)] | None = None
     demonstrations: PositiveInt | None = None
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     cameras: Annotated[list[str], Field(min_length=1)] | None = None
 
 
 class Losses(Section):
     background: Weight = 0.0
+    saliency: Weight = 0.0
     affinity: Weight = 0.0
     reconstruction: Weight = 0.0
     forecast: Weight = 0.0
@@ -37,6 +44,9 @@ class Losses(Section):
     skill: Weight = 0.0
     orthogonality: Weight = 0.0
     hindsight: Weight = 0.0
+    entropy: Weight = 0.0
+    information: Weight = 0.0
+    progress: Weight = 0.0
 
     @property
     def weights(self) -> dict[str, float]:
@@ -83,7 +93,12 @@ class Evaluation(Section):
     seed: Seed = 0
     split: Literal["exam", "tune", "train"] = "exam"
     distractors: Annotated[int, Field(ge=0, le=5)] = 3
+    texture: bool = False
+    lighting: bool = False
+    camera: bool = False
     instruction: str | None = None
+    drop_targets: bool = False
+    candidates: PositiveInt = 1
     pictures: NonNegativeInt = 3
     recorded: PositiveInt = 5
 
@@ -113,13 +128,22 @@ class Recipe(Model):
     def skill_names(self) -> list[str]:
         """A skill keeps its name only if some stage ties that name to a motion."""
         skills = self.router.skills
-        tied = any(s.steps and s.losses.skill and "router" in s.train for s in self.stages.values())
-        if isinstance(skills, list) and tied:
+        if isinstance(skills, list) and self._teaches("router", "skill"):
             return [skill.name for skill in skills]
         return [f"skill {n}" for n in range(skills if isinstance(skills, int) else len(skills))]
 
+    @property
+    def can_plan(self) -> bool:
+        kinds_fit = self.selector.kind == "topk" and self.head.kind in ("diffusion", "flow")
+        return kinds_fit and self._teaches("world", "forecast") and self._teaches("selector", "progress")
+
+    def _teaches(self, part: Part, loss: str) -> bool:
+        return any(s.steps and part in s.train and loss in s.losses.weights for s in self.stages.values())
+
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
+        if self.evaluation.candidates > 1 and not self.can_plan:
+            raise Conflict(PLANNING_NEEDS, "evaluation.candidates")
         if self.data.root is None and self.data.demonstrations is None:
             raise Conflict("this recipe needs a dataset. Add data.root=PATH", "data.root")
         for name, stage in self.stages.items():

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from composer.console import progress_bar, track
 from composer.data.cache import FrameCache
-from composer.data.sampler import Sampler
+from composer.data.sampler import Sampler, Windows
 from composer.policy import Policy
 from composer.recipe.schema import POLICY_LOSSES, WORLD_LOSSES, Stage
 from perception.text import Language, TextEncoder
@@ -74,40 +74,55 @@ class Batches(torch.utils.data.Dataset):
         self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
         self.sampler = Sampler(frames.first_rows, frames.lengths, seed)
         self.slots = None if slots is None else np.load(slots, mmap_mode="r")
-        losses = stage.losses.weights.keys()
+        losses, model = stage.losses.weights.keys(), policy.model
         self.scene_camera, self.cameras = policy.spec.scene_camera, policy.whole_views
-        self.has_slots = policy.world is not None
-        self.clip = policy.model.world.clip if policy.world and losses & WORLD_LOSSES else 0
-        self.horizon = policy.model.head.horizon if losses & POLICY_LOSSES else 0
+        self.has_slots, self.foresight = policy.world is not None, model.router.foresight
+        self.clip = 1 + model.world.forecast_steps if self.has_slots and losses & WORLD_LOSSES else 0
+        self.horizon = model.head.horizon if losses & POLICY_LOSSES else 0
         self.waypoints = 0
         if policy.selector and policy.hindsight and "hindsight" in losses:
             self.waypoints = WAYPOINTS_PER_PLACE * policy.selector.places
 
     def __getitem__(self, step: int) -> Batch:
-        frames, batch = self.frames, Batch()
+        batch = Batch()
         if self.clip:
-            rows = self.sampler.draw(step, self.batch_size, self.clip).rows.T
-            batch["clips"] = frames.images(self.scene_camera, rows)
-            batch["clip_states"], batch["clip_actions"] = frames.state[rows], frames.action[rows]
+            windows = self.sampler.draw(step, self.batch_size, self.clip)
+            batch["clip"] = clip_batch(self.frames, self.scene_camera, windows)
         if self.horizon:
-            windows = self.sampler.draw(step, self.batch_size, self.horizon)
-            now = windows.rows[:, 0]
-            batch |= {
-                "images": {camera: frames.images(camera, now) for camera in self.cameras},
-                "state": frames.state[now],
-                "language": self.sentences[windows.episode],
-                "actions": frames.action[windows.rows],
-                "valid": windows.valid,
-                "previous_action": frames.action[windows.before],
-            }
-            if self.has_slots:
-                batch["scene"] = self._scene(now)
-            if self.waypoints:
-                batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
-                batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, self.waypoints)]
+            batch |= self._decisions(self.sampler.draw(step, self.batch_size, self.horizon))
+        return batch
+
+    def _decisions(self, windows: Windows) -> Batch:
+        frames, now = self.frames, windows.rows[:, 0]
+        batch = {
+            "images": {camera: frames.images(camera, now) for camera in self.cameras},
+            "state": frames.state[now],
+            "language": self.sentences[windows.episode],
+            "actions": frames.action[windows.rows],
+            "valid": windows.valid,
+            "previous_action": frames.action[windows.before],
+            "elapsed": windows.elapsed,
+        }
+        if self.has_slots:
+            batch["scene"] = self._scene(now)
+            if self.foresight:
+                batch["previous_scene"] = self._scene(windows.before)
+        if self.waypoints:
+            batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
+            batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, self.waypoints)]
         return batch
 
     def _scene(self, rows: np.ndarray) -> np.ndarray:
         if self.slots is None:
             return self.frames.images(self.scene_camera, rows)
         return np.asarray(self.slots[rows])
+
+
+def clip_batch(frames: FrameCache, camera: str, windows: Windows) -> Batch:
+    """Each window's frames after the one before it, and the robot's state and actions."""
+    return {
+        "images": frames.images(camera, np.column_stack([windows.before, windows.rows])),
+        "state": frames.state[windows.rows[:, 0]],
+        "actions": frames.action[windows.rows[:, :-1]],
+        "valid": windows.valid[:, 1:],
+    }

@@ -1,49 +1,67 @@
-"""Every named loss that a stage can weigh."""
+"""The losses of the selector, the router and the head."""
+
+from collections.abc import Collection
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from composer.policy import Policy
+from composer.policy import Decision, Percept, Policy
 from composer.training.batches import Batch
-from perception.slots import COLOUR, Slots, is_present
-from perception.tracking import origins
+from perception.pixels import relight
+from perception.slots import APPEARANCE, COLOUR, Slots, is_present
+from perception.tracking import origins, velocity
+from skills.selector import TopK
 from skills.vocabulary import label_chunks
 
-
-def world_losses(policy: Policy, batch: Batch) -> dict[str, Tensor]:
-    assert policy.world is not None
-    clips = batch["clips"]
-    features = policy.encoder(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
-    control = policy.control(batch["clip_states"], batch["clip_actions"])
-    return policy.world.loss(clips, features, control)
+APPEARANCE_NOISE = 0.3
 
 
 def policy_losses(
-    policy: Policy, batch: Batch, progress: float
+    policy: Policy, batch: Batch, wanted: Collection[str], progress: float
 ) -> tuple[dict[str, Tensor], tuple[Tensor, Tensor] | None]:
     """The losses, and the chosen skills beside their labels where there are any."""
-    model, slots = policy.model, None
+    model, actions, valid = policy.model, batch["actions"], batch["valid"]
+    percept = Percept(batch["images"], batch["state"], batch["previous_action"])
     if policy.world is not None:
-        slots = with_decoys(_slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0))
-    decision = policy(slots, batch["images"], batch["state"], batch["language"], progress=progress)
-    actions, valid = batch["actions"], batch["valid"]
+        slots = _with_decoys(_slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0))
+        percept = percept._replace(slots=_relit(slots))
+        if model.router.foresight:
+            before = _slots(policy, batch["previous_scene"])
+            pace = velocity(slots[:, : before.shape[1]], before)
+            percept = percept._replace(velocity=F.pad(pace, (0, 0, 0, slots.shape[1] - pace.shape[1])))
+    decision = policy(percept, batch["language"], progress=progress)
 
     losses = policy.head.loss(decision.condition, policy.action_scaling(actions), valid)
     losses["orthogonality"] = decision.route.orthogonality()
-    if policy.hindsight is not None and slots is not None and "first_scene" in batch:
-        waypoints = policy.state_scaling(batch["waypoints"])
-        with torch.no_grad():
-            starts = origins(slots, _slots(policy, batch["first_scene"]))
-        losses["hindsight"] = policy.hindsight(decision.selection, starts, decision.task, waypoints, progress)
+    if isinstance(policy.selector, TopK):
+        losses |= _selector_losses(policy, decision, slots, batch, wanted, progress)
     if isinstance(model.router.skills, int):
         return losses, None
     executed = slice(model.head.execute)
-    labels = label_chunks(
-        model.router.skills, actions[:, executed], valid[:, executed], batch["previous_action"]
-    )
+    labels = label_chunks(model.router.skills, actions[:, executed], valid[:, executed], batch["previous_action"])
     losses["skill"] = F.cross_entropy(decision.route.logits, labels)
     return losses, (decision.route.index, labels)
+
+
+def _selector_losses(
+    policy: Policy, decision: Decision, slots: Slots, batch: Batch, wanted: Collection[str], progress: float
+) -> dict[str, Tensor]:
+    selector, selection, task, losses = policy.selector, decision.selection, decision.task, {}
+    assert isinstance(selector, TopK) and selection and policy.hindsight and policy.progress
+    if "hindsight" in wanted:
+        with torch.no_grad():
+            starts = origins(slots, _slots(policy, batch["first_scene"]))
+        waypoints = policy.state_scaling(batch["waypoints"])
+        losses["hindsight"] = policy.hindsight(selection, starts, task, waypoints, progress)
+    if "entropy" in wanted:
+        losses["entropy"] = selector.entropy_loss(selection.scores, progress)
+    if "information" in wanted:
+        losses["information"] = selector.information_loss(selection.scores, slots, is_present(slots), task)
+    if "progress" in wanted:
+        score = policy.progress(selection.take(slots).detach(), task.detach())
+        losses["progress"] = F.mse_loss(score, batch["elapsed"])
+    return losses
 
 
 def _slots(policy: Policy, scene: Tensor) -> Slots:
@@ -51,12 +69,23 @@ def _slots(policy: Policy, scene: Tensor) -> Slots:
     return scene if scene.is_floating_point() else policy.look(scene).slots
 
 
-def with_decoys(slots: Slots, count: int) -> Slots:
-    """Adds objects that are not there: slots of other scenes, in colours drawn at random."""
+def _with_decoys(slots: Slots, count: int) -> Slots:
+    """Adds objects that are not there: slots of other scenes, in other colours."""
     if not count:
         return slots
     pool = slots.detach().flatten(0, 1)
     drawn = torch.multinomial(is_present(pool) + 1e-6, len(slots) * count, replacement=True)
     decoys = pool[drawn].unflatten(0, (len(slots), count))
-    decoys[..., COLOUR] = 2 * torch.rand_like(decoys[..., COLOUR]) - 1
+    # Far enough to be another thing, and near enough to teach where the border runs.
+    colour = decoys[..., COLOUR]
+    distance = 0.5 + torch.rand_like(colour[..., :1])
+    shift = distance * F.normalize(torch.randn_like(colour), dim=-1)
+    decoys[..., COLOUR] = (colour + torch.where((colour + shift).abs() > 1, -shift, shift)).clamp(-1, 1)
     return torch.cat([slots, decoys], 1)
+
+
+def _relit(slots: Slots) -> Slots:
+    """The slots roughly as another light would make them."""
+    colour = 2 * relight((slots[..., COLOUR] + 1) / 2) - 1
+    appearance = slots[..., APPEARANCE] + APPEARANCE_NOISE * torch.randn_like(slots[..., APPEARANCE])
+    return torch.cat([slots[..., : COLOUR.start], colour, appearance], -1) * is_present(slots)[..., None]

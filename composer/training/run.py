@@ -42,7 +42,7 @@ def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: 
     histories = Training(recipe, policy, frames, sentences, out, device).fit()
     save_policy(policy, text, out / "policy")
 
-    results = evaluate(Agent(policy, text, device.type), recipe.evaluation, dataset, out)
+    results = evaluate(Agent(policy, text, device.type, recipe.evaluation.candidates), recipe.evaluation, dataset, out)
     results["seeds"]["training"] = recipe.seed
     publish(results | {"seconds": round(time.monotonic() - started), "training": histories}, out)
     console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
@@ -66,6 +66,7 @@ def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Po
         skills=recipe.skill_names,
         sentence_width=text.sentence_width,
         word_width=text.word_width,
+        can_plan=recipe.can_plan,
         simulator=dataset.simulator,
         data=f"{dataset.description}, from {dataset.root}",
     )

@@ -7,7 +7,6 @@ from typing import Any, Self
 import lightning
 import numpy as np
 import torch
-from timm.optim import Muon
 from torch import Tensor
 from torch.utils.data import DataLoader
 from torchmetrics.classification import MulticlassAccuracy
@@ -15,7 +14,9 @@ from torchmetrics.classification import MulticlassAccuracy
 from composer.policy import Policy
 from composer.recipe.schema import Stage
 from composer.training.batches import Batch, Batches
-from composer.training.losses import policy_losses, world_losses
+from composer.training.losses import policy_losses
+from composer.training.optimizers import build_optimizer, warm_cosine
+from perception.world_losses import world_losses
 
 LOG_EVERY = 20
 
@@ -46,10 +47,14 @@ class StageModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch) -> Tensor:
         self._seed_step()
-        losses = world_losses(self.policy, batch) if "clips" in batch else {}
+        policy, progress, losses = self.policy, self.global_step / self.stage.steps, {}
+        if policy.world is not None and (clip := batch.get("clip")):
+            state, actions = policy.state_scaling(clip["state"]), policy.action_scaling(clip["actions"])
+            losses = world_losses(
+                policy.world, policy.encoder, clip["images"], state, actions, clip["valid"], min(1, 2 * progress)
+            )
         if "actions" in batch:
-            progress = self.global_step / self.stage.steps
-            more, skills = policy_losses(self.policy, batch, progress)
+            more, skills = policy_losses(policy, batch, self.weights, progress)
             losses |= more
             if skills and self.global_step % 4 == 0:
                 self.agreement.update(*skills)
@@ -60,23 +65,9 @@ class StageModule(lightning.LightningModule):
         return total
 
     def configure_optimizers(self) -> Any:
-        settings, steps = self.stage.optimizer, self.stage.steps
-        trained = [p for p in self.policy.parameters() if p.requires_grad]
-        groups = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        optimizer = (
-            Muon(groups, settings.lr, nesterov=True)
-            if settings.kind == "muon"
-            else torch.optim.AdamW(groups, settings.lr, betas=(0.9, 0.95), fused=True)
-        )
-
-        def share(step: int) -> float:
-            warm = min(1, (step + 1) / max(1, settings.warmup * steps))
-            return warm * (1 + math.cos(math.pi * step / steps)) / 2
-
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
+        settings = self.stage.optimizer
+        optimizer = build_optimizer(self.policy, settings, self.trainer.precision == "bf16-mixed")
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: warm_cosine(step, self.stage.steps, settings.warmup))
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:

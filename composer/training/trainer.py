@@ -20,7 +20,7 @@ from composer.data.cache import FrameCache
 from composer.policy import Policy
 from composer.recipe.schema import Recipe, Stage
 from composer.training.batches import Batches, Sentences, encode_slots
-from composer.training.hardware import uses_bf16
+from composer.training.hardware import keep_freed_memory, uses_bf16
 from composer.training.stage import StageModule, batch_loader
 
 History = list[dict[str, float]]
@@ -39,6 +39,7 @@ class Training:
 
     def fit(self) -> dict[str, History]:
         """Trains the policy in place, going on from any checkpoints in the run folder."""
+        keep_freed_memory()
         self._prime()
         histories = {}
         for index, (name, stage) in enumerate(self.recipe.stages.items()):
@@ -58,7 +59,8 @@ class Training:
                 console.print(f"Warning: {name} columns {constant} are constant, so are not scaled.")
         if policy.world is not None:
             rows = np.linspace(0, len(frames) - 1, PRIMING_FRAMES).astype(int)
-            policy.world.background.prime(torch.from_numpy(frames.images(policy.spec.scene_camera, rows)))
+            images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
+            policy.world.background.prime(images, policy.world.coverage)
 
     def _reason_to_skip(self, stage: Stage) -> str | None:
         if not stage.steps:

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from composer.envs.cameras import Camera
 from composer.envs.tabletop.distractors import LOOKS, MOST
 from composer.envs.tabletop.expert import Expert
+from composer.envs.tabletop.looks import Change
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge, Task
 from composer.envs.tabletop.wordings import wordings
 from composer.envs.tabletop.world import OBJECTS, STEP_SECONDS, World
@@ -26,12 +27,20 @@ class TabletopEnv(gymnasium.Env):
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP_SECONDS)}  # noqa: RUF012
 
     def __init__(
-        self, distractors: int = 3, split: str = "exam", render_mode: str | None = None
+        self,
+        distractors: int = 3,
+        split: str = "exam",
+        *,
+        texture: bool = False,
+        lighting: bool = False,
+        camera: bool = False,
+        render_mode: str | None = None,
     ) -> None:
+        """`texture`, `lighting` and `camera` each change that from how it was in training."""
         if split not in LOOKS:
             raise InputError(f"Unknown split '{split}'. {suggest(split, LOOKS)}")
         self.distractors, self.split, self.render_mode = _checked(distractors), split, render_mode
-        self.world = World()
+        self.world = World(Change(split == "exam", texture, lighting, camera))
         self.cameras = {name: Camera(self.world.model, size) for name, size in CAMERAS.items()}
         images = {name: spaces.Box(0, 255, (n, n, 3), np.uint8) for name, n in CAMERAS.items()}
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)

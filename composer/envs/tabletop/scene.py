@@ -4,21 +4,21 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from composer.envs.tabletop.distractors import add_distractors
+from composer.envs.tabletop.looks import Change, dress
 
 BOWL_PROFILE = [(0, 0.004), (0.042, 0.004), (0.056, 0.032), (0.06, 0.032), (0.046, 0)]
 """Radius and height, from the middle of the inside over the rim to the foot."""
 
 
-def build_model() -> mujoco.MjModel:
+def build_model(change: Change) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_string(Path(__file__).with_name("scene.xml").read_text())
     _add_bowl_wall(spec)
     add_distractors(spec)
     model = spec.compile()
-    model.tex_data[:] = _wood(model.tex_width[0]).ravel()
+    dress(model, change)
     return model
 
 
@@ -46,13 +46,3 @@ def _add_bowl_wall(spec: mujoco.MjSpec, sides: int = 20, staves: int = 10) -> No
             pos=[0.051 * np.cos(angle), 0.051 * np.sin(angle), 0.017],
             quat=Rotation.from_euler("ZY", [angle, 0.46]).as_quat(scalar_first=True),
         )
-
-
-def _wood(size: int) -> np.ndarray:
-    """Pale planks with a grain."""
-    rng = np.random.default_rng(0)
-    grain = gaussian_filter(rng.normal(size=(size, size)), (0.6, 18), mode="wrap")
-    planks = np.repeat(rng.normal(size=16), size // 16)[:, None]
-    shade = 1 + 0.022 * grain / grain.std() + 0.02 * planks
-    shade[:: size // 16] *= 0.92
-    return (shade[..., None] * [216, 190, 152]).clip(0, 255).astype(np.uint8)

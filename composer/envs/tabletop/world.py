@@ -5,6 +5,7 @@ import numpy as np
 
 from composer.data.calvin import ACTION_UNITS
 from composer.envs.tabletop.distractors import RADIUS, Distractors
+from composer.envs.tabletop.looks import Change
 from composer.envs.tabletop.scene import build_model
 
 BLOCKS = ("red block", "green block", "blue block")
@@ -23,8 +24,8 @@ REACH_HIGH = np.array([0.36, 0.36, 0.3, 1.2, 1.2, 1.6])
 
 
 class World:
-    def __init__(self) -> None:
-        self.model = build_model()
+    def __init__(self, change: Change) -> None:
+        self.model = build_model(change)
         self.data = mujoco.MjData(self.model)
         self.distractors = Distractors(self.model, self.data)
         axes = ("x", "y", "z", "roll", "pitch", "yaw")

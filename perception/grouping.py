@@ -1,0 +1,90 @@
+"""Slot attention: slots compete for pixels, and each becomes the weighted mean of its own."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from perception.affinity import KINSHIP
+
+Keys = Float[Tensor, "batch things keys"]
+Weight = Float[Tensor, "batch pixels"]
+"""The chance that each pixel shows an object."""
+Attention = Float[Tensor, "batch slots pixels"]
+Used = Bool[Tensor, "batch slots"]
+
+CANDIDATES = 256
+"""About this many pixels are tried as seeds."""
+
+
+def attend(keys: Keys, weight: Weight, count: int, iterations: int, expected: tuple[Keys, Used] | None = None) -> Attention:
+    """Groups by distance between keys. Slots start from the data, and spare ones stay empty.
+
+    `expected` objects keep a slot each even where they touch something that looks the same.
+    """
+    stride = max(1, keys.shape[1] // CANDIDATES)
+    queries, used = _seed(keys[:, ::stride], weight[:, ::stride], count, expected)
+    extended = _extend(keys).mT.contiguous()
+    for _ in range(iterations):
+        odds = 2 * _kinship(queries, extended).masked_fill_(~used[..., None], -30)
+        # The 1 is one more competitor, which takes the pixels that fit no slot.
+        claims = odds.clamp_(min=-60).exp_()
+        attention = claims.mul_(weight[:, None] / (1 + claims.sum(1, keepdim=True)))
+        queries = attention @ keys / (attention.sum(-1, keepdim=True) + 1e-6)
+    return attention
+
+
+def _extend(keys: Keys) -> Keys:
+    return torch.cat([keys, torch.ones_like(keys[..., :1]), keys.square().sum(-1, keepdim=True)], -1)
+
+
+def _kinship(queries: Keys, extended: Tensor) -> Tensor:
+    """`KINSHIP` less the squared distance, as a single matrix product."""
+    lengths = KINSHIP - queries.square().sum(-1, keepdim=True)
+    return torch.cat([2 * queries, lengths, -torch.ones_like(lengths)], -1) @ extended
+
+
+def _seed(keys: Keys, weight: Weight, count: int, expected: tuple[Keys, Used] | None) -> tuple[Keys, Used]:
+    """Starts each slot at the pixel akin to the most unclaimed others, until none are left."""
+    extended, unclaimed = _extend(keys).mT, (weight > 0.5).float()[:, None]
+    seeds, gains = [], []
+    if expected is not None:
+        kinship = _kinship(expected[0], extended).masked_fill(~expected[1][..., None], -1)
+        members = ((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed
+        seeds, gains = [expected[0]], [members.sum(-1)]
+        unclaimed = unclaimed * (members.sum(1, keepdim=True) == 0)
+    akin = _kinship(keys, extended).gt_(0)
+    for _ in range(count):
+        gain, best = (unclaimed @ akin * unclaimed).max(-1)
+        members = akin[torch.arange(len(keys), device=keys.device)[:, None], best] * unclaimed
+        unclaimed = unclaimed - members
+        seeds.append(members @ keys / gain.clamp(min=1)[..., None])
+        gains.append(gain)
+    gain, order = torch.cat(gains, 1).sort(descending=True, stable=True)
+    return torch.cat(seeds, 1).take_along_dim(order[:, :count, None], dim=1), gain[:, :count] > 1
+
+
+class TextbookGrouping(nn.Module):
+    """Slot attention as first published: learned starts, a GRU update, trained by reconstruction."""
+
+    def __init__(self, inputs: int, count: int, iterations: int, width: int = 32) -> None:
+        super().__init__()
+        self.iterations = iterations
+        self.mean = nn.Parameter(torch.randn(count, width))
+        self.log_sigma = nn.Parameter(torch.full((count, width), -1.0))
+        self.key_value = nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, 2 * width))
+        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
+        self.update = nn.GRUCell(width, width)
+
+    def forward(self, inputs: Keys, weight: Weight) -> Attention:
+        keys, values = self.key_value(inputs).chunk(2, -1)
+        slots = self.mean.expand(len(inputs), -1, -1)
+        if self.training:
+            slots = slots + self.log_sigma.exp() * torch.randn_like(slots)
+        for _ in range(self.iterations):
+            share = F.normalize(self._compete(slots, keys, weight), p=1, dim=-1)
+            slots = self.update((share @ values).flatten(0, 1), slots.flatten(0, 1)).view(slots.shape)
+        return self._compete(slots, keys, weight)
+
+    def _compete(self, slots: Keys, keys: Keys, weight: Weight) -> Attention:
+        return (self.query(slots) @ keys.mT / keys.shape[-1] ** 0.5).softmax(1) * weight[:, None]

@@ -1,0 +1,72 @@
+"""Finds objects in a scene that was never seen, such as one with another table or light.
+
+An object's colours are rare in a frame and lie close together; a background's are common or
+scattered. A small network learns to weigh such cues, from the objects that the learned background
+has cut out, set against made-up backgrounds.
+"""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from perception.pixels import Images, LogOdds, positions_of, relight
+
+BINS = (5, 9, 16)
+"""Levels for each colour channel, in three histograms."""
+
+
+class Saliency(nn.Module):
+    def __init__(self, width: int = 48) -> None:
+        super().__init__()
+        self.net = nn.Sequential(
+            nn.Linear(6 + 4 * len(BINS), width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1)
+        )
+
+    def forward(self, images: Images, pixels: slice = slice(None)) -> LogOdds:
+        return 4 * self.net(_cues(images / 255, pixels))[..., 0].float()
+
+    def loss(self, images: Images, foreground: Float[Tensor, "batch pixels"]) -> Tensor:
+        real = images / 255
+        cutout = foreground.view(*real.shape[:3], 1)
+        backdrop = _made_up_backgrounds(real)
+        staged = relight(backdrop.lerp(real, cutout).flatten(1, 2), strength=2).view_as(real)
+        some = slice(int(torch.randint(7, ())), None, 7)
+        return F.binary_cross_entropy_with_logits(self(255 * staged, some), foreground[:, some])
+
+
+def _cues(colours: Float[Tensor, "batch height width 3"], pixels: slice) -> Tensor:
+    batch, height, width, _ = colours.shape
+    colours = colours.flatten(1, 2)
+    position = positions_of(torch.arange(height * width, device=colours.device), height, width)
+    moments = torch.cat([torch.ones_like(position[:, :1]), position, position.square()], -1)
+    usual = colours[:, ::13].median(1, keepdim=True).values
+    cues = [2 * colours[:, pixels] - 1, 4 * (colours[:, pixels] - usual)]
+    for bins in BINS:
+        red, green, blue = (colours * (bins - 1e-3)).long().unbind(-1)
+        frame = torch.arange(batch, device=colours.device)[:, None]
+        cell = ((frame * bins + red) * bins + green) * bins + blue
+        sums = moments.new_zeros(batch * bins**3, 5).index_add_(0, cell.flatten(), moments.repeat(batch, 1))
+        count, total, squares = sums[cell[:, pixels]].split([1, 2, 2], dim=-1)
+        spread = ((squares / count - (total / count).square()).clamp(min=0) + 1e-3).sqrt()
+        astray = ((position[pixels] - total / count) / spread).norm(dim=-1, keepdim=True)
+        cues += [(count / (height * width)).log() / 2 + 2, spread.log() + 2, astray - 1]
+    return torch.cat(cues, -1)
+
+
+def _made_up_backgrounds(like: Float[Tensor, "batch height width 3"]) -> Tensor:
+    """Two muted colours in a pattern of random scale, sharpness and grain."""
+    batch, height, width, _ = like.shape
+
+    def random(*shape: int) -> Tensor:
+        return torch.rand(batch, *shape, device=like.device)
+
+    def noise(channels: int) -> Tensor:
+        cells = (2 ** (1 + 5.5 * torch.rand(2))).int().tolist()
+        grid = F.interpolate(2 * random(channels, *cells) - 1, (height, width), mode="bilinear")
+        return grid.permute(0, 2, 3, 1)
+
+    base = 0.2 + 0.65 * random(1, 1, 1) + 0.4 * (random(1, 1, 3) - 0.5)
+    other = 0.35 * (random(1, 1, 1) - 0.5) + 0.15 * (random(1, 1, 3) - 0.5)
+    pattern = (noise(1) * 30 ** random(1, 1, 1)).clamp(-1, 1)
+    return (base + other * pattern + 0.08 * random(1, 1, 1) * noise(1)).clamp(0, 1)

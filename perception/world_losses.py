@@ -1,0 +1,77 @@
+"""How the world model learns from clips of frames, with no labels."""
+
+import torch
+from jaxtyping import Bool, Float, UInt8
+from torch import Tensor
+
+from perception.dynamics import Path
+from perception.pixels import Images, PixelIndex, colours_at, positions_of, random_neighbours
+from perception.slots import Slots, is_present
+from perception.tracking import aligned, velocity
+from perception.world_model import Encode, WorldModel
+
+NEIGHBOURHOOD = 0.03
+"""How near, as a share of the image's width, two pixels are to count as side by side."""
+PAIRS, PAINTED = 1024, 256
+"""Pixels drawn from a frame for the affinity loss, and for the two painting losses."""
+
+
+def world_losses(
+    world: WorldModel,
+    encode: Encode,
+    clips: UInt8[Tensor, "batch time height width 3"],
+    state: Float[Tensor, "batch state"],
+    actions: Float[Tensor, "batch time-2 action"],
+    valid: Bool[Tensor, "batch time-2"],
+    self_fed: float,
+) -> dict[str, Tensor]:
+    """Frame 0 gives velocities, frame 1 is the present, and the rest are to be forecast.
+
+    `self_fed` is the chance that a forecast goes on from its own last step, not from the truth.
+    """
+    scene = world(clips.flatten(0, 1), encode)
+    slots, pixels, log_odds = (
+        part.unflatten(0, clips.shape[:2]) for part in (scene.slots, scene.pixels, scene.log_odds)
+    )
+    now, foreground = clips[:, 1], log_odds[:, 1].sigmoid()
+    here, nearby = _pairs(world, pixels[:, 1], PAIRS)
+    both_objects = foreground.gather(1, here) * foreground.gather(1, nearby)
+
+    start, later = slots[:, 1].detach(), followed(slots[:, 1:].detach())[:, 1:]
+    seen = is_present(later) & is_present(start)[:, None] & valid[..., None]
+    teacher = seen & (torch.rand(seen.shape, device=seen.device) >= self_fed)
+    pace = velocity(start, slots[:, 0].detach())
+    mean, scale = world.dynamics(start, pace, state, actions, truth=(later, teacher))
+    error = (later - mean).abs() / scale + scale.log()
+    # Plain likelihood would perfect the many still objects and give up on the few that move.
+    weight = scale.detach().sqrt() * seen[..., None]
+    drawn = (mean + scale * torch.randn_like(scale))[:, 0] * is_present(start)[..., None]
+    return {
+        "background": world.background.loss(now),
+        "saliency": world.saliency.loss(now, foreground),
+        "affinity": world.affinity.loss(colours_at(now, here), colours_at(now, nearby), both_objects),
+        "reconstruction": _painting_error(world, slots[:, 1], now, pixels[:, 1]),
+        "forecast": (error * weight).sum() / weight.sum().clamp(min=1e-6),
+        "next_frame": _painting_error(world, drawn, clips[:, 2], pixels[:, 2]),
+    }
+
+
+def followed(path: Path) -> Path:
+    """Reorders each frame's slots so that an object keeps the slot that it had in the first."""
+    frames = [path[:, 0]]
+    for found in path.unbind(1)[1:]:
+        frames.append(aligned(found, frames[-1]))
+    return torch.stack(frames, 1)
+
+
+def _pairs(world: WorldModel, pixels: PixelIndex, count: int) -> tuple[PixelIndex, PixelIndex]:
+    here = pixels.gather(1, torch.randint(pixels.shape[1], (len(pixels), count), device=pixels.device))
+    return here, random_neighbours(here, *world.size, NEIGHBOURHOOD)
+
+
+def _painting_error(world: WorldModel, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:
+    """Measured on and around the objects, since the background has its own loss."""
+    _, pixels = _pairs(world, objects, PAINTED)
+    background = world.background.colour.detach()[world.background.scene_of(images)[:, None], pixels]
+    painted = world.decoder(slots, positions_of(pixels, *world.size), background)
+    return (painted - colours_at(images, pixels)).square().mean()
