@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-import composer
 from composer.console import run_command
 from composer.errors import InputError
 from composer.folders import first_free, require_free
@@ -28,14 +27,9 @@ def main(arguments: list[str] | None = None) -> None:
     out = options.out.expanduser() if options.out else first_free(run / "evaluation")
     require_free(out)
 
-    agent, dataset = composer.load(run, candidates=settings.evaluation.candidates), None
-    if not agent.policy.spec.simulator:
-        if settings.data.root is None:
-            raise InputError("This policy has no simulator. Add data.root=PATH to trace recorded episodes.")
-        dataset = composer.open_dataset(settings.data.root)
-    from composer.evaluation.results import evaluate, publish
+    from composer.evaluation.results import evaluate_saved
 
-    publish(evaluate(agent, settings.evaluation, dataset, out), out)
+    evaluate_saved(run, settings.evaluation, settings.data.root, out)
 
 
 if __name__ == "__main__":

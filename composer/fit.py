@@ -5,11 +5,10 @@ import time
 from pathlib import Path
 
 from composer.console import console, run_command
-from composer.data import open_dataset
 from composer.errors import InputError
 from composer.folders import first_free, require_free
-from composer.recipe.fit_to_data import open_named_data
-from composer.recipe.loader import Sources, differences, load_recipe, to_yaml
+from composer.recipe.data import open_named_data, training_data
+from composer.recipe.loader import Sources, load_recipe, require_same, to_yaml
 from composer.recipe.schema import Recipe
 
 
@@ -33,17 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
         console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
         return
 
-    if dataset is None:
-        console.print(
-            "No data.root was given, so this run uses the built-in tabletop world. "
-            "Its success rate is no CALVIN score."
-        )
-        from composer.envs.tabletop.recorder import cached_recording
-
-        assert recipe.data.demonstrations is not None
-        dataset = open_dataset(cached_recording(recipe.data.demonstrations))
-    else:
-        console.print(f"Data: {dataset.description}, from {dataset.root}")
+    dataset = training_data(recipe, dataset)
     # Torch takes seconds to import, and bad input should not have to wait for it.
     from composer.training.run import run
 
@@ -60,11 +49,7 @@ def _run_folder(named: Path | None, resume: bool, recipe: Recipe, sources: Sourc
     out = named.expanduser()
     if not (out / "recipe.yaml").exists():
         raise InputError(f"'{out}' holds no run to resume. Check the name, or leave out --resume.")
-    if changed := differences(load_recipe(out / "recipe.yaml")[0], recipe):
-        raise InputError(
-            f"'{out}' was started with another recipe: {'; '.join(changed)}. "
-            "Repeat its settings, or start a new run."
-        )
+    require_same(out, recipe, ignoring={"checkpoint", "evaluation"})
     return out
 
 

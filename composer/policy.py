@@ -63,14 +63,14 @@ class Policy(nn.Module):
         self.world = self.selector = self.hindsight = self.progress = self.slot_sight = None
         if model.selector.kind != "global":
             size = spec.cameras[self.whole_views.pop(0)]
-            settings = model.world.model_dump(exclude={"forecast_steps"})
+            settings = model.world.model_dump(exclude={"rarity", "forecast_steps"})
             self.world = WorldModel(size, self.encoder.channels, spec.state, spec.action, **settings)
             slot_width = self.world.slot_width
             self.selector = build_selector(model, slot_width, task_width)
             places = self.selector.places
             self.slot_sight = Sight(slot_width * (1 + model.router.foresight), spec.state, width)
             if isinstance(self.selector, TopK):
-                self.hindsight = Hindsight(task_width, spec.state, places)
+                self.hindsight = Hindsight(spec.state)
                 self.progress = ProgressScore(places * slot_width, task_width)
         self.reader = InstructionReader(
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise

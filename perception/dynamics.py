@@ -30,7 +30,7 @@ class Dynamics(nn.Module):
         self.action = nn.Linear(action_width, width)
         self.interaction = Interaction(width, neighbours) if neighbours else None
         self.cell = nn.GRUCell(width, width)
-        self.change = nn.Linear(width, 2 * slot_width + 2)
+        self.change = nn.Linear(width, 4 * slot_width)
         self.carried = nn.Linear(action_width, slot_width)
         nn.init.zeros_(self.change.weight)
         nn.init.zeros_(self.change.bias)
@@ -53,14 +53,14 @@ class Dynamics(nn.Module):
         memory, means, scales = None, [], []
         for step, action in enumerate(actions.unbind(1)):
             pace = (velocity / STEP_SIZE).clamp(-2, 2)
-            inputs = F.silu(self.slot(torch.cat([slots, pace], -1)) + robot + self.action(action)[:, None])
+            inputs = F.silu(self.slot(torch.cat([slots, (4 * pace).tanh()], -1)) + robot + self.action(action)[:, None])
             if self.interaction is not None:
                 inputs = inputs + self.interaction(inputs, slots[..., CENTRE], present[..., 0])
             memory = self.cell(inputs.flatten(0, 1), memory)
             outputs = self.change(memory).float().unflatten(0, slots.shape[:2])
-            (change, log_scale), gates = outputs[..., 2:].chunk(2, -1), outputs[..., :2].sigmoid()
+            drift, coasting, carried, log_scale = outputs.chunk(4, -1)
             # Most motion is a thing coasting, or a thing going where the robot goes.
-            change = 0.2 * change + gates[..., :1] * pace + gates[..., 1:] * self.carried(action)[:, None]
+            change = 0.2 * drift + coasting * pace + carried * self.carried(action)[:, None]
             means.append((slots + STEP_SIZE * change) * present)
             scales.append(STEP_SIZE * (0.02 + log_scale.clamp(max=3).exp()))
             following = means[-1] if noise is None else means[-1] + scales[-1] * noise[:, step] * present

@@ -13,6 +13,8 @@ Weight = Float[Tensor, "batch pixels"]
 Attention = Float[Tensor, "batch slots pixels"]
 Used = Bool[Tensor, "batch slots"]
 
+MARGIN = 2.0
+"""Pixels this close to being akin to a known object start no new slot, or it would split."""
 CANDIDATES = 256
 """About this many pixels are tried as seeds."""
 
@@ -48,18 +50,21 @@ def _seed(keys: Keys, weight: Weight, count: int, expected: tuple[Keys, Used] | 
     """Starts each slot at the pixel akin to the most unclaimed others, until none are left."""
     extended, unclaimed = _extend(keys).mT, (weight > 0.5).float()[:, None]
     seeds, gains = [], []
+
+    def claim(members: Float[Tensor, "batch slots pixels"], margin: float) -> Tensor:
+        """Seeds slots at their members' middle, and returns the pixels that are far from those."""
+        gains.append(members.sum(-1))
+        seeds.append(members @ keys / gains[-1].clamp(min=1)[..., None])
+        near = (_kinship(seeds[-1], extended) > -margin) & (gains[-1] > 0)[..., None]
+        return unclaimed * ~(near | (members > 0)).any(1, keepdim=True)
+
     if expected is not None:
         kinship = _kinship(expected[0], extended).masked_fill(~expected[1][..., None], -1)
-        members = ((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed
-        seeds, gains = [expected[0]], [members.sum(-1)]
-        unclaimed = unclaimed * (members.sum(1, keepdim=True) == 0)
-    akin = _kinship(keys, extended).gt_(0)
+        unclaimed = claim(((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed, MARGIN)
+    akin, batch = _kinship(keys, extended).gt_(0), torch.arange(len(keys), device=keys.device)
     for _ in range(count):
-        gain, best = (unclaimed @ akin * unclaimed).max(-1)
-        members = akin[torch.arange(len(keys), device=keys.device)[:, None], best] * unclaimed
-        unclaimed = unclaimed - members
-        seeds.append(members @ keys / gain.clamp(min=1)[..., None])
-        gains.append(gain)
+        best = (unclaimed @ akin * unclaimed).argmax(-1)
+        unclaimed = claim(akin[batch[:, None], best] * unclaimed, margin=0)
     gain, order = torch.cat(gains, 1).sort(descending=True, stable=True)
     return torch.cat(seeds, 1).take_along_dim(order[:, :count, None], dim=1), gain[:, :count] > 1
 

@@ -29,4 +29,6 @@ def foreground_ari(masks: Masks, objects: Objects) -> float:
     inside = objects.any(0)
     claims = masks[:, inside]
     found = np.where(claims.max(0) > OWNS, claims.argmax(0), len(masks))
-    return float(adjusted_rand_score(torch.from_numpy(found), torch.from_numpy(objects[:, inside].argmax(0))))
+    groups = torch.from_numpy(found), torch.from_numpy(objects[:, inside].argmax(0))
+    with torch.sparse.check_sparse_tensor_invariants():  # Torch warns unless told either way.
+        return float(adjusted_rand_score(*groups))

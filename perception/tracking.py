@@ -6,7 +6,7 @@ from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from perception.slots import CENTRE, COLOUR, Slots, is_present
+from perception.slots import CENTRE, COLOUR, SIZE, Slots, is_present
 
 NEWCOMER = 0.8
 """Beyond this distance, an object takes a vacant slot rather than another object's."""
@@ -39,6 +39,6 @@ def origins(slots: Slots, first: Slots) -> Float[Tensor, "batch slots 2"]:
 
 
 def _unlikeness(some: Slots, others: Slots, position: float) -> Float[Tensor, "batch some others"]:
-    """The distance in colour and, with the weight `position`, in the image."""
-    traits = (torch.cat([position * s[..., CENTRE], s[..., COLOUR]], -1) for s in (some, others))
+    """The distance in colour, in size and, with the weight `position`, in the image."""
+    traits = (torch.cat([position * s[..., CENTRE], 0.3 * s[..., SIZE, None], s[..., COLOUR]], -1) for s in (some, others))
     return torch.cdist(*traits)

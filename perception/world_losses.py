@@ -6,12 +6,14 @@ from torch import Tensor
 
 from perception.dynamics import Path
 from perception.pixels import Images, PixelIndex, colours_at, positions_of, random_neighbours
-from perception.slots import Slots, is_present
+from perception.slots import CENTRE, Slots, is_present
 from perception.tracking import aligned, velocity
 from perception.world_model import Encode, WorldModel
 
-NEIGHBOURHOOD = 0.03
+NEIGHBOURHOOD = 0.015
 """How near, as a share of the image's width, two pixels are to count as side by side."""
+CENTRE_WEIGHT = 20
+"""A slot's two numbers for position matter more than its many for looks, which mostly flicker."""
 PAIRS, PAINTED = 1024, 256
 """Pixels drawn from a frame for the affinity loss, and for the two painting losses."""
 
@@ -44,7 +46,8 @@ def world_losses(
     mean, scale = world.dynamics(start, pace, state, actions, truth=(later, teacher))
     error = (later - mean).abs() / scale + scale.log()
     # Plain likelihood would perfect the many still objects and give up on the few that move.
-    weight = scale.detach().sqrt() * seen[..., None]
+    weight = scale.detach() * seen[..., None]
+    weight[..., CENTRE] *= CENTRE_WEIGHT
     drawn = (mean + scale * torch.randn_like(scale))[:, 0] * is_present(start)[..., None]
     return {
         "background": world.background.loss(now),

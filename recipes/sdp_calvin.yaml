@@ -17,7 +17,7 @@ text:
   words: sentence-transformers/all-MiniLM-L6-v2
   queries: 8
 
-world: {slots: 14, appearance: 32, coverage: 0.25, scenes: 4}
+world: {slots: 18, appearance: 32, coverage: 0.4, reach: 0.5, scenes: 4}
 
 selector: {kind: topk, k: 3}
 
@@ -61,13 +61,13 @@ without_data:
   data: {demonstrations: 2000, cameras: [static]}
   encoder: {size: 64, stages: 1}
   text: {queries: 3}
-  world: {appearance: 8, coverage: 0.15, scenes: 1}
+  world: {slots: 14, appearance: 8, coverage: 0.15, reach: 0.25, scenes: 1}
   selector: {k: 2}
   router: {width: 96, layers: 1}
   head: {width: 96, blocks: 2, horizon: 6, execute: 4}
   stages:
     world:
-      steps: 600
+      steps: 1000
       batch_size: 8
       optimizer: {lr: 1e-2}
     policy:

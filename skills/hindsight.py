@@ -1,8 +1,8 @@
 """Teaches the selector from where the demonstration went, with no object labels.
 
-The object that matters is the one whose starting position tells where the robot goes. Each place
-answers for its own part of the episode, so for "put this on that" the first place learns "this" and
-the second "that". Every slot is tried in every place: a far clearer signal than the action loss.
+The objects that matter are those at which the robot spends its time, in the order in which it gets
+to them. To know when it is at one, a linear map from image position to robot state is learned by
+asking which of several scenes a path belongs to. This is a far clearer signal than the action loss.
 """
 
 import torch
@@ -10,50 +10,55 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from skills.selector import BARRED, Selection, Task
+from skills.selector import BARRED, Allowed, Selection
 
-WAYPOINTS_PER_PLACE = 2
-SHARPNESS = 10.0
-"""How many independent numbers a place's waypoints count as; a state's columns overlap."""
-RENT = 0.5
-"""Nats that a slot must explain to be worth a place after the first."""
-OPEN_MIND = 0.15
-"""For this share of a stage the scores do not bias the evidence, or early guesses would stick."""
+WAYPOINTS = 12
+OTHER_SCENES = 4
+SHARPNESS = 30.0
+"""Nats of evidence for an object at which the whole episode is spent."""
+PASSING = 0.1
+"""The share of an episode that an object must hold to be worth a place after the first."""
+DOUBT = 3.0
+"""The most nats by which the selector's own opinion can outweigh one episode's evidence."""
 
 
 class Hindsight(nn.Module):
-    """The path model is linear on purpose: a flexible one uses any slot as a lottery ticket."""
-
-    def __init__(self, task_width: int, state_width: int, places: int) -> None:
+    def __init__(self, state_width: int) -> None:
         super().__init__()
-        path_width = WAYPOINTS_PER_PLACE * state_width
-        self.projection = nn.Parameter(torch.zeros(places, 2, path_width))
-        self.log_scale = nn.Parameter(torch.zeros(places, 1, path_width))
-        self.offset = nn.Linear(task_width, places * path_width)
+        self.projection = nn.Parameter(torch.zeros(3, state_width))
+        self.log_weight = nn.Parameter(torch.zeros(state_width))
 
     def forward(
         self,
         selection: Selection,
         origins: Float[Tensor, "batch slots 2"],
-        task: Task,
+        present: Allowed,
         waypoints: Float[Tensor, "batch waypoints state"],
-        progress: float,
     ) -> Tensor:
-        """One step of expectation-maximisation. `origins` are where the slots' objects started."""
+        """`origins` are where the slots' objects stood when the episode began."""
         assert selection.log_probs is not None
-        log_probs, (batch, places) = selection.log_probs, selection.index.shape
-        # A place left empty says that the robot stays with the first place's object.
-        first = F.pad(origins, (0, 0, 0, 1)).take_along_dim(selection.index[:, :1, None], dim=1)
-        options = torch.cat([origins, first], 1)[:, None]
-        # The factors suit each parameter's pace to the policy's learning rate.
-        offset = self.offset(0.1 * task.detach()).view(batch, places, 1, -1)
-        error = options @ (3 * self.projection) + offset - waypoints.view(batch, places, 1, -1)
-        scale = 0.05 + (3 * self.log_scale - 1).exp()
-        fit = -SHARPNESS * (error.abs() / scale + scale.log()).mean(-1)
+        with torch.autocast(origins.device.type, enabled=False):
+            at = self._whereabouts(origins, present, waypoints)
+        calibration = -(at.sum(-1) + 0.1).log().mean()
 
         with torch.no_grad():
-            evidence = fit.masked_fill(log_probs < 0.9 * BARRED, -1e4)
-            evidence[:, 1:, :-1] -= RENT
-            evidence[:, 0, -1] = -1e3
-            belief = (evidence + (progress > OPEN_MIND) * log_probs).softmax(-1)
-        return -(belief * (log_probs + fit)).sum(-1).mean()
+            early = torch.linspace(2, 0, at.shape[1], device=at.device)[:, None]
+            first = F.pad((early * at).mean(1), (0, 1), value=-1)
+            later = F.pad(at.mean(1), (0, 1), value=PASSING)
+            dwell = torch.stack([first, *[later] * (selection.index.shape[1] - 1)], 1)
+            evidence = (SHARPNESS * dwell).masked_fill(selection.log_probs < 0.9 * BARRED, -1e4)
+            belief = (evidence + selection.log_probs.clamp(min=-DOUBT)).softmax(-1)
+        return calibration - (belief * selection.log_probs).sum(-1).mean()
+
+    def _whereabouts(
+        self, origins: Tensor, present: Allowed, waypoints: Tensor
+    ) -> Float[Tensor, "batch waypoints slots"]:
+        """The chance that the robot is at each object, and not at one of another scene."""
+        # The factors suit these few parameters' pace to the policy's learning rate.
+        weight = (5 * self.log_weight).exp()
+        places = F.pad(origins, (0, 1), value=1) @ (5 * self.projection) * weight
+        places, present = (
+            torch.cat([part.roll(shift, 0) for shift in range(1 + OTHER_SCENES)], 1) for part in (places, present)
+        )
+        nearness = 2 * (waypoints * weight) @ places.mT - places.square().sum(-1)[:, None]
+        return nearness.masked_fill(~present[:, None], -1e4).softmax(-1)[..., : origins.shape[1]]

@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from skills.layers import Tokens, normalise
 
 
+WORD_DROPOUT = 0.03
+
+
 class InstructionReader(nn.Module):
     """Learned queries each pick out words, such as the verb or the object named first.
 
@@ -32,6 +35,9 @@ class InstructionReader(nn.Module):
         """The sentence's token, then one for each query."""
         words = normalise(words)
         place = is_word.cumsum(-1) / is_word.sum(-1, keepdim=True)
+        if self.training:
+            # A word now and then goes unheard, so that no single one decides the task.
+            is_word = is_word & ((torch.rand_like(place) > WORD_DROPOUT) | (place == 1))
         relevance = self.relevance(words) + 4 * self.lateness * place[..., None]
         picked = relevance.masked_fill(~is_word[..., None], -torch.inf).softmax(1).mT @ words
         sentence = normalise(sentence)[:, None]

@@ -6,8 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from composer.checkpoint import load_policy
 from composer.console import console
+from composer.data import open_dataset
 from composer.data.dataset import Dataset
+from composer.errors import InputError
 from composer.evaluation.rollouts import replay, simulate
 from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
@@ -46,6 +49,19 @@ def evaluate(agent: Agent, settings: Evaluation, dataset: Dataset | None, out: P
     return results
 
 
+def evaluate_saved(run: Path, settings: Evaluation, data_root: str | None, out: Path) -> None:
+    agent, dataset = Agent(*load_policy(run), candidates=settings.candidates), None
+    if not agent.policy.spec.simulator:
+        if data_root is None:
+            raise InputError("This policy has no simulator. Add data.root=PATH to trace recorded episodes.")
+        dataset = open_dataset(data_root)
+        try:
+            agent.policy.spec.check(dataset[0][0])
+        except ValueError as error:
+            raise InputError(f"'{data_root}' does not fit this policy. {error}") from error
+    publish(evaluate(agent, settings, dataset, out), out)
+
+
 def publish(results: dict[str, Any], out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     write_report(results, out / "report.html")
@@ -62,6 +78,8 @@ def publish(results: dict[str, Any], out: Path) -> None:
                 f"  {name:<14}{rate['success']:>7.1%} of {rate['episodes']:<4} "
                 f"(95% interval {low:.1%} to {high:.1%})"
             )
+    for warning in results.get("warnings", []):
+        console.print(f"Warning: {warning}")
     console.print(f"\nReport   {out / 'report.html'}\nResults  {out / 'results.json'}")
     if (out / "traces").exists():
         console.print(f"Traces   {out / 'traces'}")

@@ -70,14 +70,15 @@ def to_yaml(recipe: Recipe) -> str:
     return text.getvalue()
 
 
-def differences(old: Recipe, new: Recipe) -> list[str]:
-    """The settings that differ and would change what is trained."""
+def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
+    """Refuses to go on with a run under other settings than it was started with."""
     before, after = (
-        {".".join(s.key): s.value for s in flatten(r.model_dump(exclude={"checkpoint", "evaluation"}))}
-        for r in (old, new)
+        {".".join(setting.key): setting.value for setting in flatten(version.model_dump(exclude=ignoring))}
+        for version in (load_recipe(run / "recipe.yaml")[0], recipe)
     )
-    changed = (key for key in before | after if before.get(key) != after.get(key))
-    return [f"{key} was {before.get(key)} and is now {after.get(key)}" for key in changed]
+    if changed := [key for key in before | after if before.get(key) != after.get(key)]:
+        details = "; ".join(f"{key} was {before.get(key)} and is now {after.get(key)}" for key in changed)
+        raise InputError(f"'{run}' was started with another recipe: {details}. Repeat its settings, or start anew.")
 
 
 def _validate(schema: type[Schema], sources: Sources) -> Schema:

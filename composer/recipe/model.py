@@ -38,7 +38,7 @@ class Text(Section):
     clip_weights: str = "openai"
     words: str = "sentence-transformers/all-MiniLM-L6-v2"
     queries: PositiveInt = 4
-    noise: Annotated[float, Field(ge=0)] = 0.5
+    noise: Annotated[float, Field(ge=0)] = 1.0
 
 
 class World(Section):
@@ -49,8 +49,9 @@ class World(Section):
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
     reach: Annotated[float, Field(gt=0)] = 0.25
     scenes: PositiveInt = 1
+    rarity: Share = 0.01
     position_code: Annotated[float, Field(ge=0)] = 1.0
-    motion_cue: bool = False
+    motion_cue: bool = True
     neighbours: NonNegativeInt = 0
     forecast_steps: PositiveInt = 3
 

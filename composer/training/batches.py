@@ -13,7 +13,7 @@ from composer.data.sampler import Sampler, Windows
 from composer.policy import Policy
 from composer.recipe.schema import POLICY_LOSSES, WORLD_LOSSES, Stage
 from perception.text import Language, TextEncoder
-from skills.hindsight import WAYPOINTS_PER_PLACE
+from skills.hindsight import WAYPOINTS
 
 Batch = dict[str, Any]
 
@@ -47,8 +47,9 @@ def encode_slots(policy: Policy, frames: FrameCache, path: Path, device: torch.d
     """Writes every frame's slots to a `.npy` file."""
     assert policy.world is not None
     policy.to(device).eval()
+    unfinished = path.with_suffix(".unfinished")
     shape = (len(frames), policy.world.count, policy.world.slot_width)
-    slots = np.lib.format.open_memmap(path, "w+", np.float32, shape)
+    slots = np.lib.format.open_memmap(unfinished, "w+", np.float32, shape)
     at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 16)
     with progress_bar("Finding slots", len(frames)) as advance:
         for start in range(0, len(frames), at_once):
@@ -57,6 +58,8 @@ def encode_slots(policy: Policy, frames: FrameCache, path: Path, device: torch.d
             slots[rows] = policy.look(images.to(device)).slots.cpu().numpy()
             advance(len(rows))
     slots.flush()
+    del slots
+    unfinished.replace(path)
 
 
 class Batches(torch.utils.data.Dataset):
@@ -79,9 +82,7 @@ class Batches(torch.utils.data.Dataset):
         self.has_slots, self.foresight = policy.world is not None, model.router.foresight
         self.clip = 1 + model.world.forecast_steps if self.has_slots and losses & WORLD_LOSSES else 0
         self.horizon = model.head.horizon if losses & POLICY_LOSSES else 0
-        self.waypoints = 0
-        if policy.selector and policy.hindsight and "hindsight" in losses:
-            self.waypoints = WAYPOINTS_PER_PLACE * policy.selector.places
+        self.hindsight = policy.hindsight is not None and "hindsight" in losses
 
     def __getitem__(self, step: int) -> Batch:
         batch = Batch()
@@ -107,9 +108,9 @@ class Batches(torch.utils.data.Dataset):
             batch["scene"] = self._scene(now)
             if self.foresight:
                 batch["previous_scene"] = self._scene(windows.before)
-        if self.waypoints:
+        if self.hindsight:
             batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
-            batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, self.waypoints)]
+            batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, WAYPOINTS)]
         return batch
 
     def _scene(self, rows: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def _selector_losses(
         with torch.no_grad():
             starts = origins(slots, _slots(policy, batch["first_scene"]))
         waypoints = policy.state_scaling(batch["waypoints"])
-        losses["hindsight"] = policy.hindsight(selection, starts, task, waypoints, progress)
+        losses["hindsight"] = policy.hindsight(selection, starts, is_present(slots), waypoints)
     if "entropy" in wanted:
         losses["entropy"] = selector.entropy_loss(selection.scores, progress)
     if "information" in wanted:

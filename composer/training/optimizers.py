@@ -32,7 +32,7 @@ class Muon(torch.optim.AdamW):
             for group in self.param_groups:
                 shapes = defaultdict(list)
                 for weight in group["params"]:
-                    if weight.grad is not None and weight.ndim == 2 and min(weight.shape) >= 16:
+                    if weight.grad is not None and weight.ndim == 2 and min(weight.shape) >= 64:
                         shapes[tuple(sorted(weight.shape))].append(weight)
                 for shape, weights in shapes.items():
                     self._step_matrices(weights, shape, group["lr"], group["weight_decay"])

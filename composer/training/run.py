@@ -17,16 +17,19 @@ from composer.recipe.loader import Sources, to_yaml
 from composer.recipe.schema import Recipe
 from composer.runtime import Agent
 from composer.spec import Spec
+from composer.training.advice import advise
 from composer.training.batches import Sentences
 from composer.training.hardware import choose_device
 from composer.training.trainer import Training
 from perception.text import TextEncoder, TextTooLongError
 
 
-def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: float) -> None:
-    """Writes nothing to `out` until the data and the pretrained models have proved usable."""
+def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: float, store: Path | None = None) -> None:
+    """Writes nothing to `out` until the data and the pretrained models have proved usable.
+
+    `store` is a folder of finished stages to share with other runs.
+    """
     device = choose_device(recipe.hardware)
-    torch.manual_seed(recipe.seed)
     policy, text = build_policy(recipe, sources, dataset)
     try:
         sentences = Sentences(text.to(device), [span.instruction for span in dataset.spans])
@@ -39,14 +42,20 @@ def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: 
     (out / "recipe.yaml").write_text(to_yaml(recipe), encoding="utf-8")
     console.print(f"Training on {len(dataset)} episodes, {len(frames)} frames, on the {device.type.upper()}.")
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
-    histories = Training(recipe, policy, frames, sentences, out, device).fit()
+    checkpoints = store or out / "checkpoints"
+    histories = Training(recipe, policy, frames, sentences, out, checkpoints, device).fit()
+    if store is None:
+        for slots in checkpoints.glob("slots-*.npy"):
+            slots.unlink()
+    warnings = advise(policy, frames, sentences)
     save_policy(policy, text, out / "policy")
 
     results = evaluate(Agent(policy, text, device.type, recipe.evaluation.candidates), recipe.evaluation, dataset, out)
     results["seeds"]["training"] = recipe.seed
-    publish(results | {"seconds": round(time.monotonic() - started), "training": histories}, out)
+    seconds = round(time.monotonic() - started)
+    publish(results | {"warnings": warnings, "seconds": seconds, "training": histories}, out)
     console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
-    console.print(f"Finished in {(time.monotonic() - started) / 60:.1f} minutes.")
+    console.print(f"Finished in {seconds / 60:.1f} minutes.")
 
 
 def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Policy, TextEncoder]:
@@ -70,6 +79,7 @@ def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Po
         simulator=dataset.simulator,
         data=f"{dataset.description}, from {dataset.root}",
     )
+    torch.manual_seed(recipe.seed)
     try:
         policy = Policy(recipe.model, spec)
     except (AssertionError, IndexError, OSError, RuntimeError, ValueError) as error:

@@ -1,6 +1,7 @@
 """One stage of training, as Lightning sees it."""
 
 import math
+import os
 from itertools import count
 from typing import Any, Self
 
@@ -81,6 +82,14 @@ class StageModule(lightning.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
 
+    def load_trained_parts(self, state: dict[str, Tensor]) -> None:
+        """The other parts may be of another kind in the run that left this state."""
+        trained = [module for part in self.stage.train for module in self.policy.parts()[part]]
+        for name, module in self.policy.named_children():
+            if module in trained:
+                prefix = f"policy.{name}."
+                module.load_state_dict({k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)})
+
     def _seed_step(self) -> None:
         """A step's noise depends on its number alone, so a resumed run draws the same."""
         seed = int(np.random.SeedSequence([*self.seed, self.global_step]).generate_state(1)[0])
@@ -114,4 +123,5 @@ class FromPresentStep:
 
 
 def batch_loader(batches: Batches, trainer: lightning.Trainer, workers: int) -> DataLoader:
+    workers = max(0, min(workers, (os.cpu_count() or 0) - 2))
     return DataLoader(batches, batch_size=None, sampler=FromPresentStep(trainer), num_workers=workers)

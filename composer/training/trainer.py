@@ -1,12 +1,11 @@
 """Runs a recipe's stages in order, each under a fresh Lightning Trainer."""
 
 import logging
-import tempfile
 import warnings
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import lightning
 import numpy as np
@@ -20,6 +19,7 @@ from composer.data.cache import FrameCache
 from composer.policy import Policy
 from composer.recipe.schema import Recipe, Stage
 from composer.training.batches import Batches, Sentences, encode_slots
+from composer.training.checkpoints import Keeper, stage_key, world_key
 from composer.training.hardware import keep_freed_memory, uses_bf16
 from composer.training.stage import StageModule, batch_loader
 
@@ -35,18 +35,22 @@ class Training:
     frames: FrameCache
     sentences: Sentences
     run: Path
+    store: Path
+    """Checkpoints and precomputed slots, named by all that went into them."""
     device: torch.device
 
     def fit(self) -> dict[str, History]:
-        """Trains the policy in place, going on from any checkpoints in the run folder."""
+        """Trains the policy in place, going on from any checkpoints in the store."""
         keep_freed_memory()
         self._prime()
-        histories = {}
-        for index, (name, stage) in enumerate(self.recipe.stages.items()):
+        self.store.mkdir(exist_ok=True)
+        histories, key = {}, self.frames.folder.name
+        for name, stage in self.recipe.stages.items():
             if reason := self._reason_to_skip(stage):
                 console.print(f"Stage {name} is skipped: {reason}.")
             else:
-                histories[name] = self._fit_stage(name, stage, [self.recipe.seed, index])
+                slots, key = self._slot_file(stage, key), stage_key(self.recipe, stage, key)
+                histories[name] = self._fit_stage(name, stage, key, slots)
         return histories
 
     def _prime(self) -> None:
@@ -60,7 +64,7 @@ class Training:
         if policy.world is not None:
             rows = np.linspace(0, len(frames) - 1, PRIMING_FRAMES).astype(int)
             images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
-            policy.world.background.prime(images, policy.world.coverage)
+            policy.world.background.prime(images, policy.world.coverage, self.recipe.world.rarity)
 
     def _reason_to_skip(self, stage: Stage) -> str | None:
         if not stage.steps:
@@ -72,34 +76,33 @@ class Training:
             return f"it has nothing to train with selector.kind={self.recipe.selector.kind}"
         return None
 
-    def _fit_stage(self, name: str, stage: Stage, seed: list[int]) -> History:
-        checkpoint = self.run / "checkpoints" / f"{name}.ckpt"
+    def _fit_stage(self, name: str, stage: Stage, key: str, slots: Path | None) -> History:
+        seed, checkpoint = [self.recipe.seed, zlib.crc32(name.encode())], self.store / f"{name}-{key}.ckpt"
         module = StageModule(self.policy, stage, seed)
         saved = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else {}
         done = saved.get("global_step", 0)
         if done >= stage.steps:
-            console.print(f"Stage {name} was finished before.")
-            module.load_state_dict(saved["state_dict"])
+            console.print(f"Stage {name} is trained already, and is reused.")
+            module.load_trained_parts(saved["state_dict"])
             return saved["history"]
 
-        with tempfile.TemporaryDirectory(prefix=".slots-", dir=self.run) as scratch:
-            slots = None
-            if self._slots_are_worth_keeping(stage):
-                slots = Path(scratch, "slots.npy")
-                encode_slots(self.policy, self.frames, slots, self.device)
-            batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots)
-            with progress_bar(f"Stage {name}", stage.steps, done) as advance, warnings.catch_warnings():
-                # These advise on choices that are deliberate here, such as frozen parts in eval mode.
-                warnings.filterwarnings("ignore", module="lightning")
-                keeper = _Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance)
-                trainer = self._trainer(name, stage, keeper)
-                loader = batch_loader(batches, trainer, self.recipe.hardware.workers)
-                trainer.fit(module.train(), loader, ckpt_path=checkpoint if saved else None, weights_only=True)
+        if slots and not slots.exists():
+            encode_slots(self.policy, self.frames, slots, self.device)
+        batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots)
+        with progress_bar(f"Stage {name}", stage.steps, done) as advance, warnings.catch_warnings():
+            # These advise on choices that are deliberate here, such as frozen parts in eval mode.
+            warnings.filterwarnings("ignore", module="lightning")
+            trainer = self._trainer(name, stage, Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance))
+            loader = batch_loader(batches, trainer, self.recipe.hardware.workers)
+            trainer.fit(module.train(), loader, ckpt_path=checkpoint if saved else None, weights_only=True)
         return module.history
 
-    def _slots_are_worth_keeping(self, stage: Stage) -> bool:
+    def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
+        """Where to keep every frame's slots, if they are frozen and the stage would redo them."""
         frozen = self.policy.world is not None and not {"encoder", "world"} & set(stage.train)
-        return frozen and stage.steps * stage.batch_size > len(self.frames)
+        if not frozen or stage.steps * stage.batch_size <= len(self.frames):
+            return None
+        return self.store / f"slots-{world_key(self.recipe, earlier)}.npy"
 
     def _trainer(self, name: str, stage: Stage, keeper: lightning.Callback) -> lightning.Trainer:
         for chatty in ("lightning.pytorch", "lightning.fabric"):
@@ -117,20 +120,6 @@ class Training:
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-
-
-class _Keeper(lightning.Callback):
-    """Advances the progress bar and keeps the stage's latest checkpoint."""
-
-    def __init__(self, path: Path, every: int, advance: Callable[[int], None]) -> None:
-        self.path, self.every, self.advance = path, every, advance
-
-    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
-        self.advance(1)
-        if trainer.global_step % self.every == 0 or trainer.global_step == trainer.max_steps:
-            unfinished = self.path.with_suffix(".unfinished")
-            trainer.save_checkpoint(unfinished, weights_only=False)
-            unfinished.replace(self.path)
 
 
 def _ramped_average(decay: float) -> Callable[[list[Tensor], list[Tensor], Tensor], None]:

@@ -16,4 +16,6 @@ def wordings(task: Task, split: str) -> list[str]:
     for noun in TEMPLATES["nouns"]:
         names = dict(zip("ab", (name.replace("block", noun) for name in task.targets), strict=False))
         sentences += [text.format(side=task.side, **names) for text in TEMPLATES[task.kind][split]]
+    if split == "train":
+        sentences = [frame.format(text) for text in sentences for frame in TEMPLATES["frames"]]
     return list(dict.fromkeys(sentences))

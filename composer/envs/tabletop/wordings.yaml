@@ -3,6 +3,9 @@
 # {a} and {b} are the first and second block, such as "red cube"; {side} is left or right.
 nouns: [block, cube]
 
+# Each training sentence is also used in these frames.
+frames: ["{}", "{} for me", "robot, {}", "now {}, thanks"]
+
 lift:
   train:
     - lift the {a}
@@ -17,6 +20,9 @@ lift:
     - bring the {a} up
     - hoist the {a}
     - find the {a}, then pick it up
+    - get the {a} into the air
+    - move the {a} upwards
+    - carry the {a} straight up
   tune:
     - raise the {a} into the air
     - can you lift the {a} up
@@ -39,6 +45,8 @@ push:
     - to the {side}, push the {a}
     - find the {a} and shift it {side}
     - give the {a} a push to the {side}
+    - bring the {a} further {side}
+    - knock the {a} {side} across the table
   tune:
     - shift the {a} over to the {side}
     - can you push the {a} {side}
@@ -61,6 +69,8 @@ turn:
     - to the {side}, twist the {a}
     - go swivel the {a} {side}
     - find the {a}, then spin it to the {side}
+    - pick up the {a} and twist it {side}
+    - hold the {a} and rotate it {side}
   tune:
     - swivel the {a} to the {side}
     - can you turn the {a} {side}
@@ -83,6 +93,9 @@ place:
     - grab the {a}, then drop it into the bowl
     - in the bowl, place the {a}
     - go store the {a} in the white bowl
+    - lift the {a} and drop it in the dish
+    - raise the {a} and set it into the bowl
+    - get the {a} off the table and into the bowl
   tune:
     - bring the {a} to the bowl
     - can you put the {a} inside the dish
@@ -105,6 +118,9 @@ stack:
     - grab the {a}, then put it on the {b}
     - go pile the {a} on top of the {b}
     - build a tower with the {a} above the {b}
+    - lift the {a} and set it on the {b}
+    - raise the {a} and lower it onto the {b}
+    - get the {a} up on the {b}
   tune:
     - rest the {a} on the {b}
     - can you stack the {a} onto the {b}
@@ -126,6 +142,8 @@ open_drawer:
     - tug the drawer towards you
     - the drawer should be open
     - open the cabinet drawer all the way
+    - move the drawer outwards
+    - hold the handle and pull
   tune:
     - can you get the drawer open
     - draw the drawer out
@@ -147,6 +165,8 @@ close_drawer:
     - shove the drawer back into the cabinet
     - the drawer should be closed
     - close the cabinet drawer all the way
+    - move the drawer inwards
+    - hold the handle and push
   tune:
     - can you get the drawer closed
     - press the drawer shut
@@ -189,6 +209,8 @@ tip:
     - grab the bottle and let it fall over
     - overturn the bottle
     - the bottle should be lying down
+    - pick up the bottle and drop it on its side
+    - turn the bottle over
   tune:
     - can you topple the purple bottle
     - lay down the bottle
@@ -210,6 +232,8 @@ pour:
     - grab the bottle, then pour it out
     - serve a drink from the bottle
     - pour some water
+    - tip the water out of the purple bottle
+    - make the bottle pour
   tune:
     - can you pour the bottle
     - raise the bottle and empty it

@@ -37,7 +37,7 @@ class World:
         mujoco.mj_resetData(self.model, self.data)
         cabinet = np.array([rng.uniform(-0.23, 0.23), rng.uniform(0.31, 0.34), 0])
         self.data.mocap_pos[self.model.body("cabinet").mocapid] = cabinet
-        self.data.joint("drawer").qpos = rng.uniform(0.05, 0.07)
+        self.data.joint("drawer").qpos = rng.uniform(0.04, 0.08)
         for name, spot in zip(OBJECTS, _spread_objects(rng), strict=True):
             body = self.model.body(name)
             if name in REST_HEIGHT:

@@ -1,5 +1,8 @@
-"""Checks a recipe against the dataset that it names."""
+"""From a recipe to the episodes that it trains on."""
 
+import numpy as np
+
+from composer.console import console
 from composer.data import open_dataset
 from composer.data.calvin import ACTION_UNITS, CAMERA_KEYS
 from composer.data.dataset import Dataset
@@ -20,6 +23,25 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
     except InputError as error:
         raise sources.error("data.root", error) from None
     _check_fit(recipe, sources, list(frame["images"]), len(frame["action"]))
+    return dataset
+
+
+def training_data(recipe: Recipe, named: Dataset | None) -> Dataset:
+    """The named dataset or else a recording, cut to `data.fraction`. Says which it is."""
+    if (dataset := named) is None:
+        console.print(
+            "No data.root was given, so this run uses the built-in tabletop world. "
+            "Its success rate is no CALVIN score."
+        )
+        from composer.envs.tabletop.recorder import cached_recording
+
+        assert recipe.data.demonstrations is not None
+        dataset = open_dataset(cached_recording(recipe.data.demonstrations))
+    else:
+        console.print(f"Data: {dataset.description}, from {dataset.root}")
+    count = max(1, round(recipe.data.fraction * len(dataset)))
+    kept = np.random.default_rng(0).permutation(len(dataset))[:count]
+    dataset.spans = [dataset.spans[index] for index in sorted(kept)]
     return dataset
 
 

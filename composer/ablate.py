@@ -1,0 +1,114 @@
+"""Trains variants of a recipe over several seeds, and compares them on the same starts."""
+
+import argparse
+import json
+import re
+import shlex
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from composer.console import console, run_command
+from composer.data.dataset import Dataset
+from composer.errors import InputError
+from composer.folders import first_free, require_free
+from composer.recipe.data import open_named_data, training_data
+from composer.recipe.loader import Sources, load_recipe, require_same
+from composer.recipe.schema import Recipe
+
+STAGES = "stages"
+"""The folder of checkpoints that the arms share."""
+
+
+@dataclass(frozen=True)
+class Job:
+    arm: str
+    folder: Path
+    recipe: Recipe
+    sources: Sources
+    dataset: Dataset | None
+    tests: dict[str, Recipe]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m composer.ablate", description=__doc__)
+    parser.add_argument("recipe")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="for every arm")
+    parser.add_argument("--arm", action="append", required=True, help="a row: overrides, in quotes if several")
+    parser.add_argument("--test", action="append", default=[], help="a further column: evaluation.* overrides")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], metavar="S")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="name an earlier one to add to it or finish it")
+    options = parser.parse_intermixed_args(arguments)
+
+    out = options.out.expanduser() if options.out else first_free(Path("runs", "ablation"))
+    if not (out / STAGES).is_dir():
+        require_free(out)
+    arms, seeds = dict.fromkeys(options.arm), dict.fromkeys(options.seeds)
+    jobs = [_job(options, arm, seed, out) for arm in arms for seed in seeds]
+
+    from composer.evaluation.table import comparison
+
+    results: dict[str, dict[str, list[dict[str, Any]]]] = {arm: {} for arm in arms}
+    for job in jobs:
+        console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}")
+        for test, folder in _finish(job, out / STAGES).items():
+            results[job.arm].setdefault(test, []).append(json.loads((folder / "results.json").read_bytes()))
+    table = comparison(results)
+    (out / "table.md").write_text(table, encoding="utf-8")
+    console.print(f"\n{table}\nSaved as {out / 'table.md'}")
+
+
+def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
+    """Checks everything that one run will need, so that the last arm's typo shows at the start."""
+    settings = _layered(options.overrides, _words(arm), [f"seed={seed}"])
+    recipe, sources = load_recipe(options.recipe, settings)
+    dataset, folder = open_named_data(recipe, sources), out / _slug(arm) / f"seed{seed}"
+    if not recipe.evaluation.episodes or (dataset and not dataset.simulator):
+        raise InputError("Arms are compared by rollouts: they need evaluation.episodes above 0, and data with a simulator.")
+    if not all(word.startswith("evaluation.") for test in options.test for word in _words(test)):
+        raise InputError("--test takes only evaluation.* overrides. Put any other in an --arm.")
+    if (folder / "recipe.yaml").exists():
+        require_same(folder, recipe, ignoring={"checkpoint"})
+    tests = {test: load_recipe(options.recipe, _layered(settings, _words(test)))[0] for test in options.test}
+    return Job(arm, folder, recipe, sources, dataset, tests)
+
+
+def _finish(job: Job, store: Path) -> dict[str, Path]:
+    """Does what is left of a run and its tests, and returns the folder of each one's results."""
+    from composer.evaluation.results import evaluate_saved
+    from composer.training.run import run
+
+    if not (job.folder / "results.json").exists():
+        store.mkdir(parents=True, exist_ok=True)
+        dataset = training_data(job.recipe, job.dataset)
+        run(job.recipe, job.sources, dataset, job.folder, time.monotonic(), store)
+    folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
+    for test, folder in folders.items():
+        if not (folder / "results.json").exists():
+            evaluate_saved(job.folder, job.tests[test].evaluation, None, folder)
+    return {"as in the recipe": job.folder, **folders}
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"'{text}': {error}. Write overrides as you would for composer.fit.") from error
+
+
+def _layered(*layers: list[str]) -> list[str]:
+    """Overrides from all layers. A later layer's replace an earlier one's for the same key."""
+    merged: list[str] = []
+    for layer in layers:
+        keys = {text.partition("=")[0] for text in layer}
+        merged = [text for text in merged if text.partition("=")[0] not in keys] + layer
+    return merged
+
+
+def _slug(overrides: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "_", overrides).strip("._")[:200] or "unchanged"
+
+
+if __name__ == "__main__":
+    run_command(main)

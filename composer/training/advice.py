@@ -1,0 +1,73 @@
+"""Looks at a trained policy on its own data, and says what to change if something is off."""
+
+import torch
+from torch.utils.data import default_convert
+
+from composer.data.cache import FrameCache
+from composer.data.sampler import Sampler
+from composer.policy import Percept, Policy
+from composer.training.batches import Sentences, clip_batch
+from perception import health
+from perception.slots import Slots, is_present
+from perception.text import Language
+from perception.tracking import velocity
+from perception.world_losses import followed
+from skills.selector import TopK
+
+CLIPS = 48
+
+
+@torch.no_grad()
+def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str]:
+    if policy.world is None:
+        return []
+    policy.cpu().eval()
+    windows = Sampler(frames.first_rows, frames.lengths, [0]).draw(0, CLIPS, length=3)
+    clip = default_convert(clip_batch(frames, policy.spec.scene_camera, windows))
+    before, now, *later = (policy.look(images) for images in clip["images"].unbind(1))
+    masks = policy.world.masks(now)
+    seen = followed(torch.stack([scene.slots for scene in (now, *later)], 1))
+    percept = Percept({}, clip["state"], clip["actions"][:, 0], now.slots, velocity(now.slots, before.slots))
+    signs = [
+        (
+            1 - float(now.familiar.float().mean()), 0.1,
+            "The learned background does not explain {:.0%} of the frames. If objects fill much of "
+            "the view, raise world.coverage; if the data has several scenes, raise world.scenes; "
+            "if this camera moves, put a fixed one first in data.cameras.",
+        ),
+        (
+            health.collapsed(masks), 0.5,
+            "The slots have collapsed in {:.0%} of frames: they do not tell things apart. "
+            "Raise stages.world.steps, or lower world.reach.",
+        ),
+        (
+            health.blind_borders(masks, clip["images"][:, 1]), 0.25,
+            "The slots tile the image: {:.0%} of their outlines follow no edge. "
+            "Use world.grouping=affinity, raise world.reach, or raise stages.world.steps.",
+        ),
+        (
+            health.unpredictable(policy.forecast(percept, clip["actions"]), seen), 0.5,
+            "One slot's two-step forecast is far off in {:.0%} of clips, so it may hold two things. "
+            "Raise world.slots, or stages.world.steps.",
+        ),
+        (
+            health.duplicated(seen), 0.5,
+            "Two slots stay nearly the same in {:.0%} of clips. Lower world.slots.",
+        ),
+        (
+            _locked_on(policy, now.slots, sentences[windows.episode], len(set(frames.instructions))), 0.9,
+            "The selector has locked on: in {:.0%} of scenes its first choice ignores the "
+            "instruction. Train the policy stage longer, or give more weight to its hindsight, "
+            "entropy or information loss.",
+        ),
+    ]  # fmt: skip
+    return [text.format(share) for share, limit, text in signs if share > limit]
+
+
+def _locked_on(policy: Policy, slots: Slots, language: Language, instructions: int) -> float:
+    """The share of scenes whose best slot stays the same under other episodes' instructions."""
+    if not isinstance(policy.selector, TopK) or instructions < 2:
+        return 0.0
+    task = policy.reader(*language).flatten(1)
+    best = [policy.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1) for n in range(6)]
+    return float((torch.stack(best) == best[0]).all(0).float().mean())

@@ -1,0 +1,54 @@
+"""Signs, needing no labels, that slots are not objects or that there are too few or too many."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from perception.dynamics import Path
+from perception.metrics import OWNS
+from perception.pixels import Images
+from perception.slots import CENTRE, MAGNIFICATION, SPREAD, is_present
+
+Masks = Float[Tensor, "batch slots height width"]
+
+SAME_COLOUR = 8
+"""Pixels whose channels differ by less than this, of 255, have no visible edge between them."""
+ALIKE = 0.85
+
+
+def collapsed(masks: Masks) -> float:
+    """The share of frames in which slots hold nothing apart: one has it all, or all have the same."""
+    mass, strongest = masks.sum((2, 3)), masks.amax(1).sum((1, 2))
+    one_has_all = mass.amax(1) >= 0.95 * mass.sum(1)
+    return float((one_has_all | (strongest < 0.5 * mass.sum(1))).float().mean())
+
+
+def blind_borders(masks: Masks, images: Images) -> float:
+    """The share of slots' outlines that follows no edge in the image. Tiles have many."""
+    strength, owner = masks.max(1)
+    owner = owner.masked_fill(strength <= OWNS, -1)
+    borders = blind = 0
+    for axis in (1, 2):
+        border = owner.diff(dim=axis) != 0
+        flat = images.short().diff(dim=axis).abs().amax(-1) < SAME_COLOUR
+        borders, blind = borders + int(border.sum()), blind + int((border & flat).sum())
+    return blind / max(borders, 1)
+
+
+def unpredictable(forecast: Path, seen: Path) -> float:
+    """The share of clips in which some slot ends further from its forecast than it is wide."""
+    error = (forecast[:, -1, :, CENTRE] - seen[:, -1, :, CENTRE]).norm(dim=-1)
+    width = seen[:, -1, :, SPREAD].norm(dim=-1) / MAGNIFICATION
+    lost = (error > width) & is_present(seen[:, -1]) & is_present(forecast[:, -1])
+    return float(lost.any(-1).float().mean())
+
+
+def duplicated(clips: Path) -> float:
+    """The share of clips throughout which two slots keep a cosine above `ALIKE`."""
+    present = is_present(clips)
+    if present.sum() < 2:
+        return 0.0
+    real = clips[present]
+    unit = F.normalize((clips - real.mean(0)) / (real.std(0) + 0.1), dim=-1) * present[..., None]
+    return float(((unit @ unit.mT).triu(1) > ALIKE).all(1).flatten(1).any(-1).float().mean())

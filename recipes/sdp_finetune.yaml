@@ -1,0 +1,15 @@
+# sdp_calvin, then a short stage in which every part learns from every loss.
+
+extends: sdp_calvin
+
+stages:
+  finetune:
+    train: [encoder, world, selector, router, head]
+    losses: {background: 0.1, affinity: 0.1, reconstruction: 2, forecast: 0.1, action: 1, skill: 0.02}
+    steps: 5000
+    batch_size: 32
+    optimizer: {lr: 2e-5}
+
+without_data:
+  stages:
+    finetune: {steps: 200, batch_size: 16}
