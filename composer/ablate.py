@@ -34,11 +34,19 @@ class Job:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m composer.ablate", description=__doc__)
     parser.add_argument("recipe")
-    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="for every arm")
-    parser.add_argument("--arm", action="append", required=True, help="a row: overrides, in quotes if several")
-    parser.add_argument("--test", action="append", default=[], help="a further column: evaluation.* overrides")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="for every arm"
+    )
+    parser.add_argument(
+        "--arm", action="append", required=True, help="a row: overrides, in quotes if several"
+    )
+    parser.add_argument(
+        "--test", action="append", default=[], help="a further column: evaluation.* overrides"
+    )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], metavar="S")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="name an earlier one to add to it or finish it")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="name an earlier one to add to it or finish it"
+    )
     options = parser.parse_intermixed_args(arguments)
 
     out = options.out.expanduser() if options.out else first_free(Path("runs", "ablation"))
@@ -53,7 +61,9 @@ def main(arguments: list[str] | None = None) -> None:
     for job in jobs:
         console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}")
         for test, folder in _finish(job, out / STAGES).items():
-            results[job.arm].setdefault(test, []).append(json.loads((folder / "results.json").read_bytes()))
+            results[job.arm].setdefault(test, []).append(
+                json.loads((folder / "results.json").read_bytes())
+            )
     table = comparison(results)
     (out / "table.md").write_text(table, encoding="utf-8")
     console.print(f"\n{table}\nSaved as {out / 'table.md'}")
@@ -65,12 +75,17 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
     recipe, sources = load_recipe(options.recipe, settings)
     dataset, folder = open_named_data(recipe, sources), out / _slug(arm) / f"seed{seed}"
     if not recipe.evaluation.episodes or (dataset and not dataset.simulator):
-        raise InputError("Arms are compared by rollouts: they need evaluation.episodes above 0, and data with a simulator.")
+        raise InputError(
+            "Arms are compared by rollouts: they need evaluation.episodes above 0, and data with a simulator."
+        )
     if not all(word.startswith("evaluation.") for test in options.test for word in _words(test)):
         raise InputError("--test takes only evaluation.* overrides. Put any other in an --arm.")
     if (folder / "recipe.yaml").exists():
         require_same(folder, recipe, ignoring={"checkpoint"})
-    tests = {test: load_recipe(options.recipe, _layered(settings, _words(test)))[0] for test in options.test}
+    tests = {
+        test: load_recipe(options.recipe, _layered(settings, _words(test)))[0]
+        for test in options.test
+    }
     return Job(arm, folder, recipe, sources, dataset, tests)
 
 
@@ -94,7 +109,9 @@ def _words(text: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise InputError(f"'{text}': {error}. Write overrides as you would for composer.fit.") from error
+        raise InputError(
+            f"'{text}': {error}. Write overrides as you would for composer.fit."
+        ) from error
 
 
 def _layered(*layers: list[str]) -> list[str]:

@@ -58,11 +58,15 @@ def _read_json(path: Path) -> dict:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Copy the whole policy again.") from error
+        raise InputError(
+            f"{path} cannot be read ({error}). Copy the whole policy again."
+        ) from error
 
 
 def _load_weights(module: nn.Module, path: Path) -> None:
     try:
         load_model(module, path)
     except (OSError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"{path} cannot be loaded: {error}\nCopy the whole policy again.") from error
+        raise InputError(
+            f"{path} cannot be loaded: {error}\nCopy the whole policy again."
+        ) from error

@@ -12,7 +12,13 @@ from composer.recipe.loader import load_evaluation
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m composer.evaluate", description=__doc__)
     parser.add_argument("run", type=Path, help="a run folder, or its policy/")
-    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as evaluation.distractors=5")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="key=value",
+        help="such as evaluation.distractors=5",
+    )
     parser.add_argument("--episodes", type=int, metavar="N")
     parser.add_argument("--seed", type=int, metavar="S", help="another seed gives other starts")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: evaluation/ in the run")

@@ -16,16 +16,26 @@ def main(arguments: list[str] | None = None) -> None:
     started = time.monotonic()
     parser = argparse.ArgumentParser("python -m composer.fit", description=__doc__)
     parser.add_argument("recipe", help="a YAML file, or a shipped recipe such as sdp_calvin")
-    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help="such as head.kind=flow")
-    parser.add_argument("--out", type=Path, metavar="RUN", help="default: runs/ and the recipe's name")
-    parser.add_argument("--resume", action="store_true", help="go on from the run's last checkpoint")
-    parser.add_argument("--check", action="store_true", help="check and print the recipe; do not train")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="such as head.kind=flow"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="RUN", help="default: runs/ and the recipe's name"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="go on from the run's last checkpoint"
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="check and print the recipe; do not train"
+    )
     options = parser.parse_intermixed_args(arguments)
 
     recipe, sources = load_recipe(options.recipe, options.overrides)
     dataset = open_named_data(recipe, sources)
     if options.check:
-        console.print(f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end="")
+        console.print(
+            f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end=""
+        )
         return
     out = _run_folder(options.out, options.resume, recipe, sources)
     if options.resume and (out / "results.json").exists():

@@ -34,7 +34,9 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
 
 def build_head(model: recipe.Model, spec: Spec) -> ActionHead:
     head, widths = model.head, (spec.action, spec.state, model.router.width)
-    trunk = Trunk(*widths, horizon=head.horizon, width=head.width, blocks=head.blocks, rank=head.rank)
+    trunk = Trunk(
+        *widths, horizon=head.horizon, width=head.width, blocks=head.blocks, rank=head.rank
+    )
     match head:
         case recipe.DiffusionHead():
             return DiffusionHead(trunk, steps=head.steps)

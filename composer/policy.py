@@ -1,8 +1,8 @@
 """The policy: world model, selector, router and head, joined.
 
-    scene camera -> encoder -> world -> slots -> selector -> k slots -+
-    other cameras -> encoder -> keypoints ----------------------------+-> router -> skill -> head
-    instruction, the robot's own state -------------------------------+
+scene camera -> encoder -> world -> slots -> selector -> k slots -+
+other cameras -> encoder -> keypoints ----------------------------+-> router -> skill -> head
+instruction, the robot's own state -------------------------------+
 """
 
 from collections.abc import Mapping
@@ -49,7 +49,9 @@ class Decision(NamedTuple):
 
 
 class Policy(nn.Module):
-    def __init__(self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None = None
+    ) -> None:
         super().__init__()
         self.model, self.spec = model, spec
         self.state_scaling = Scaling(spec.state, spec.angles)
@@ -64,7 +66,9 @@ class Policy(nn.Module):
         if model.selector.kind != "global":
             size = spec.cameras[self.whole_views.pop(0)]
             settings = model.world.model_dump(exclude={"rarity", "forecast_steps"})
-            self.world = WorldModel(size, self.encoder.channels, spec.state, spec.action, **settings)
+            self.world = WorldModel(
+                size, self.encoder.channels, spec.state, spec.action, **settings
+            )
             slot_width = self.world.slot_width
             self.selector = build_selector(model, slot_width, task_width)
             places = self.selector.places
@@ -99,7 +103,10 @@ class Policy(nn.Module):
         return self.world(images, self.encoder, expected)
 
     def forecast(
-        self, percept: Percept, actions: Float[Tensor, "batch steps action"], selection: Selection | None = None
+        self,
+        percept: Percept,
+        actions: Float[Tensor, "batch steps action"],
+        selection: Selection | None = None,
     ) -> Path:
         """The slots after each action. Given a selection, its slots as if no others were there."""
         slots, velocity = percept.slots, percept.velocity
@@ -133,7 +140,11 @@ class Policy(nn.Module):
                 coming = self.forecast(percept, percept.previous_action[:, None], selection)[:, 0]
                 seen = torch.cat([seen, (coming - seen) / STEP_SIZE], -1)
             tokens.append(self.slot_sight(seen, state))
-        for camera, find, sight in zip(self.whole_views, self.keypoints, self.view_sights, strict=True):
+        for camera, find, sight in zip(
+            self.whole_views, self.keypoints, self.view_sights, strict=True
+        ):
             tokens.append(sight(find(self.encoder(percept.images[camera]))[:, None], state))
         route = self.router(torch.cat(tokens, 1), forced)
-        return Decision(Condition(route.tokens, state, route.skills, route.gate), route, selection, task)
+        return Decision(
+            Condition(route.tokens, state, route.skills, route.gate), route, selection, task
+        )

@@ -35,7 +35,9 @@ class Step:
 
 
 class Agent:
-    def __init__(self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1) -> None:
+    def __init__(
+        self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1
+    ) -> None:
         """With several `candidates`, it runs the chunk whose forecast shows the most progress."""
         if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
             raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
@@ -60,7 +62,12 @@ class Agent:
         self._done_since: list[np.ndarray] = []
 
     @torch.inference_mode()
-    def act(self, observation: Observation, force_skill: str | None = None, drop_slots: Iterable[int] = ()) -> Step:
+    def act(
+        self,
+        observation: Observation,
+        force_skill: str | None = None,
+        drop_slots: Iterable[int] = (),
+    ) -> Step:
         """The next action. A new instruction or a changed intervention replans at once."""
         self.policy.spec.check(observation)
         request = (observation["instruction"], force_skill, set(drop_slots))
@@ -85,17 +92,26 @@ class Agent:
 
     @torch.inference_mode()
     def forecast(self, actions: np.ndarray) -> np.ndarray:
-        """How far each slot of the last decision would move after each action: x and y in pixels."""
+        """Each slot's centre at the last decision, then after each action, as x and y in pixels."""
         if self._remembered is None or self._remembered.slots is None:
             raise ValueError("A forecast needs a policy with slots, and one call of act() first.")
         path = self.policy.forecast(self._remembered, self._batch(actions).float())[0]
         height, width = self.policy.spec.cameras[self.policy.spec.scene_camera]
-        return (path - self._remembered.slots)[..., CENTRE].cpu().numpy() * [width / 2, height / 2]
+        centres = torch.cat([self._remembered.slots, path])[..., CENTRE].cpu().numpy()
+        return (centres + 1) * [width / 2, height / 2] - 0.5
 
-    def _plan(self, observation: Observation, instruction: str, force_skill: str | None, drop_slots: set[int]) -> list[Step]:
+    def _plan(
+        self,
+        observation: Observation,
+        instruction: str,
+        force_skill: str | None,
+        drop_slots: set[int],
+    ) -> list[Step]:
         count = 0 if self.policy.world is None else self.policy.world.count
         if force_skill is not None and force_skill not in self.skills:
-            raise ValueError(f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}")
+            raise ValueError(
+                f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}"
+            )
         if not drop_slots <= set(range(count)):
             raise ValueError(f"drop_slots is {drop_slots}, but this policy has {count} slots.")
         if self._read is None or self._read[0] != instruction:
@@ -116,7 +132,9 @@ class Agent:
             action=actions[0],
             skill=self.skills[int(route.index)],
             skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
-            slots=[slot for slot in selection.index[0].tolist() if slot < count] if selection else [],
+            slots=[slot for slot in selection.index[0].tolist() if slot < count]
+            if selection
+            else [],
             slot_scores=selection.scores[0].cpu().numpy() if selection else np.zeros(0, np.float32),
             masks=masks,
             planned_at=self._time,
@@ -125,7 +143,9 @@ class Agent:
 
     def _best_chunk(self, percept: Percept, decision: Decision) -> np.ndarray:
         policy, count = self.policy, self.candidates
-        noise = torch.randn(count, policy.model.head.horizon, policy.spec.action, generator=self._generator)
+        noise = torch.randn(
+            count, policy.model.head.horizon, policy.spec.action, generator=self._generator
+        )
         scaled = policy.head.sample(decision.condition.repeated(count), noise.to(self.device))
         chunks = policy.spec.legal(policy.action_scaling.undo(scaled).cpu().numpy())
         if count == 1:
@@ -143,12 +163,18 @@ class Agent:
         percept = Percept(images, self._batch(observation["state"]).float(), done[:, -1])
         if policy.world is None:
             return percept, percept, np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)
-        expected = None if self._remembered is None else policy.forecast(self._remembered, done)[:, -1]
+        expected = (
+            None if self._remembered is None else policy.forecast(self._remembered, done)[:, -1]
+        )
         scene = policy.look(images[spec.scene_camera], expected)
         slots = scene.slots
         before = slots if self._last_image is None else policy.look(self._last_image, slots).slots
         percept = percept._replace(slots=slots, velocity=velocity(slots, before))
-        kept = slots if expected is None else torch.where(is_present(slots)[..., None], slots, expected)
+        kept = (
+            slots
+            if expected is None
+            else torch.where(is_present(slots)[..., None], slots, expected)
+        )
         return percept, percept._replace(slots=kept), policy.world.masks(scene)[0].cpu().numpy()
 
     def _batch(self, value: Any) -> Tensor:

@@ -43,7 +43,11 @@ class Spec(BaseModel, frozen=True):
                     f"not {image.dtype} of shape {image.shape}."
                 )
         state = np.asarray(observation["state"])
-        if state.shape != (self.state,) or state.dtype.kind not in "fiu" or not np.isfinite(state).all():
+        if (
+            state.shape != (self.state,)
+            or state.dtype.kind not in "fiu"
+            or not np.isfinite(state).all()
+        ):
             raise ValueError(f"'state' must be {self.state} finite numbers, not {state}.")
         if not isinstance(observation["instruction"], str):
             raise ValueError("'instruction' must be text. Data without language uses \"\".")

@@ -22,7 +22,11 @@ class Affinity(nn.Module):
         super().__init__()
         self.keys = keys
         self.net = nn.Sequential(
-            nn.Linear(3, width), nn.ReLU(inplace=True), nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, keys)
+            nn.Linear(3, width),
+            nn.ReLU(inplace=True),
+            nn.Linear(width, width),
+            nn.ReLU(inplace=True),
+            nn.Linear(width, keys),
         )
 
     def forward(self, colours: Colours) -> Float[Tensor, "batch pixels keys"]:
@@ -42,8 +46,12 @@ class Affinity(nn.Module):
         apart_weight = weight * weight.roll((1, 1), (0, 1))
         # Without this, a new colour would join whichever known object it is nearest to.
         tint = F.normalize(torch.randn_like(here), dim=-1) * 0.3
-        tinted = KINSHIP - (first - self(((nearby * paint).clamp(max=1) + tint).abs().clamp(max=1))).square().sum(-1)
-        return _mean(F.softplus(-together) + 0.3 * F.softplus(tinted), weight) + _mean(F.softplus(apart), apart_weight)
+        tinted = KINSHIP - (
+            first - self(((nearby * paint).clamp(max=1) + tint).abs().clamp(max=1))
+        ).square().sum(-1)
+        return _mean(F.softplus(-together) + 0.3 * F.softplus(tinted), weight) + _mean(
+            F.softplus(apart), apart_weight
+        )
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:

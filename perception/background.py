@@ -36,7 +36,10 @@ class Background(nn.Module):
         left = images.flatten(1, 2)
         for scene in range(len(self.colour)):
             glances = left[:, GLANCE] / 255
-            shares = [(_log_odds(one, glances, self.log_noise[0, 0]) > 0).float().mean(-1) for one in glances]
+            shares = [
+                (_log_odds(one, glances, self.log_noise[0, 0]) > 0).float().mean(-1)
+                for one in glances
+            ]
             alike = torch.stack(shares) < 1.5 * coverage
             group = alike[alike.sum(-1).argmax()]
             if group.sum() < len(images) / 10:

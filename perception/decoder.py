@@ -15,7 +15,9 @@ class Decoder(nn.Module):
         super().__init__()
         self.slot = nn.Linear(slot_width - CENTRE.stop, width)
         self.offset = nn.Linear(2, width)
-        self.draw = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 4))
+        self.draw = nn.Sequential(
+            nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 4)
+        )
 
     def forward(
         self,

@@ -53,7 +53,11 @@ class Dynamics(nn.Module):
         memory, means, scales = None, [], []
         for step, action in enumerate(actions.unbind(1)):
             pace = (velocity / STEP_SIZE).clamp(-2, 2)
-            inputs = F.silu(self.slot(torch.cat([slots, (4 * pace).tanh()], -1)) + robot + self.action(action)[:, None])
+            inputs = F.silu(
+                self.slot(torch.cat([slots, (4 * pace).tanh()], -1))
+                + robot
+                + self.action(action)[:, None]
+            )
             if self.interaction is not None:
                 inputs = inputs + self.interaction(inputs, slots[..., CENTRE], present[..., 0])
             memory = self.cell(inputs.flatten(0, 1), memory)
@@ -63,7 +67,9 @@ class Dynamics(nn.Module):
             change = 0.2 * drift + coasting * pace + carried * self.carried(action)[:, None]
             means.append((slots + STEP_SIZE * change) * present)
             scales.append(STEP_SIZE * (0.02 + log_scale.clamp(max=3).exp()))
-            following = means[-1] if noise is None else means[-1] + scales[-1] * noise[:, step] * present
+            following = (
+                means[-1] if noise is None else means[-1] + scales[-1] * noise[:, step] * present
+            )
             if truth is not None:
                 following = torch.where(truth[1][:, step, :, None], truth[0][:, step], following)
             slots, velocity = following, following - slots
@@ -76,7 +82,9 @@ class Interaction(nn.Module):
     def __init__(self, width: int, neighbours: int) -> None:
         super().__init__()
         self.neighbours = neighbours
-        self.message = nn.Sequential(nn.Linear(2 * width + 2, width), nn.SiLU(), nn.Linear(width, width))
+        self.message = nn.Sequential(
+            nn.Linear(2 * width + 2, width), nn.SiLU(), nn.Linear(width, width)
+        )
 
     def forward(
         self,
@@ -86,9 +94,13 @@ class Interaction(nn.Module):
     ) -> Float[Tensor, "batch slots hidden"]:
         batch, count = present.shape
         itself = torch.eye(count, dtype=torch.bool, device=present.device)
-        distance = torch.cdist(centre.detach(), centre.detach()).masked_fill(itself | ~present[:, None], 1e3)
+        distance = torch.cdist(centre.detach(), centre.detach()).masked_fill(
+            itself | ~present[:, None], 1e3
+        )
         distance, near = distance.topk(min(self.neighbours, count), largest=False)
         row = torch.arange(batch, device=near.device)[:, None, None]
         others, offset = hidden[row, near], centre[row, near] - centre[:, :, None]
-        messages = self.message(torch.cat([hidden[:, :, None].expand_as(others), others, 5 * offset], -1))
+        messages = self.message(
+            torch.cat([hidden[:, :, None].expand_as(others), others, 5 * offset], -1)
+        )
         return (messages * (-5 * distance[..., None]).exp()).sum(2)

@@ -64,7 +64,10 @@ class HubEncoder(Encoder):
 
         super().__init__(size)
         self.backbone = hub_model(name, saved)
-        self.channels, self.config = self.backbone.config.hidden_size, self.backbone.config.to_dict()
+        self.channels, self.config = (
+            self.backbone.config.hidden_size,
+            self.backbone.config.to_dict(),
+        )
         if saved is None:
             processor = AutoImageProcessor.from_pretrained(name)
             self._expect(processor.image_mean, processor.image_std)

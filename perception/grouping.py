@@ -19,7 +19,13 @@ CANDIDATES = 256
 """About this many pixels are tried as seeds."""
 
 
-def attend(keys: Keys, weight: Weight, count: int, iterations: int, expected: tuple[Keys, Used] | None = None) -> Attention:
+def attend(
+    keys: Keys,
+    weight: Weight,
+    count: int,
+    iterations: int,
+    expected: tuple[Keys, Used] | None = None,
+) -> Attention:
     """Groups by distance between keys. Slots start from the data, and spare ones stay empty.
 
     `expected` objects keep a slot each even where they touch something that looks the same.
@@ -37,7 +43,9 @@ def attend(keys: Keys, weight: Weight, count: int, iterations: int, expected: tu
 
 
 def _extend(keys: Keys) -> Keys:
-    return torch.cat([keys, torch.ones_like(keys[..., :1]), keys.square().sum(-1, keepdim=True)], -1)
+    return torch.cat(
+        [keys, torch.ones_like(keys[..., :1]), keys.square().sum(-1, keepdim=True)], -1
+    )
 
 
 def _kinship(queries: Keys, extended: Tensor) -> Tensor:
@@ -46,7 +54,9 @@ def _kinship(queries: Keys, extended: Tensor) -> Tensor:
     return torch.cat([2 * queries, lengths, -torch.ones_like(lengths)], -1) @ extended
 
 
-def _seed(keys: Keys, weight: Weight, count: int, expected: tuple[Keys, Used] | None) -> tuple[Keys, Used]:
+def _seed(
+    keys: Keys, weight: Weight, count: int, expected: tuple[Keys, Used] | None
+) -> tuple[Keys, Used]:
     """Starts each slot at the pixel akin to the most unclaimed others, until none are left."""
     extended, unclaimed = _extend(keys).mT, (weight > 0.5).float()[:, None]
     seeds, gains = [], []
@@ -60,7 +70,9 @@ def _seed(keys: Keys, weight: Weight, count: int, expected: tuple[Keys, Used] | 
 
     if expected is not None:
         kinship = _kinship(expected[0], extended).masked_fill(~expected[1][..., None], -1)
-        unclaimed = claim(((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed, MARGIN)
+        unclaimed = claim(
+            ((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed, MARGIN
+        )
     akin, batch = _kinship(keys, extended).gt_(0), torch.arange(len(keys), device=keys.device)
     for _ in range(count):
         best = (unclaimed @ akin * unclaimed).argmax(-1)
@@ -77,7 +89,9 @@ class TextbookGrouping(nn.Module):
         self.iterations = iterations
         self.mean = nn.Parameter(torch.randn(count, width))
         self.log_sigma = nn.Parameter(torch.full((count, width), -1.0))
-        self.key_value = nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, 2 * width))
+        self.key_value = nn.Sequential(
+            nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, 2 * width)
+        )
         self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
         self.update = nn.GRUCell(width, width)
 
@@ -88,7 +102,9 @@ class TextbookGrouping(nn.Module):
             slots = slots + self.log_sigma.exp() * torch.randn_like(slots)
         for _ in range(self.iterations):
             share = F.normalize(self._compete(slots, keys, weight), p=1, dim=-1)
-            slots = self.update((share @ values).flatten(0, 1), slots.flatten(0, 1)).view(slots.shape)
+            slots = self.update((share @ values).flatten(0, 1), slots.flatten(0, 1)).view(
+                slots.shape
+            )
         return self._compete(slots, keys, weight)
 
     def _compete(self, slots: Keys, keys: Keys, weight: Weight) -> Attention:

@@ -1,6 +1,5 @@
 """Signs, needing no labels, that slots are not objects or that there are too few or too many."""
 
-import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor

@@ -32,4 +32,6 @@ def random_neighbours(index: PixelIndex, height: int, width: int, reach: float) 
 def relight(colours: Float[Tensor, "batch things 3"], strength: float = 1.0) -> Tensor:
     """Each scene's colours under a light of random brightness and tint."""
     shift = torch.randn(len(colours), 1, 4, device=colours.device)
-    return (colours * (strength * (0.12 * shift[..., :1] + 0.05 * shift[..., 1:])).exp()).clamp(max=1)
+    return (colours * (strength * (0.12 * shift[..., :1] + 0.05 * shift[..., 1:])).exp()).clamp(
+        max=1
+    )

@@ -20,7 +20,11 @@ class Saliency(nn.Module):
     def __init__(self, width: int = 48) -> None:
         super().__init__()
         self.net = nn.Sequential(
-            nn.Linear(6 + 4 * len(BINS), width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1)
+            nn.Linear(6 + 4 * len(BINS), width),
+            nn.SiLU(),
+            nn.Linear(width, width),
+            nn.SiLU(),
+            nn.Linear(width, 1),
         )
 
     def forward(self, images: Images, pixels: slice = slice(None)) -> LogOdds:
@@ -46,7 +50,9 @@ def _cues(colours: Float[Tensor, "batch height width 3"], pixels: slice) -> Tens
         red, green, blue = (colours * (bins - 1e-3)).long().unbind(-1)
         frame = torch.arange(batch, device=colours.device)[:, None]
         cell = ((frame * bins + red) * bins + green) * bins + blue
-        sums = moments.new_zeros(batch * bins**3, 5).index_add_(0, cell.flatten(), moments.repeat(batch, 1))
+        sums = moments.new_zeros(batch * bins**3, 5).index_add_(
+            0, cell.flatten(), moments.repeat(batch, 1)
+        )
         count, total, squares = sums[cell[:, pixels]].split([1, 2, 2], dim=-1)
         spread = ((squares / count - (total / count).square()).clamp(min=0) + 1e-3).sqrt()
         astray = ((position[pixels] - total / count) / spread).norm(dim=-1, keepdim=True)

@@ -88,4 +88,6 @@ def _pretrained_clip(name: str, weights: str) -> nn.Module:
 def _empty_clip(config: dict[str, Any]) -> nn.Module:
     no_vision = {"layers": 0, "width": 64}
     quick_gelu = config.get("quick_gelu", False)
-    return open_clip.CustomTextCLIP(config["embed_dim"], no_vision, config["text_cfg"], quick_gelu).text
+    return open_clip.CustomTextCLIP(
+        config["embed_dim"], no_vision, config["text_cfg"], quick_gelu
+    ).text

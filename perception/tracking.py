@@ -12,7 +12,9 @@ NEWCOMER = 0.8
 """Beyond this distance, an object takes a vacant slot rather than another object's."""
 
 
-def match(expected: Slots, found: Slots, position_code: float = 1.0) -> Int[Tensor, "batch slots 1"]:
+def match(
+    expected: Slots, found: Slots, position_code: float = 1.0
+) -> Int[Tensor, "batch slots 1"]:
     """The order of `found` that puts each object where `expected` has it."""
     both = is_present(expected)[:, :, None] & is_present(found)[:, None]
     cost = (_unlikeness(expected, found, position_code) - NEWCOMER) * both
@@ -40,5 +42,8 @@ def origins(slots: Slots, first: Slots) -> Float[Tensor, "batch slots 2"]:
 
 def _unlikeness(some: Slots, others: Slots, position: float) -> Float[Tensor, "batch some others"]:
     """The distance in colour, in size and, with the weight `position`, in the image."""
-    traits = (torch.cat([position * s[..., CENTRE], 0.3 * s[..., SIZE, None], s[..., COLOUR]], -1) for s in (some, others))
+    traits = (
+        torch.cat([position * s[..., CENTRE], 0.3 * s[..., SIZE, None], s[..., COLOUR]], -1)
+        for s in (some, others)
+    )
     return torch.cdist(*traits)

@@ -52,7 +52,9 @@ def world_losses(
     return {
         "background": world.background.loss(now),
         "saliency": world.saliency.loss(now, foreground),
-        "affinity": world.affinity.loss(colours_at(now, here), colours_at(now, nearby), both_objects),
+        "affinity": world.affinity.loss(
+            colours_at(now, here), colours_at(now, nearby), both_objects
+        ),
         "reconstruction": _painting_error(world, slots[:, 1], now, pixels[:, 1]),
         "forecast": (error * weight).sum() / weight.sum().clamp(min=1e-6),
         "next_frame": _painting_error(world, drawn, clips[:, 2], pixels[:, 2]),
@@ -68,13 +70,17 @@ def followed(path: Path) -> Path:
 
 
 def _pairs(world: WorldModel, pixels: PixelIndex, count: int) -> tuple[PixelIndex, PixelIndex]:
-    here = pixels.gather(1, torch.randint(pixels.shape[1], (len(pixels), count), device=pixels.device))
+    here = pixels.gather(
+        1, torch.randint(pixels.shape[1], (len(pixels), count), device=pixels.device)
+    )
     return here, random_neighbours(here, *world.size, NEIGHBOURHOOD)
 
 
 def _painting_error(world: WorldModel, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:
     """Measured on and around the objects, since the background has its own loss."""
     _, pixels = _pairs(world, objects, PAINTED)
-    background = world.background.colour.detach()[world.background.scene_of(images)[:, None], pixels]
+    background = world.background.colour.detach()[
+        world.background.scene_of(images)[:, None], pixels
+    ]
     painted = world.decoder(slots, positions_of(pixels, *world.size), background)
     return (painted - colours_at(images, pixels)).square().mean()

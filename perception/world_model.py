@@ -57,7 +57,11 @@ class WorldModel(nn.Module):
         self.background = Background(*image_size, scenes)
         self.saliency = Saliency()
         self.affinity = Affinity()
-        self.textbook = TextbookGrouping(self.affinity.keys + 2, slots, iterations) if grouping == "textbook" else None
+        self.textbook = (
+            TextbookGrouping(self.affinity.keys + 2, slots, iterations)
+            if grouping == "textbook"
+            else None
+        )
         self.readout = SlotReadout(channels, appearance)
         self.decoder = Decoder(self.slot_width)
         self.dynamics = Dynamics(self.slot_width, state_width, action_width, neighbours)
@@ -79,7 +83,10 @@ class WorldModel(nn.Module):
             slots = self.readout(attention, position, colour, features, 1 / log_odds.shape[1])
         if expected is not None:
             order = match(expected, slots, self.position_code)
-            slots, attention = slots.take_along_dim(order, dim=1), attention.take_along_dim(order, dim=1)
+            slots, attention = (
+                slots.take_along_dim(order, dim=1),
+                attention.take_along_dim(order, dim=1),
+            )
         return Scene(slots, attention, pixels, log_odds, familiar)
 
     def masks(self, scene: Scene) -> Float[Tensor, "batch slots height width"]:
@@ -88,7 +95,9 @@ class WorldModel(nn.Module):
         index = scene.pixels[:, None].expand_as(attention)
         return canvas.scatter(2, index, attention).unflatten(2, self.size)
 
-    def _group(self, colour: Tensor, position: Tensor, weight: Tensor, expected: Slots | None) -> Attention:
+    def _group(
+        self, colour: Tensor, position: Tensor, weight: Tensor, expected: Slots | None
+    ) -> Attention:
         if self.textbook is not None:
             return self.textbook(self._keys(colour, position), weight)
         # These keys learn from the affinity loss alone: reconstruction would split objects.

@@ -18,5 +18,7 @@ class Condition(NamedTuple):
 
     def repeated(self, count: int) -> "Condition":
         """One observation's condition, for `count` draws of noise."""
-        tokens, state, gate = (x.expand(count, *x.shape[1:]) for x in (self.tokens, self.state, self.gate))
+        tokens, state, gate = (
+            x.expand(count, *x.shape[1:]) for x in (self.tokens, self.state, self.gate)
+        )
         return Condition(tokens, state, self.skills, gate)

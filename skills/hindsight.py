@@ -58,7 +58,8 @@ class Hindsight(nn.Module):
         weight = (5 * self.log_weight).exp()
         places = F.pad(origins, (0, 1), value=1) @ (5 * self.projection) * weight
         places, present = (
-            torch.cat([part.roll(shift, 0) for shift in range(1 + OTHER_SCENES)], 1) for part in (places, present)
+            torch.cat([part.roll(shift, 0) for shift in range(1 + OTHER_SCENES)], 1)
+            for part in (places, present)
         )
         nearness = 2 * (waypoints * weight) @ places.mT - places.square().sum(-1)[:, None]
         return nearness.masked_fill(~present[:, None], -1e4).softmax(-1)[..., : origins.shape[1]]

@@ -57,7 +57,9 @@ class EncoderLayer(nn.Module):
         self.attention = Attention(width)
         self.feed_forward = mlp(width, 2 * width, width)
 
-    def forward(self, tokens: Tokens, visible: Bool[Tensor, "batch tokens"] | None = None) -> Tokens:
+    def forward(
+        self, tokens: Tokens, visible: Bool[Tensor, "batch tokens"] | None = None
+    ) -> Tokens:
         normal = normalise(tokens)
         tokens = tokens + self.attention(normal, normal, visible)
         return tokens + self.feed_forward(normalise(tokens))

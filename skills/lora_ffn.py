@@ -25,6 +25,10 @@ class LoraFeedForward(nn.Module):
         # The choice is hard, so one adapter for each skill serves the whole batch.
         width = tokens.shape[-1]
         down, up = self.generate(skills).view(len(skills), -1, width).split(2 * self.rank, dim=1)
-        switch, value = F.linear(tokens, down.flatten(0, 1) / width**0.5).unflatten(-1, (len(skills), -1)).chunk(2, -1)
+        switch, value = (
+            F.linear(tokens, down.flatten(0, 1) / width**0.5)
+            .unflatten(-1, (len(skills), -1))
+            .chunk(2, -1)
+        )
         hidden = F.silu(switch) * value * gate[:, None, :, None].to(value.dtype)
         return self.shared(tokens) + hidden.flatten(2) @ (up.flatten(0, 1) / self.rank**0.5)

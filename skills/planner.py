@@ -16,5 +16,7 @@ class ProgressScore(nn.Module):
         self.task = nn.Linear(task_width, width // 4)
         self.score = mlp(chosen_width + width // 4, width, 1)
 
-    def forward(self, chosen: Float[Tensor, "batch places width"], task: Task) -> Float[Tensor, " batch"]:
+    def forward(
+        self, chosen: Float[Tensor, "batch places width"], task: Task
+    ) -> Float[Tensor, " batch"]:
         return self.score(torch.cat([chosen.flatten(1), self.task(task)], -1))[:, 0].float()

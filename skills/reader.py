@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from skills.layers import Tokens, normalise
 
-
 WORD_DROPOUT = 0.03
 
 

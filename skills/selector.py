@@ -82,7 +82,9 @@ class TopK(Selector):
     ) -> Selection:
         scores = remaining = self.score(slots, allowed, task)
         if self.training:
-            remaining = scores + self._annealed(self.noise, progress) ** 0.5 * torch.randn_like(scores)
+            remaining = scores + self._annealed(self.noise, progress) ** 0.5 * torch.randn_like(
+                scores
+            )
         remaining = F.pad(remaining, (0, 1), value=self.vacancy)
         temperature = self._annealed(self.temperature, progress)
         picks, gates, log_probs = [], [], []
@@ -98,13 +100,17 @@ class TopK(Selector):
                 discount = 2 * BARRED * gate.detach()
             gates.append(gate[:, :-1])
             remaining = remaining + F.pad(discount[:, :-1], (0, 1))
-        return Selection(torch.stack(picks, 1), scores, torch.stack(gates, 1), torch.stack(log_probs, 1))
+        return Selection(
+            torch.stack(picks, 1), scores, torch.stack(gates, 1), torch.stack(log_probs, 1)
+        )
 
     def entropy_loss(self, scores: Scores, progress: float) -> Tensor:
         """Against locking on to one slot. It fades over the exploration period."""
         return -self._annealed([1, 0], progress) * _entropy(scores.softmax(-1)).mean()
 
-    def information_loss(self, scores: Scores, slots: Slots, allowed: Allowed, task: Task) -> Tensor:
+    def information_loss(
+        self, scores: Scores, slots: Slots, allowed: Allowed, task: Task
+    ) -> Tensor:
         """Against choosing from the task alone: how little a choice tells which of two scenes it was."""
         here = scores.softmax(-1)
         there = self.score(slots.roll(1, 0), allowed.roll(1, 0), task).softmax(-1)

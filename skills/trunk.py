@@ -62,7 +62,9 @@ class Trunk(nn.Module):
     ) -> Float[Tensor, "batch horizon action"]:
         """`level`, from 0 to 1, is given for each action, or once for the whole chunk."""
         state = condition.state[:, None].expand(-1, level.shape[1], -1)
-        scale, shift = self.modulation(torch.cat([sinusoid(level, LEVEL_WIDTH), state], -1)).chunk(2, -1)
+        scale, shift = self.modulation(torch.cat([sinusoid(level, LEVEL_WIDTH), state], -1)).chunk(
+            2, -1
+        )
         context = self.context[0](condition.tokens)
         context = self.context[1](context.float()).to(context.dtype)
         tokens = self.actions(actions)

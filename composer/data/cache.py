@@ -21,7 +21,9 @@ class FrameCache:
 
     def __init__(self, dataset: Dataset, cameras: Sequence[str]) -> None:
         ids = dataset.frame_ids()
-        key = json.dumps([VERSION, dataset.fingerprint(), hashlib.sha256(ids).hexdigest(), cameras]).encode()
+        key = json.dumps(
+            [VERSION, dataset.fingerprint(), hashlib.sha256(ids).hexdigest(), cameras]
+        ).encode()
         self.folder = cache_folder() / "frames" / hashlib.sha256(key).hexdigest()[:16]
         first = dataset.read(ids[0])
         self.image_shapes = {camera: first["images"][camera].shape for camera in cameras}

@@ -22,7 +22,9 @@ class ReplayBuffer(Dataset):
         super().__init__(root)
         self.store, *others = _stores(root)
         if others:
-            raise InputError(f"{root} holds several replay buffers. Name one, such as {self.store}.")
+            raise InputError(
+                f"{root} holds several replay buffers. Name one, such as {self.store}."
+            )
         group: Any = zarr.open_group(self.store, mode="r")
         for name in ("data/state", "data/action"):
             if name not in group:
@@ -61,7 +63,9 @@ class ReplayBuffer(Dataset):
             try:
                 pixels = array[chunk * length : (chunk + 1) * length]
             except (RuntimeError, ValueError) as error:
-                raise InputError(f"{self.locate(frame_id)}: {camera} is damaged ({error}).") from error
+                raise InputError(
+                    f"{self.locate(frame_id)}: {camera} is damaged ({error})."
+                ) from error
             self._decoded[camera] = chunk, pixels.round().astype(np.uint8)
         return self._decoded[camera][1][row].copy()
 

@@ -44,7 +44,8 @@ class Probe:
     def after_action(self) -> None:
         if len(self.actions) != FORECAST_STEPS:
             return
-        truth, forecast = self.segment(), self.agent.forecast(np.stack(self.actions))[-1]
+        truth, path = self.segment(), self.agent.forecast(np.stack(self.actions))
+        forecast = path[-1] - path[0]
         for name, (slot, centre) in self.moving.items():
             if truth[name].any() and np.linalg.norm(shift := _centre(truth[name]) - centre) > MOVED:
                 self.samples["forecast_error"].append(float(np.linalg.norm(forecast[slot] - shift)))
@@ -52,16 +53,23 @@ class Probe:
 
     def summary(self) -> dict[str, Any]:
         means = {name: float(np.mean(values)) for name, values in self.samples.items()}
-        objects = {name: float(np.mean(values)) for name, values in sorted(self.object_ious.items())}
+        objects = {
+            name: float(np.mean(values)) for name, values in sorted(self.object_ious.items())
+        }
         return {"decisions": len(self.samples["fg_ari"]), **means, "iou_by_object": objects}
 
     def _decision(self, step: Step) -> None:
         truth = {name: mask for name, mask in self.segment().items() if mask.any()}
         objects = np.stack(list(truth.values()))
         overlap = dict(zip(truth, ious(step.masks, objects), strict=True))
-        slot_of = {name: int(iou.argmax()) for name, iou in overlap.items() if iou.max() >= STANDS_FOR}
+        slot_of = {
+            name: int(iou.argmax()) for name, iou in overlap.items() if iou.max() >= STANDS_FOR
+        }
         seen = [name for name in self.targets if name in truth]
-        found = [name in truth and (overlap[name][step.slots] >= STANDS_FOR).any() for name in self.targets]
+        found = [
+            name in truth and (overlap[name][step.slots] >= STANDS_FOR).any()
+            for name in self.targets
+        ]
         for name in seen:
             self.object_ious[name].append(float(overlap[name].max()))
             self.samples["iou"].append(float(overlap[name].max()))
@@ -70,7 +78,9 @@ class Probe:
         self.samples["all_targets_chosen"].append(all(found))
         self.samples["slots_chosen"].append(len(step.slots))
         if self.slot_of:
-            swapped = {name for name, slot in slot_of.items() if self.slot_of.get(name, slot) != slot}
+            swapped = {
+                name for name, slot in slot_of.items() if self.slot_of.get(name, slot) != slot
+            }
             self.samples["target_swapped"].append(bool(swapped & set(self.targets)))
             self.samples["any_object_swapped"].append(bool(swapped))
         self.slot_of, self.actions = slot_of, []

@@ -16,10 +16,21 @@ from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
 from composer.trace.report import write_report
 
-LIBRARIES = ("policy-composer", "torch", "lightning", "mujoco", "gymnasium", "open-clip-torch", "timm", "transformers")
+LIBRARIES = (
+    "policy-composer",
+    "torch",
+    "lightning",
+    "mujoco",
+    "gymnasium",
+    "open-clip-torch",
+    "timm",
+    "transformers",
+)
 
 
-def evaluate(agent: Agent, settings: Evaluation, dataset: Dataset | None, out: Path) -> dict[str, Any]:
+def evaluate(
+    agent: Agent, settings: Evaluation, dataset: Dataset | None, out: Path
+) -> dict[str, Any]:
     """`dataset` is traced where the policy's data has no simulator."""
     spec = agent.policy.spec
     results: dict[str, Any] = {
@@ -53,7 +64,9 @@ def evaluate_saved(run: Path, settings: Evaluation, data_root: str | None, out: 
     agent, dataset = Agent(*load_policy(run), candidates=settings.candidates), None
     if not agent.policy.spec.simulator:
         if data_root is None:
-            raise InputError("This policy has no simulator. Add data.root=PATH to trace recorded episodes.")
+            raise InputError(
+                "This policy has no simulator. Add data.root=PATH to trace recorded episodes."
+            )
         dataset = open_dataset(data_root)
         try:
             agent.policy.spec.check(dataset[0][0])

@@ -19,7 +19,9 @@ SEEDS_APART = 1_000_000
 """Two evaluation seeds share no start."""
 
 
-def roll_out(agent: Agent, env: gymnasium.Env, seed: int, settings: Evaluation, probe: Probe | None) -> Trace:
+def roll_out(
+    agent: Agent, env: gymnasium.Env, seed: int, settings: Evaluation, probe: Probe | None
+) -> Trace:
     observation, info = env.reset(seed=seed)
     agent.reset(seed)
     if probe:
@@ -61,7 +63,9 @@ def replay(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> l
     """Shows the policy recorded frames. Its actions change nothing, so there is no success."""
     count = min(settings.episodes, settings.recorded, len(dataset))
     outcomes = []
-    for episode in track(np.linspace(0, len(dataset) - 1, count).astype(int).tolist(), "Tracing", count):
+    for episode in track(
+        np.linspace(0, len(dataset) - 1, count).astype(int).tolist(), "Tracing", count
+    ):
         frames = dataset[episode]
         said = frames.span.instruction if settings.instruction is None else settings.instruction
         trace = Trace(agent.policy.spec.scene_camera, {"instruction": said, "steps": len(frames)})

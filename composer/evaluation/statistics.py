@@ -12,7 +12,11 @@ def success_rate(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """The share of episodes that succeeded, with Wilson's 95% interval."""
     wins = sum(outcome["success"] for outcome in outcomes)
     low, high = binomtest(wins, len(outcomes)).proportion_ci(0.95, "wilson")
-    return {"episodes": len(outcomes), "success": wins / len(outcomes), "interval": [float(low), float(high)]}
+    return {
+        "episodes": len(outcomes),
+        "success": wins / len(outcomes),
+        "interval": [float(low), float(high)],
+    }
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:

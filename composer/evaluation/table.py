@@ -15,7 +15,9 @@ def comparison(arms: dict[str, dict[str, list[Results]]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-    return "\n".join([*lines, "", "Success in %, (95% interval), episodes; then each seed's success.", ""])
+    return "\n".join(
+        [*lines, "", "Success in %, (95% interval), episodes; then each seed's success.", ""]
+    )
 
 
 def _cell(seeds: list[Results]) -> str:

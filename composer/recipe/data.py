@@ -50,7 +50,9 @@ def _check_fit(recipe: Recipe, sources: Sources, cameras: list[str], action_widt
         raise sources.error("data.root", "the dataset has no camera, and a policy needs one.")
     for camera in recipe.data.cameras or []:
         if camera not in cameras:
-            raise sources.error("data.cameras", f"the data has no camera '{camera}'. {suggest(camera, cameras)}")
+            raise sources.error(
+                "data.cameras", f"the data has no camera '{camera}'. {suggest(camera, cameras)}"
+            )
     for skill in recipe.router.skills if isinstance(recipe.router.skills, list) else []:
         if max(skill.columns) >= action_width:
             raise sources.error(

@@ -84,13 +84,19 @@ def _parse(path: Path) -> Mapping:
     except DuplicateKeyError as error:
         key = str(error.problem).split('"')[1]
         line = error.problem_mark.line + 1
-        raise InputError(f"{path}:{line}: the key '{key}' is repeated. Keep one of them.") from error
+        raise InputError(
+            f"{path}:{line}: the key '{key}' is repeated. Keep one of them."
+        ) from error
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f"{path}:{mark.line + 1}" if mark else path
-        raise InputError(f"{place}: not valid YAML: {problem}. Mend it here or just above.") from error
+        raise InputError(
+            f"{place}: not valid YAML: {problem}. Mend it here or just above."
+        ) from error
     if not isinstance(document, Mapping):
-        raise InputError(f"{path}: a recipe holds 'key: value' lines, such as 'extends: sdp_calvin'.")
+        raise InputError(
+            f"{path}: a recipe holds 'key: value' lines, such as 'extends: sdp_calvin'."
+        )
     return document
 
 
@@ -102,7 +108,9 @@ def flatten(section: Any, prefix: Key = (), path: Path = Path()) -> Iterator[Set
         if isinstance(value, Mapping):
             yield from flatten(value, key, path)
         else:
-            yield Setting(key, _plain(value), f"{path}:{lines[name][0] + 1}" if name in lines else str(path))
+            yield Setting(
+                key, _plain(value), f"{path}:{lines[name][0] + 1}" if name in lines else str(path)
+            )
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,15 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
 from composer.errors import InputError, suggest
-from composer.recipe.layers import DATA_ROOT, Key, Setting, find_recipe, flatten, read_files, read_overrides
+from composer.recipe.layers import (
+    DATA_ROOT,
+    Key,
+    Setting,
+    find_recipe,
+    flatten,
+    read_files,
+    read_overrides,
+)
 from composer.recipe.model import Conflict
 from composer.recipe.schema import Recipe, Reevaluation
 
@@ -57,7 +65,9 @@ def load_evaluation(path: Path, overrides: Sequence[str]) -> Reevaluation:
     typed = read_overrides(overrides)
     for setting in typed:
         if setting.key[0] != "evaluation" and setting.key != DATA_ROOT:
-            raise InputError(f"{setting.place}: only evaluation.* and data.root can change after training.")
+            raise InputError(
+                f"{setting.place}: only evaluation.* and data.root can change after training."
+            )
     saved = read_files(path) if path.exists() else []
     settings = [s for s in saved if s.key[0] in Reevaluation.model_fields]
     return _validate(Reevaluation, Sources(path, [*settings, *typed]))
@@ -73,16 +83,25 @@ def to_yaml(recipe: Recipe) -> str:
 def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
     """Refuses to go on with a run under other settings than it was started with."""
     before, after = (
-        {".".join(setting.key): setting.value for setting in flatten(version.model_dump(exclude=ignoring))}
+        {
+            ".".join(setting.key): setting.value
+            for setting in flatten(version.model_dump(exclude=ignoring))
+        }
         for version in (load_recipe(run / "recipe.yaml")[0], recipe)
     )
     if changed := [key for key in before | after if before.get(key) != after.get(key)]:
-        details = "; ".join(f"{key} was {before.get(key)} and is now {after.get(key)}" for key in changed)
-        raise InputError(f"'{run}' was started with another recipe: {details}. Repeat its settings, or start anew.")
+        details = "; ".join(
+            f"{key} was {before.get(key)} and is now {after.get(key)}" for key in changed
+        )
+        raise InputError(
+            f"'{run}' was started with another recipe: {details}. Repeat its settings, or start anew."
+        )
 
 
 def _validate(schema: type[Schema], sources: Sources) -> Schema:
-    defaults = {name: {"kind": next(iter(KINDS[name]))} for name in schema.model_fields if name in KINDS}
+    defaults = {
+        name: {"kind": next(iter(KINDS[name]))} for name in schema.model_fields if name in KINDS
+    }
     try:
         return schema.model_validate(_merge(defaults, sources.settings))
     except ValidationError as error:
@@ -120,11 +139,16 @@ def _merge(merged: dict[str, Any], settings: list[Setting]) -> dict[str, Any]:
 
 
 def _layer(setting: Setting) -> str:
-    return "overrides" if setting.place.startswith("override ") else setting.place.rpartition(":")[0]
+    return (
+        "overrides" if setting.place.startswith("override ") else setting.place.rpartition(":")[0]
+    )
 
 
 def _drop_inherited(
-    section: dict[str, Any], kinds: dict[str, type[BaseModel]], change: Setting, origins: dict[Key, str]
+    section: dict[str, Any],
+    kinds: dict[str, type[BaseModel]],
+    change: Setting,
+    origins: dict[Key, str],
 ) -> None:
     """Removes the keys that earlier layers set for the old kind, and that the new one lacks."""
     old, new = kinds.get(str(section.get("kind"))), kinds.get(str(change.value))

@@ -135,10 +135,16 @@ class Recipe(Model):
     @property
     def can_plan(self) -> bool:
         kinds_fit = self.selector.kind == "topk" and self.head.kind in ("diffusion", "flow")
-        return kinds_fit and self._teaches("world", "forecast") and self._teaches("selector", "progress")
+        return (
+            kinds_fit
+            and self._teaches("world", "forecast")
+            and self._teaches("selector", "progress")
+        )
 
     def _teaches(self, part: Part, loss: str) -> bool:
-        return any(s.steps and part in s.train and loss in s.losses.weights for s in self.stages.values())
+        return any(
+            s.steps and part in s.train and loss in s.losses.weights for s in self.stages.values()
+        )
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

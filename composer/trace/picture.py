@@ -19,12 +19,19 @@ INK = "#20242c"
 
 def draw_trace(trace: Trace, path: Path) -> None:
     decisions = list(trace.images)
-    shown = [decisions[i] for i in np.unique(np.linspace(0, len(decisions) - 1, COLUMNS).round().astype(int))]
+    shown = [
+        decisions[i]
+        for i in np.unique(np.linspace(0, len(decisions) - 1, COLUMNS).round().astype(int))
+    ]
     figure = Figure(figsize=(12, 6.1), layout="constrained")
     grid = figure.add_gridspec(3, COLUMNS, height_ratios=[1, 1, 1.15])
-    outcome = {True: "success", False: "failure", None: "recorded episode"}[trace.about.get("success")]
+    outcome = {True: "success", False: "failure", None: "recorded episode"}[
+        trace.about.get("success")
+    ]
     words = textwrap.shorten(trace.about["instruction"], 110)
-    figure.suptitle(f"“{words}”  ·  {outcome}" if words else outcome, color=INK, fontsize=14, parse_math=False)
+    figure.suptitle(
+        f"“{words}”  ·  {outcome}" if words else outcome, color=INK, fontsize=14, parse_math=False
+    )
     for column, time in enumerate(shown):
         chosen, slots = (figure.add_subplot(grid[row, column]) for row in (0, 1))
         _draw_choice(chosen, trace.images[time], trace.steps[time])

@@ -27,7 +27,9 @@ def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str
     before, now, *later = (policy.look(images) for images in clip["images"].unbind(1))
     masks = policy.world.masks(now)
     seen = followed(torch.stack([scene.slots for scene in (now, *later)], 1))
-    percept = Percept({}, clip["state"], clip["actions"][:, 0], now.slots, velocity(now.slots, before.slots))
+    percept = Percept(
+        {}, clip["state"], clip["actions"][:, 0], now.slots, velocity(now.slots, before.slots)
+    )
     signs = [
         (
             1 - float(now.familiar.float().mean()), 0.1,
@@ -69,5 +71,8 @@ def _locked_on(policy: Policy, slots: Slots, language: Language, instructions: i
     if not isinstance(policy.selector, TopK) or instructions < 2:
         return 0.0
     task = policy.reader(*language).flatten(1)
-    best = [policy.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1) for n in range(6)]
+    best = [
+        policy.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1)
+        for n in range(6)
+    ]
     return float((torch.stack(best) == best[0]).all(0).float().mean())

@@ -34,7 +34,9 @@ class Sentences:
             text(distinct[start : start + SENTENCES_AT_ONCE])
             for start in track(starts, "Embedding instructions", len(starts))
         ]
-        fields = ([row.cpu() for part in parts for row in part] for parts in zip(*groups, strict=True))
+        fields = (
+            [row.cpu() for part in parts for row in part] for parts in zip(*groups, strict=True)
+        )
         self.table = Language(*(pad_sequence(rows, batch_first=True) for rows in fields))
 
     def __getitem__(self, episodes: np.ndarray) -> Language:
@@ -80,7 +82,9 @@ class Batches(torch.utils.data.Dataset):
         losses, model = stage.losses.weights.keys(), policy.model
         self.scene_camera, self.cameras = policy.spec.scene_camera, policy.whole_views
         self.has_slots, self.foresight = policy.world is not None, model.router.foresight
-        self.clip = 1 + model.world.forecast_steps if self.has_slots and losses & WORLD_LOSSES else 0
+        self.clip = (
+            1 + model.world.forecast_steps if self.has_slots and losses & WORLD_LOSSES else 0
+        )
         self.horizon = model.head.horizon if losses & POLICY_LOSSES else 0
         self.hindsight = policy.hindsight is not None and "hindsight" in losses
 

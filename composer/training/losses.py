@@ -29,7 +29,9 @@ def policy_losses(
         if model.router.foresight:
             before = _slots(policy, batch["previous_scene"])
             pace = velocity(slots[:, : before.shape[1]], before)
-            percept = percept._replace(velocity=F.pad(pace, (0, 0, 0, slots.shape[1] - pace.shape[1])))
+            percept = percept._replace(
+                velocity=F.pad(pace, (0, 0, 0, slots.shape[1] - pace.shape[1]))
+            )
     decision = policy(percept, batch["language"], progress=progress)
 
     losses = policy.head.loss(decision.condition, policy.action_scaling(actions), valid)
@@ -39,13 +41,20 @@ def policy_losses(
     if isinstance(model.router.skills, int):
         return losses, None
     executed = slice(model.head.execute)
-    labels = label_chunks(model.router.skills, actions[:, executed], valid[:, executed], batch["previous_action"])
+    labels = label_chunks(
+        model.router.skills, actions[:, executed], valid[:, executed], batch["previous_action"]
+    )
     losses["skill"] = F.cross_entropy(decision.route.logits, labels)
     return losses, (decision.route.index, labels)
 
 
 def _selector_losses(
-    policy: Policy, decision: Decision, slots: Slots, batch: Batch, wanted: Collection[str], progress: float
+    policy: Policy,
+    decision: Decision,
+    slots: Slots,
+    batch: Batch,
+    wanted: Collection[str],
+    progress: float,
 ) -> dict[str, Tensor]:
     selector, selection, task, losses = policy.selector, decision.selection, decision.task, {}
     assert isinstance(selector, TopK) and selection and policy.hindsight and policy.progress
@@ -57,7 +66,9 @@ def _selector_losses(
     if "entropy" in wanted:
         losses["entropy"] = selector.entropy_loss(selection.scores, progress)
     if "information" in wanted:
-        losses["information"] = selector.information_loss(selection.scores, slots, is_present(slots), task)
+        losses["information"] = selector.information_loss(
+            selection.scores, slots, is_present(slots), task
+        )
     if "progress" in wanted:
         score = policy.progress(selection.take(slots).detach(), task.detach())
         losses["progress"] = F.mse_loss(score, batch["elapsed"])
@@ -80,12 +91,19 @@ def _with_decoys(slots: Slots, count: int) -> Slots:
     colour = decoys[..., COLOUR]
     distance = 0.5 + torch.rand_like(colour[..., :1])
     shift = distance * F.normalize(torch.randn_like(colour), dim=-1)
-    decoys[..., COLOUR] = (colour + torch.where((colour + shift).abs() > 1, -shift, shift)).clamp(-1, 1)
+    decoys[..., COLOUR] = (colour + torch.where((colour + shift).abs() > 1, -shift, shift)).clamp(
+        -1, 1
+    )
     return torch.cat([slots, decoys], 1)
 
 
 def _relit(slots: Slots) -> Slots:
     """The slots roughly as another light would make them."""
     colour = 2 * relight((slots[..., COLOUR] + 1) / 2) - 1
-    appearance = slots[..., APPEARANCE] + APPEARANCE_NOISE * torch.randn_like(slots[..., APPEARANCE])
-    return torch.cat([slots[..., : COLOUR.start], colour, appearance], -1) * is_present(slots)[..., None]
+    appearance = slots[..., APPEARANCE] + APPEARANCE_NOISE * torch.randn_like(
+        slots[..., APPEARANCE]
+    )
+    return (
+        torch.cat([slots[..., : COLOUR.start], colour, appearance], -1)
+        * is_present(slots)[..., None]
+    )

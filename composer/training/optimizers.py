@@ -39,7 +39,9 @@ class Muon(torch.optim.AdamW):
         super().step()
         return loss
 
-    def _step_matrices(self, weights: list[Tensor], shape: tuple[int, ...], lr: float, decay: float) -> None:
+    def _step_matrices(
+        self, weights: list[Tensor], shape: tuple[int, ...], lr: float, decay: float
+    ) -> None:
         def wide(matrix: Tensor) -> Tensor:
             return matrix if matrix.shape == shape else matrix.T
 
@@ -49,7 +51,9 @@ class Muon(torch.optim.AdamW):
             assert gradient is not None
             if not state:  # AdamW expects a step count in every state that it loads.
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            directions.append(wide(gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM)))
+            directions.append(
+                wide(gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM))
+            )
             weight.grad = None
         updates = zeropower_via_newtonschulz(torch.stack(directions), 5, QUINTIC, dtype=self.dtype)
         for weight, update in zip(weights, updates, strict=True):
@@ -64,7 +68,11 @@ def build_optimizer(module: nn.Module, settings: Optimizer, bf16: bool) -> torch
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
     shared: dict[str, Any] = {"lr": settings.lr, "betas": (0.9, 0.95), "fused": True}
-    return Muon(groups, bf16, **shared) if settings.kind == "muon" else torch.optim.AdamW(groups, **shared)
+    return (
+        Muon(groups, bf16, **shared)
+        if settings.kind == "muon"
+        else torch.optim.AdamW(groups, **shared)
+    )
 
 
 def warm_cosine(step: int, steps: int, warmup: float) -> float:

@@ -24,7 +24,14 @@ from composer.training.trainer import Training
 from perception.text import TextEncoder, TextTooLongError
 
 
-def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: float, store: Path | None = None) -> None:
+def run(
+    recipe: Recipe,
+    sources: Sources,
+    dataset: Dataset,
+    out: Path,
+    started: float,
+    store: Path | None = None,
+) -> None:
     """Writes nothing to `out` until the data and the pretrained models have proved usable.
 
     `store` is a folder of finished stages to share with other runs.
@@ -40,7 +47,9 @@ def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: 
 
     out.mkdir(parents=True, exist_ok=True)
     (out / "recipe.yaml").write_text(to_yaml(recipe), encoding="utf-8")
-    console.print(f"Training on {len(dataset)} episodes, {len(frames)} frames, on the {device.type.upper()}.")
+    console.print(
+        f"Training on {len(dataset)} episodes, {len(frames)} frames, on the {device.type.upper()}."
+    )
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
     checkpoints = store or out / "checkpoints"
     histories = Training(recipe, policy, frames, sentences, out, checkpoints, device).fit()
@@ -50,7 +59,12 @@ def run(recipe: Recipe, sources: Sources, dataset: Dataset, out: Path, started: 
     warnings = advise(policy, frames, sentences)
     save_policy(policy, text, out / "policy")
 
-    results = evaluate(Agent(policy, text, device.type, recipe.evaluation.candidates), recipe.evaluation, dataset, out)
+    results = evaluate(
+        Agent(policy, text, device.type, recipe.evaluation.candidates),
+        recipe.evaluation,
+        dataset,
+        out,
+    )
     results["seeds"]["training"] = recipe.seed
     seconds = round(time.monotonic() - started)
     publish(results | {"warnings": warnings, "seconds": seconds, "training": histories}, out)
@@ -84,7 +98,10 @@ def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Po
         policy = Policy(recipe.model, spec)
     except (AssertionError, IndexError, OSError, RuntimeError, ValueError) as error:
         raise sources.error("encoder", f"it cannot be built: {_first_line(error)}") from error
-    prompts = [[template.replace("{skill}", skill) for template in recipe.router.templates] for skill in spec.skills]
+    prompts = [
+        [template.replace("{skill}", skill) for template in recipe.router.templates]
+        for skill in spec.skills
+    ]
     policy.router.set_prompts(torch.stack([text.sentences(sentences) for sentences in prompts]))
     return policy, text
 

@@ -50,9 +50,18 @@ class StageModule(lightning.LightningModule):
         self._seed_step()
         policy, progress, losses = self.policy, self.global_step / self.stage.steps, {}
         if policy.world is not None and (clip := batch.get("clip")):
-            state, actions = policy.state_scaling(clip["state"]), policy.action_scaling(clip["actions"])
+            state, actions = (
+                policy.state_scaling(clip["state"]),
+                policy.action_scaling(clip["actions"]),
+            )
             losses = world_losses(
-                policy.world, policy.encoder, clip["images"], state, actions, clip["valid"], min(1, 2 * progress)
+                policy.world,
+                policy.encoder,
+                clip["images"],
+                state,
+                actions,
+                clip["valid"],
+                min(1, 2 * progress),
             )
         if "actions" in batch:
             more, skills = policy_losses(policy, batch, self.weights, progress)
@@ -68,7 +77,9 @@ class StageModule(lightning.LightningModule):
     def configure_optimizers(self) -> Any:
         settings = self.stage.optimizer
         optimizer = build_optimizer(self.policy, settings, self.trainer.precision == "bf16-mixed")
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: warm_cosine(step, self.stage.steps, settings.warmup))
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: warm_cosine(step, self.stage.steps, settings.warmup)
+        )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
@@ -88,7 +99,9 @@ class StageModule(lightning.LightningModule):
         for name, module in self.policy.named_children():
             if module in trained:
                 prefix = f"policy.{name}."
-                module.load_state_dict({k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)})
+                module.load_state_dict(
+                    {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+                )
 
     def _seed_step(self) -> None:
         """A step's noise depends on its number alone, so a resumed run draws the same."""
@@ -102,7 +115,9 @@ class StageModule(lightning.LightningModule):
         done = self.global_step + 1
         if done % min(LOG_EVERY, math.ceil(self.stage.steps / 10)) and done < self.stage.steps:
             return
-        means = {name: torch.stack([r[name] for r in self._recent]).mean().item() for name in losses}
+        means = {
+            name: torch.stack([r[name] for r in self._recent]).mean().item() for name in losses
+        }
         if self.agreement.update_called:
             means["skill_agreement"] = self.agreement.compute().item()
             self.agreement.reset()
@@ -124,4 +139,6 @@ class FromPresentStep:
 
 def batch_loader(batches: Batches, trainer: lightning.Trainer, workers: int) -> DataLoader:
     workers = max(0, min(workers, (os.cpu_count() or 0) - 2))
-    return DataLoader(batches, batch_size=None, sampler=FromPresentStep(trainer), num_workers=workers)
+    return DataLoader(
+        batches, batch_size=None, sampler=FromPresentStep(trainer), num_workers=workers
+    )

@@ -60,7 +60,9 @@ class Training:
             ("action", policy.action_scaling, frames.action),
         ):
             if constant := scaling.fit(values):
-                console.print(f"Warning: {name} columns {constant} are constant, so are not scaled.")
+                console.print(
+                    f"Warning: {name} columns {constant} are constant, so are not scaled."
+                )
         if policy.world is not None:
             rows = np.linspace(0, len(frames) - 1, PRIMING_FRAMES).astype(int)
             images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
@@ -71,13 +73,19 @@ class Training:
             return "it has 0 steps"
         parts = self.policy.parts()
         has_weights = any(list(m.parameters()) for part in stage.train for m in parts[part])
-        has_losses = self.policy.world is not None or stage.losses.weights.keys() & {"action", "skill"}
+        has_losses = self.policy.world is not None or stage.losses.weights.keys() & {
+            "action",
+            "skill",
+        }
         if not (has_weights and has_losses):
             return f"it has nothing to train with selector.kind={self.recipe.selector.kind}"
         return None
 
     def _fit_stage(self, name: str, stage: Stage, key: str, slots: Path | None) -> History:
-        seed, checkpoint = [self.recipe.seed, zlib.crc32(name.encode())], self.store / f"{name}-{key}.ckpt"
+        seed, checkpoint = (
+            [self.recipe.seed, zlib.crc32(name.encode())],
+            self.store / f"{name}-{key}.ckpt",
+        )
         module = StageModule(self.policy, stage, seed)
         saved = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else {}
         done = saved.get("global_step", 0)
@@ -92,9 +100,13 @@ class Training:
         with progress_bar(f"Stage {name}", stage.steps, done) as advance, warnings.catch_warnings():
             # These advise on choices that are deliberate here, such as frozen parts in eval mode.
             warnings.filterwarnings("ignore", module="lightning")
-            trainer = self._trainer(name, stage, Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance))
+            trainer = self._trainer(
+                name, stage, Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance)
+            )
             loader = batch_loader(batches, trainer, self.recipe.hardware.workers)
-            trainer.fit(module.train(), loader, ckpt_path=checkpoint if saved else None, weights_only=True)
+            trainer.fit(
+                module.train(), loader, ckpt_path=checkpoint if saved else None, weights_only=True
+            )
         return module.history
 
     def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
@@ -114,7 +126,9 @@ class Training:
             devices=1,
             precision="bf16-mixed" if uses_bf16(self.recipe.hardware, self.device) else "32-true",
             max_steps=stage.steps,
-            logger=TensorBoardLogger(self.run / "curves", name, version="", default_hp_metric=False),
+            logger=TensorBoardLogger(
+                self.run / "curves", name, version="", default_hp_metric=False
+            ),
             callbacks=[*averaging, keeper],
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -127,6 +141,8 @@ def _ramped_average(decay: float) -> Callable[[list[Tensor], list[Tensor], Tenso
 
     def update(average: list[Tensor], current: list[Tensor], updates: Tensor) -> None:
         if average[0].is_floating_point():
-            torch._foreach_lerp_(average, current, 1 - min(decay, (1 + int(updates)) / (10 + int(updates))))
+            torch._foreach_lerp_(
+                average, current, 1 - min(decay, (1 + int(updates)) / (10 + int(updates)))
+            )
 
     return update

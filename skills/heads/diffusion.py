@@ -34,6 +34,8 @@ class DiffusionHead(ActionHead):
     def sample(self, condition: Condition, noise: Actions) -> Actions:
         actions = noise
         for level in self.schedule.timesteps.tolist():
-            clean = self.denoiser(actions, noise.new_full((len(noise), 1), level / LEVELS), condition)
+            clean = self.denoiser(
+                actions, noise.new_full((len(noise), 1), level / LEVELS), condition
+            )
             actions = self.schedule.step(clean, level, actions).prev_sample
         return clean

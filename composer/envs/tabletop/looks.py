@@ -29,7 +29,9 @@ def dress(model: mujoco.MjModel, change: Change) -> None:
         model.vis.headlight.ambient[:] *= tint
     if change.camera:
         # 1.5 cm aside and 2 cm along the line of sight, without turning.
-        model.camera("static").pos += [0.015, -0.013, 0.015] if change.exam else [-0.015, 0.013, -0.015]
+        model.camera("static").pos += (
+            [0.015, -0.013, 0.015] if change.exam else [-0.015, 0.013, -0.015]
+        )
 
 
 def _noise(rng: np.random.Generator, size: int, blur: float | tuple[float, float]) -> np.ndarray:

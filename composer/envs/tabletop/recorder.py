@@ -71,7 +71,9 @@ def _demonstrate(env: TabletopEnv, kind: str, rng: np.random.Generator) -> list[
     frames, steps_since_success = [], 0
     while steps_since_success <= EXTRA_STEPS:
         action = env.expert_action()
-        frames.append(Frame(images=observation["images"], state=observation["state"], action=action))
+        frames.append(
+            Frame(images=observation["images"], state=observation["state"], action=action)
+        )
         knock = rng.normal(size=7) * KNOCK_SIZE * (rng.random() < KNOCK_RATE)
         observation, _, success, timeout, _ = env.step(action + knock)
         if steps_since_success or success:

@@ -21,7 +21,9 @@ class Task:
     @property
     def name(self) -> str:
         """Such as `push_red_block_left`, `stack_red_block_blue_block` or `open_drawer`."""
-        return " ".join([self.kind.split("_")[0], *self.targets, self.side]).strip().replace(" ", "_")
+        return (
+            " ".join([self.kind.split("_")[0], *self.targets, self.side]).strip().replace(" ", "_")
+        )
 
 
 TASKS = [

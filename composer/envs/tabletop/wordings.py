@@ -14,7 +14,9 @@ TEMPLATES = YAML(typ="safe").load(Path(__file__).with_suffix(".yaml"))
 def wordings(task: Task, split: str) -> list[str]:
     sentences = []
     for noun in TEMPLATES["nouns"]:
-        names = dict(zip("ab", (name.replace("block", noun) for name in task.targets), strict=False))
+        names = dict(
+            zip("ab", (name.replace("block", noun) for name in task.targets), strict=False)
+        )
         sentences += [text.format(side=task.side, **names) for text in TEMPLATES[task.kind][split]]
     if split == "train":
         sentences = [frame.format(text) for text in sentences for frame in TEMPLATES["frames"]]

@@ -1,0 +1,125 @@
+import os
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+import composer
+from composer import fit, record
+from composer.policy import Policy
+from composer.recipe.loader import load_recipe
+from composer.spec import Spec
+from perception.text import Language, TextEncoder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COMPOSER_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    if "COMPOSER_TEST_DATA" not in os.environ:
+        pytest.skip("COMPOSER_TEST_DATA does not name a folder of outside datasets")
+    return Path(os.environ["COMPOSER_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    """One demonstration of each kind of task."""
+    root = tmp_path_factory.mktemp("data") / "my démos"
+    record.main(["tabletop", "--episodes", "10", "--out", str(root)])
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The bare command, at a fraction of its budget."""
+    out = tmp_path_factory.mktemp("runs") / "trained"
+    budget = ["data.demonstrations=400", "stages.world.steps=300", "stages.world.batch_size=4"]
+    budget += ["stages.policy.steps=1000", "evaluation.episodes=30", "evaluation.split=tune"]
+    fit.main(["recipes/sdp_calvin.yaml", *budget, "evaluation.pictures=1", "--out", str(out)])
+    return out
+
+
+@pytest.fixture(scope="session")
+def agent(trained):
+    return composer.load(trained)
+
+
+@pytest.fixture(scope="session")
+def env():
+    with gymnasium.make("composer/Tabletop-v0", split="tune") as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def text():
+    settings = load_recipe("sdp_calvin")[0].text
+    return TextEncoder(settings.clip, settings.clip_weights, settings.words)
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Overrides that make a run take seconds."""
+    settings = "encoder.size=32 encoder.stages=1 router.width=32 router.layers=1 head.width=32"
+    settings += " head.blocks=1 stages.world.steps=2 stages.world.batch_size=2 world.coverage=0.2"
+    settings += " stages.policy.steps=4 stages.policy.batch_size=4 evaluation.pictures=0"
+    return [*settings.split(), "evaluation.episodes=1"]
+
+
+class StubText:
+    """Stands in for the language models where their meaning does not matter."""
+
+    def __call__(self, texts):
+        rows = [np.random.default_rng(sum(map(ord, t))).normal(size=(4, 8)) for t in texts]
+        words = torch.tensor(np.array(rows), dtype=torch.float32)
+        return Language(words[:, 0], words, torch.ones(len(texts), 4, dtype=torch.bool))
+
+    def to(self, device):
+        return self
+
+
+@pytest.fixture
+def stub_text():
+    return StubText()
+
+
+@pytest.fixture
+def make_policy(tiny):
+    """An untrained policy for the tabletop's shapes, and its recipe."""
+
+    def make(*overrides, recipe="sdp_calvin"):
+        keys = {text.partition("=")[0] for text in overrides}
+        settings = [text for text in tiny if text.partition("=")[0] not in keys]
+        if recipe == "sdp_joint":
+            settings = [text for text in settings if not text.startswith("stages.world")]
+        loaded, _ = load_recipe(recipe, [*settings, *overrides])
+        sizes = {"static": (128, 128), "wrist": (64, 64)}
+        spec = Spec(
+            cameras={camera: sizes[camera] for camera in loaded.data.cameras},
+            state=15,
+            action=7,
+            switches=(6,),
+            action_limit=1,
+            skills=loaded.skill_names,
+            sentence_width=8,
+            word_width=8,
+            can_plan=loaded.can_plan,
+        )
+        torch.manual_seed(0)
+        policy = Policy(loaded.model, spec, saved_encoder={})
+        policy.router.set_prompts(torch.randn(8, 2, 8))
+        return policy, loaded
+
+    return make

@@ -1,0 +1,199 @@
+"""The promises of a trained policy, through the public interface."""
+
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import composer
+from composer.checkpoint import save_policy
+from composer.errors import InputError
+from composer.policy import Percept
+from composer.runtime import Agent
+from perception.metrics import ious
+
+
+def act_through(agent, observations, **interventions):
+    agent.reset(seed=3)
+    return [agent.act(observation, **interventions) for observation in observations]
+
+
+@pytest.fixture(scope="module")
+def clip(env):
+    """The expert's first steps towards a block, and the true masks at each."""
+    observation, _ = env.reset(seed=5, options={"task": "lift_red_block"})
+    observations, masks = [], []
+    for _ in range(12):
+        observations.append(observation)
+        masks.append(env.unwrapped.segmentation())
+        observation, *_ = env.step(env.unwrapped.expert_action())
+    return observations, masks
+
+
+@pytest.fixture
+def observations(clip):
+    return clip[0]
+
+
+def test_the_policy_learns_to_do_tasks_and_to_look_at_the_right_objects(trained):
+    results = json.loads((trained / "results.json").read_text())
+    assert results["success"] >= 0.5
+    assert results["slots"]["iou"] >= 0.8
+    assert results["slots"]["target_chosen"] >= 0.85
+
+
+def test_a_step_explains_itself(agent, observations):
+    steps = act_through(agent, observations)
+    assert [step.planned_at for step in steps] == [0] * 4 + [4] * 4 + [8] * 4
+    for step in steps:
+        assert step.skill == max(step.skill_probs, key=step.skill_probs.get)
+        assert sum(step.skill_probs.values()) == pytest.approx(1)
+        assert step.slots[0] == step.slot_scores.argmax()
+        assert step.masks.shape == (len(step.slot_scores), 128, 128)
+        assert step.masks.min() >= 0 and step.masks.max() <= 1
+        assert abs(step.action[6]) == 1 and np.abs(step.action).max() <= 1
+
+
+@pytest.mark.parametrize("change", [{"force_skill": "yaw"}, {"drop_slots": [0]}, {}])
+def test_an_intervention_or_a_new_instruction_replans_at_once(agent, observations, change):
+    act_through(agent, observations[:2])
+    said = {} if change else {"instruction": "press the button"}
+    step = agent.act(observations[2] | said, **change)
+    assert step.planned_at == 2
+    assert step.skill == change.get("force_skill", step.skill)
+
+
+def test_a_dropped_slot_is_not_chosen(agent, observations):
+    (free,) = act_through(agent, observations[:1])
+    (hindered,) = act_through(agent, observations[:1], drop_slots=free.slots)
+    assert not set(free.slots) & set(hindered.slots)
+    assert not np.array_equal(free.action, hindered.action)
+
+
+@pytest.mark.parametrize("overrides", [[], ["router.foresight=true", "world.neighbours=2"]])
+def test_an_unchosen_slot_cannot_reach_the_action(make_policy, stub_text, overrides):
+    policy = make_policy("selector.empty=false", *overrides)[0].eval()
+    torch.nn.init.normal_(policy.world.dynamics.change.weight)
+    slots, noise = torch.rand(1, 14, policy.world.slot_width), torch.randn(1, 6, 7)
+    others = torch.arange(14)[None] >= 2
+
+    def action(slots):
+        percept = Percept({}, torch.zeros(1, 15), torch.ones(1, 7), slots, slots / 100)
+        return policy.head.sample(
+            policy(percept, stub_text(["go"]), dropped=others).condition, noise
+        )
+
+    assert torch.equal(action(slots), action(torch.where(others[..., None], 1e3 * slots, slots)))
+    assert not torch.equal(action(slots), action(torch.where(others[..., None], slots, 2 * slots)))
+
+
+def test_later_frames_do_not_change_earlier_slots(agent, observations):
+    true, altered = (
+        act_through(agent, observations),
+        act_through(agent, observations[:5] + observations[:7]),
+    )
+    assert np.array_equal(true[4].masks, altered[4].masks)
+    assert not np.array_equal(true[8].masks, altered[8].masks)
+
+
+def test_covering_an_object_spoils_its_forecast(agent, clip):
+    observations, masks = clip
+    moved = np.argwhere(masks[7]["gripper"]).mean(0) - np.argwhere(masks[4]["gripper"]).mean(0)
+    slot = ious(act_through(agent, observations[:5])[4].masks, masks[4]["gripper"][None]).argmax()
+    actions = np.diff([o["state"][:6] for o in observations[4:8]], axis=0) / (
+        [0.02] * 3 + [0.05] * 3
+    )
+
+    def error(now):
+        act_through(agent, [*observations[:4], now])
+        where = agent.forecast(np.column_stack([actions, np.ones(3)]))[-1, slot]
+        return np.linalg.norm(where[::-1] - np.argwhere(masks[4]["gripper"]).mean(0) - moved)
+
+    table = (agent.policy.world.background.colour[0].view(128, 128, 3) * 255).byte().numpy()
+    covered = np.where(masks[4]["gripper"][..., None], table, observations[4]["images"]["static"])
+    assert error(observations[4] | {"images": {"static": covered}}) > error(observations[4])
+
+
+@pytest.mark.parametrize("change", ["texture", "lighting"])
+def test_slots_are_still_objects_on_another_table_or_in_another_light(agent, change):
+    with gymnasium.make("composer/Tabletop-v0", split="tune", **{change: True}) as env:
+        observation, _ = env.reset(seed=5)
+        truth = env.unwrapped.segmentation()
+    blocks = np.stack([truth[f"{colour} block"] for colour in ("red", "green", "blue")])
+    assert ious(act_through(agent, [observation])[0].masks, blocks).max(-1).min() > 0.6
+
+
+def test_planning_runs_the_chunk_whose_forecast_ranks_highest(agent, observations, monkeypatch):
+    planner, actions = Agent(agent.policy, agent.text, candidates=8), []
+    for best in (0, 5):
+        monkeypatch.setattr(agent.policy.progress, "forward", lambda *_, n=best: torch.eye(8)[n])
+        actions.append(act_through(planner, observations[:1])[0].action)
+    assert not np.array_equal(*actions)
+
+
+def test_a_head_without_noise_cannot_plan(make_policy, stub_text):
+    with pytest.raises(InputError, match="diffusion or flow"):
+        Agent(make_policy("head.kind=act")[0], stub_text, candidates=4)
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        ({"images": {}}, "static"),
+        ({"images": {"static": np.zeros((128, 128, 3))}}, "static"),
+        ({"images": {"static": np.zeros((3, 128, 128), np.uint8)}}, "static"),
+        ({"state": np.zeros(7)}, "state"),
+        ({"state": np.full(15, np.nan)}, "state"),
+        ({"instruction": None}, "instruction"),
+    ],
+)
+def test_a_malformed_observation_names_its_field(agent, observations, fault, named):
+    act_through(agent, observations[:1])
+    with pytest.raises(ValueError, match=named):
+        agent.act(observations[1] | fault)
+
+
+def test_a_policy_folder_alone_acts_the_same_in_a_fresh_offline_process(
+    make_policy, text, observations, tmp_path
+):
+    untrained, _ = make_policy("data.cameras=[static, wrist]")
+    spec = untrained.spec.model_copy(
+        update={"sentence_width": text.sentence_width, "word_width": text.word_width}
+    )
+    policy = type(untrained)(untrained.model, spec)
+    policy.state_scaling.fit(np.array([observation["state"] for observation in observations]))
+    policy.router.set_prompts(torch.randn(8, 1, text.sentence_width))
+    policy.world.background.prime(
+        torch.tensor(np.array([o["images"]["static"] for o in observations])), 0.2, 0.01
+    )
+    before = [step.action for step in act_through(Agent(policy, text), observations)]
+
+    save_policy(policy, text, tmp_path / "alone")
+    (tmp_path / "observations").write_bytes(pickle.dumps(observations))
+    program = """
+import pickle, sys, numpy, composer
+agent = composer.load("alone")
+agent.reset(seed=3)
+numpy.save("after", [agent.act(o).action for o in pickle.load(open("observations", "rb"))])
+assert "lightning" not in sys.modules
+"""
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=offline, check=True)
+    assert np.array_equal(np.load(tmp_path / "after.npy"), before)
+
+
+def test_a_missing_weight_is_named(trained, tmp_path):
+    shutil.copytree(trained / "policy", tmp_path / "policy")
+    weights = load_file(trained / "policy/policy.safetensors")
+    del weights["router.roles"]
+    save_file(weights, tmp_path / "policy/policy.safetensors")
+    with pytest.raises(InputError, match=r"router\.roles"):
+        composer.load(tmp_path)

@@ -1,0 +1,131 @@
+import json
+
+import numpy as np
+import pytest
+
+from composer import ablate, evaluate, fit, record
+from composer.errors import InputError
+from composer.evaluation.statistics import summarise
+from composer.recipe.loader import load_recipe
+
+
+def results(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def mean_loss(history, name):
+    """Over the first and the last third of a stage."""
+    first, _, last = np.array_split([entry[name] for entry in history], 3)
+    return first.mean(), last.mean()
+
+
+def test_a_run_folder_has_everything_and_says_what_it_is(trained):
+    found = results(trained)
+    assert "built-in" in found["data"] and "no CALVIN score" in found["data"]
+    assert found["interval"][0] <= found["success"] <= found["interval"][1]
+    assert found["episodes"] == len(found["per_episode"]) == 30
+    assert found["seeds"] == {"training": 0, "evaluation": 0} and "mujoco" in found["versions"]
+    assert load_recipe(trained / "recipe.yaml")[0].stages["policy"].steps == 1000
+    assert list((trained / "curves/policy").glob("events.*"))
+    assert (trained / found["per_episode"][0]["picture"]).exists()
+
+
+def test_a_trace_has_a_line_for_each_step_and_masks_for_each_decision(trained):
+    episode = results(trained)["per_episode"][0]
+    lines = [json.loads(line) for line in (trained / episode["trace"]).read_text().splitlines()]
+    arrays = np.load((trained / episode["trace"]).with_suffix(".npz"))
+    assert [line["step"] for line in lines] == list(range(episode["steps"]))
+    assert {"skill", "skill_probs", "slots", "slot_scores", "action"} <= lines[0].keys()
+    assert arrays["planned_at"].tolist() == sorted({line["planned_at"] for line in lines})
+    assert arrays["masks"].shape == (len(arrays["planned_at"]), 14, 128, 128)
+
+
+def test_success_is_counted_by_episode_with_wilsons_interval():
+    summary = summarise([{"kind": "ab"[n % 2], "success": n < 3} for n in range(7)])
+    assert summary["success"] == 3 / 7
+    assert summary["interval"] == pytest.approx([0.158, 0.750], abs=1e-3)
+    assert summary["per_task"]["a"]["success"] == 2 / 4
+
+
+def test_evaluating_the_saved_policy_repeats_the_runs_own_episodes(trained, tmp_path):
+    evaluate.main(
+        [str(trained), "evaluation.pictures=0", "--episodes", "3", "--out", str(tmp_path)]
+    )
+    for episode in results(tmp_path)["per_episode"]:
+        assert (tmp_path / episode["trace"]).read_text() == (trained / episode["trace"]).read_text()
+
+
+@pytest.mark.parametrize("hindrance", ["instruction=press the <b>$button$", "drop_targets=true"])
+def test_success_needs_the_instruction_and_the_targets_slots(trained, tmp_path, hindrance):
+    evaluate.main(
+        [str(trained), f"evaluation.{hindrance}", "--episodes", "10", "--out", str(tmp_path)]
+    )
+    before = [episode["success"] for episode in results(trained)["per_episode"][:10]]
+    assert results(tmp_path)["success"] < np.mean(before) / 2
+    assert "<b>$" not in (tmp_path / "report.html").read_text()
+
+
+def test_nothing_is_overwritten_and_a_changed_recipe_is_not_resumed(trained):
+    with pytest.raises(InputError, match="exists already"):
+        fit.main(["sdp_calvin", "--out", str(trained)])
+    with pytest.raises(InputError, match="exists already"):
+        record.main(["tabletop", "--episodes", "1", "--out", str(trained)])
+    with pytest.raises(InputError, match=r"stages\.policy\.steps was 1000"):
+        fit.main(["sdp_calvin", "--out", str(trained), "--resume"])
+    with pytest.raises(InputError, match="only evaluation"):
+        evaluate.main([str(trained), "head.kind=flow"])
+
+
+def test_an_ablation_shares_stages_and_prints_a_table(recording, tiny, tmp_path, capsys):
+    command = ["sdp_calvin", f"data.root={recording}", *tiny, "--out", str(tmp_path)]
+    command += ["--arm", "selector.kind=topk", "--arm", "selector.kind=all head.width=64"]
+    ablate.main([*command, "--test", "evaluation.distractors=0"])
+    assert capsys.readouterr().out.count("Stage world is trained already") == 1
+    header, _, *rows = (tmp_path / "table.md").read_text().splitlines()[:4]
+    assert "distractors=0" in header
+    assert all(row.count("0.0 (0.0-79.3), 1") == 2 for row in rows)
+
+    with pytest.raises(InputError, match="Did you mean 'global'"):
+        ablate.main([*command, "--arm", "selector.kind=glbal"])
+
+
+@pytest.mark.parametrize("kind", ["diffusion", "flow", "act"])
+def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, kind):
+    settings = [text for text in tiny if not text.startswith("stages.policy.steps")]
+    settings += ["stages.policy.steps=110", "stages.policy.optimizer.lr=3e-3", f"head.kind={kind}"]
+    fit.main(
+        [
+            "sdp_calvin",
+            f"data.root={outside_data / 'calvin/sample'}",
+            *settings,
+            "--out",
+            str(tmp_path),
+        ]
+    )
+    found = results(tmp_path)
+    early, late = mean_loss(found["training"]["policy"], "action")
+    assert late < early
+    assert found["success"] is None and "no simulator" in capsys.readouterr().out
+    assert "demonstrated_action" in (tmp_path / found["recorded_episodes"][0]["trace"]).read_text()
+
+
+def test_push_t_trains_with_numbered_skills(outside_data, tmp_path):
+    settings = ["stages.world.steps=20", "stages.policy.steps=40", "stages.policy.batch_size=16"]
+    fit.main(
+        [
+            "pusht",
+            f"data.root={outside_data / 'pusht'}",
+            *settings,
+            "evaluation.episodes=1",
+            "--out",
+            str(tmp_path),
+        ]
+    )
+    found = results(tmp_path)
+    for stage, loss in (("world", "affinity"), ("policy", "action")):
+        early, late = mean_loss(found["training"][stage], loss)
+        assert late < early
+    first = json.loads(
+        (tmp_path / found["recorded_episodes"][0]["trace"]).read_text().splitlines()[0]
+    )
+    assert first["skill"].startswith("skill ") and min(first["action"]) > 10

@@ -1,0 +1,69 @@
+import open_clip
+import pytest
+import torch
+
+from composer.recipe.loader import load_recipe
+from perception.text import TextEncoder, TextTooLongError
+from skills.router import Route, Router
+from skills.vocabulary import label_chunks
+
+
+def test_the_gate_is_exactly_one_hot_and_carries_a_gradient():
+    router = Router(8, 16, tokens=3, width=32, layers=1)
+    route = router(torch.randn(5, 3, 32))
+    assert torch.equal(route.gate, torch.eye(8)[route.logits.argmax(-1)])
+    (route.gate * torch.arange(8)).sum().backward()
+    assert router.classify[0].weight.grad.any()
+
+
+def test_two_opposite_clusters_do_not_count_as_orthogonal():
+    def cost(skills):
+        return Route(None, None, None, None, skills).orthogonality()
+
+    assert cost(torch.eye(4)) == 0
+    assert cost(torch.tensor([[1.0, 0], [1, 0], [-1, 0], [-1, 0]])) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("action", "gripper_before", "name"),
+    [
+        ([0.5, 0.5, 0.6, 0, 0, 0, 1], 1, "translate"),
+        ([0.1, 0, 0.6, 0, 0, 0, -1], -1, "move up"),
+        ([0.1, 0, -0.6, 0, 0, 0, 1], 1, "move down"),
+        ([0, 0, 0, -0.5, 0.1, 0.1, 1], 1, "roll"),
+        ([0, 0, 0, 0.1, 0.5, 0.1, 1], 1, "rotate"),
+        ([0, 0, 0, 0.1, 0.1, -0.5, 1], 1, "yaw"),
+        ([1, 0, 0, 0, 0, 0, 1], -1, "open the gripper"),
+        ([1, 0, 0, 0, 0, 0, -1], 1, "close the gripper"),
+    ],
+)
+def test_a_chunk_is_labelled_by_its_motion_and_not_by_its_padding(action, gripper_before, name):
+    skills = load_recipe("sdp_calvin")[0].router.skills
+    chunk = torch.tensor([[action, action, [9, 0, 9, 0, 0, 0, -action[6]]]], dtype=torch.float32)
+    before = torch.tensor([[0.0] * 6 + [gripper_before]])
+    assert (
+        skills[label_chunks(skills, chunk, torch.tensor([[True, True, False]]), before)].name
+        == name
+    )
+
+
+def test_sentences_are_embedded_as_real_clip_does_it_also_after_rebuilding(text):
+    sentences = ["open the drawer", "Put the red block on top of the green one, please."]
+    reference = open_clip.create_model("ViT-B-32-quickgelu", "openai").eval()
+    with torch.no_grad():
+        expected = reference.encode_text(open_clip.tokenize(sentences), normalize=True)
+    rebuilt = TextEncoder("", "", "", saved=text.config)
+    rebuilt.load_state_dict(text.state_dict())
+    for encoder in (text, rebuilt):
+        torch.testing.assert_close(encoder(sentences).sentence, expected, atol=1e-4, rtol=0)
+    assert torch.equal(rebuilt(sentences).words, text(sentences).words)
+
+
+def test_clip_weights_for_another_activation_are_refused():
+    with pytest.raises(ValueError, match="quickgelu"):
+        TextEncoder("ViT-B-32", "openai", "")
+
+
+def test_an_instruction_longer_than_clip_reads_is_refused(text):
+    with pytest.raises(TextTooLongError, match="77"):
+        text(["word " * 200])

@@ -1,0 +1,160 @@
+import copy
+import json
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, default_convert
+
+import composer
+from composer.data.cache import FrameCache
+from composer.training import stage as stage_module
+from composer.training.advice import advise
+from composer.training.batches import Batches, Sentences
+from composer.training.optimizers import Muon
+from composer.training.trainer import Training
+
+
+@pytest.fixture
+def training(make_policy, recording, stub_text, tmp_path):
+    def make(*overrides, folder="run", recipe="sdp_calvin"):
+        policy, loaded = make_policy(*overrides, recipe=recipe)
+        frames = FrameCache(composer.open_dataset(recording), loaded.data.cameras)
+        run = tmp_path / folder
+        run.mkdir(exist_ok=True)
+        sentences = Sentences(stub_text, frames.instructions)
+        return Training(loaded, policy, frames, sentences, run, run / "store", torch.device("cpu"))
+
+    return make
+
+
+def weights(policy):
+    return copy.deepcopy(policy.state_dict())
+
+
+def changed(before, policy):
+    return {
+        name for name, value in policy.state_dict().items() if not torch.equal(value, before[name])
+    }
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["head.kind=flow", "selector.kind=all", "world.neighbours=2"],
+        ["head.kind=act", "data.cameras=[static, wrist]", "router.foresight=true"],
+        ["head.kind=regression", "selector.kind=random", "hardware.precision=fp32"],
+        ["selector.kind=global"],
+        [
+            "stages.policy.losses.entropy=1",
+            "stages.policy.losses.information=1",
+            "stages.policy.ema=0.9",
+        ],
+    ],
+    ids=" ".join,
+)
+def test_a_stage_changes_every_weight_of_its_parts_and_nothing_else(training, overrides):
+    first = training(*overrides, "stages.policy.steps=0")
+    first.fit()
+    before, second = (
+        weights(first.policy),
+        training(*overrides, "stages.policy.optimizer.weight_decay=0"),
+    )
+    second.fit()
+    policy = second.policy
+    trained = {
+        id(p)
+        for part in ("selector", "router", "head")
+        for m in policy.parts()[part]
+        for p in m.parameters()
+    }
+    expected = {name for name, p in policy.named_parameters() if id(p) in trained}
+    if policy.model.head.kind in ("act", "regression"):
+        expected -= {"head.decoder.actions.weight"}  # Their queries start from zeros.
+    assert changed(before, policy) == expected
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides"), [("sdp_joint", []), ("sdp_finetune", ["stages.finetune.steps=2"])]
+)
+def test_the_world_model_can_learn_alongside_the_policy(training, recipe, overrides):
+    run = training(*overrides, recipe=recipe)
+    before, histories = weights(run.policy), run.fit()
+    assert {"affinity", "action"} <= list(histories.values())[-1][-1].keys()
+    parts = {name.split(".")[0] for name in changed(before, run.policy)}
+    assert {"world", "head"} <= parts and ("encoder" in parts) == (recipe == "sdp_finetune")
+
+
+def test_the_world_stage_is_skipped_under_the_global_encoder(training, capsys):
+    assert list(training("selector.kind=global").fit()) == ["policy"]
+    assert "Stage world is skipped" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("interrupted_at", [4, 9])
+def test_a_resumed_run_ends_with_the_same_weights(training, monkeypatch, interrupted_at):
+    settings = ["stages.world.steps=5", "stages.policy.steps=6", "stages.policy.ema=0.9"]
+    settings += ["checkpoint.every_steps=2", "router.width=64"]
+    unbroken = training(*settings, folder="unbroken")
+    unbroken.fit()
+
+    step, calls = stage_module.StageModule.training_step, iter(range(1, 99))
+
+    def fails_once(self, batch):
+        if next(calls) == interrupted_at:
+            raise OSError("power cut")
+        return step(self, batch)
+
+    monkeypatch.setattr(stage_module.StageModule, "training_step", fails_once)
+    with pytest.raises(OSError, match="power cut"):
+        training(*settings).fit()
+    resumed = training(*settings)
+    resumed.fit()
+    assert next(calls) == 14  # Eleven steps, the one that failed, and the one since the checkpoint.
+    assert not changed(weights(unbroken.policy), resumed.policy)
+
+
+def test_a_shared_world_stage_gives_the_same_policy_as_an_own_one(training, capsys):
+    training().fit()
+    capsys.readouterr()
+    shared, alone = training("head.kind=flow"), training("head.kind=flow", folder="alone")
+    shared.fit()
+    assert capsys.readouterr().out.count("is reused") == 1
+    alone.fit()
+    assert not changed(weights(alone.policy), shared.policy)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(training):
+    run = training()
+    run.policy.head.denoiser.out.bias.data[0] = torch.nan
+    with pytest.raises(FloatingPointError, match="step 0"):
+        run.fit()
+
+
+def test_loader_workers_give_the_same_batches(training):
+    run = training("data.cameras=[static, wrist]")
+    batches = Batches(run.policy, run.recipe.stages["policy"], run.frames, run.sentences, [0], None)
+    expected = [default_convert(batches[step]) for step in range(3)]
+    loader = DataLoader(batches, batch_size=None, sampler=range(3), num_workers=2)
+    torch.testing.assert_close(list(loader), expected)
+
+
+def test_muon_steps_as_torchs_own_does():
+    ours = [torch.nn.Parameter(torch.zeros(shape)) for shape in ((64, 96), (96, 64))]
+    theirs = copy.deepcopy(ours)
+    for mine, other in zip(ours, theirs, strict=True):
+        mine.grad = torch.randn_like(mine)
+        other.grad = mine.grad.clone()
+    Muon([{"params": ours}], bf16=False, lr=0.1).step()
+    torch.optim.Muon(theirs, lr=0.1, adjust_lr_fn="match_rms_adamw").step()
+    torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)
+
+
+def test_slots_that_are_not_objects_and_a_deaf_selector_get_warnings(training):
+    run = training("world.grouping=textbook")
+    run.fit()
+    run.policy.selector.task[0].weight.data.zero_()
+    warnings = " ".join(advise(run.policy, run.frames, run.sentences))
+    assert "collapsed" in warnings and "locked on" in warnings
+
+
+def test_a_healthy_run_gets_no_warning(trained):
+    assert json.loads((trained / "results.json").read_text())["warnings"] == []
