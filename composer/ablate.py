@@ -76,7 +76,8 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
     dataset, folder = open_named_data(recipe, sources), out / _slug(arm) / f"seed{seed}"
     if not recipe.evaluation.episodes or (dataset and not dataset.simulator):
         raise InputError(
-            "Arms are compared by rollouts: they need evaluation.episodes above 0, and data with a simulator."
+            "Arms are compared by rollouts: they need evaluation.episodes above 0, "
+            "and data with a simulator."
         )
     if not all(word.startswith("evaluation.") for test in options.test for word in _words(test)):
         raise InputError("--test takes only evaluation.* overrides. Put any other in an --arm.")

@@ -41,8 +41,8 @@ def load_policy(path: Path) -> tuple[Policy, TextEncoder]:
     config = _read_json(folder / CONFIG)
     if config.get("format") != FORMAT:
         raise InputError(
-            f"{folder / CONFIG} has format {config.get('format')}, and this release reads {FORMAT}. "
-            "Upgrade policy-composer."
+            f"{folder / CONFIG} has format {config.get('format')}, "
+            f"and this release reads {FORMAT}. Upgrade policy-composer."
         )
     model = Model.model_validate(config["model"])
     policy = Policy(model, Spec.model_validate(config["spec"]), config["encoder"])

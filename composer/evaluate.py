@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from composer.console import run_command
-from composer.errors import InputError
 from composer.folders import first_free, require_free
 from composer.recipe.loader import load_evaluation
 
@@ -25,11 +24,9 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_intermixed_args(arguments)
 
     run = options.run.expanduser()
-    if not run.is_dir():
-        raise InputError(f"There is no folder '{run}'. Name a run that composer.fit wrote.")
     flags = {name: getattr(options, name) for name in ("episodes", "seed")}
     overrides = [f"evaluation.{name}={value}" for name, value in flags.items() if value is not None]
-    settings = load_evaluation(run / "recipe.yaml", [*options.overrides, *overrides])
+    settings = load_evaluation(run, [*options.overrides, *overrides])
     out = options.out.expanduser() if options.out else first_free(run / "evaluation")
     require_free(out)
 

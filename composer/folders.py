@@ -54,5 +54,6 @@ def require_space(folder: Path, size: int, remedy: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
         raise InputError(
-            f"{size / 1e9:.1f} GB are needed in '{folder}', and {free / 1e9:.1f} GB are free. {remedy}"
+            f"{size / 1e9:.1f} GB are needed in '{folder}', "
+            f"and {free / 1e9:.1f} GB are free. {remedy}"
         )

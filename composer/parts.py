@@ -35,7 +35,7 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
 def build_head(model: recipe.Model, spec: Spec) -> ActionHead:
     head, widths = model.head, (spec.action, spec.state, model.router.width)
     trunk = Trunk(
-        *widths, horizon=head.horizon, width=head.width, blocks=head.blocks, rank=head.rank
+        *widths, **head.model_dump(include={"horizon", "width", "blocks", "conditioning", "rank"})
     )
     match head:
         case recipe.DiffusionHead():

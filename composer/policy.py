@@ -17,7 +17,7 @@ from composer.recipe.model import Model
 from composer.scaling import Scaling
 from composer.spec import Spec
 from perception.dynamics import STEP_SIZE, Path
-from perception.keypoints import Keypoints
+from perception.keypoints import KEYPOINTS, Keypoints
 from perception.pixels import Images
 from perception.slots import Slots, is_present
 from perception.text import Language
@@ -80,7 +80,9 @@ class Policy(nn.Module):
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise
         )
         self.keypoints = nn.ModuleList(Keypoints(self.encoder.channels) for _ in self.whole_views)
-        self.view_sights = nn.ModuleList(Sight(k.width, spec.state, width) for k in self.keypoints)
+        self.view_sights = nn.ModuleList(
+            Sight(2 * KEYPOINTS, spec.state, width) for _ in self.keypoints
+        )
         tokens = text_tokens + places + len(self.whole_views)
         self.router = Router(
             len(spec.skills), spec.sentence_width, tokens, width=width, layers=model.router.layers

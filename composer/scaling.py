@@ -1,4 +1,6 @@
-"""Brings each column of states or actions to about [-1, 1]. The statistics travel with the weights."""
+"""Brings states or actions to about [-1, 1], by statistics that travel with the weights."""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,5 +44,5 @@ class Scaling(nn.Module):
         return scaled * self.half_range + self.middle
 
 
-def _wrap(angle: np.ndarray | Tensor) -> np.ndarray | Tensor:
+def _wrap(angle: Any) -> Any:
     return (angle + np.pi) % (2 * np.pi) - np.pi

@@ -18,7 +18,7 @@ GLANCE = slice(None, None, 37)
 
 
 class Background(nn.Module):
-    """Each pixel of each scene is either its own Laplace distribution, or an object of any colour."""
+    """A scene's pixel follows its own Laplace distribution, or shows an object of any colour."""
 
     def __init__(self, height: int, width: int, scenes: int) -> None:
         super().__init__()

@@ -82,7 +82,7 @@ def _seed(
 
 
 class TextbookGrouping(nn.Module):
-    """Slot attention as first published: learned starts, a GRU update, trained by reconstruction."""
+    """As first published: learned starts and a GRU update, trained by reconstruction."""
 
     def __init__(self, inputs: int, count: int, iterations: int, width: int = 32) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ ALIKE = 0.85
 
 
 def collapsed(masks: Masks) -> float:
-    """The share of frames in which slots hold nothing apart: one has it all, or all have the same."""
+    """The share of frames in which one slot has everything, or all slots have the same."""
     mass, strongest = masks.sum((2, 3)), masks.amax(1).sum((1, 2))
     one_has_all = mass.amax(1) >= 0.95 * mass.sum(1)
     return float((one_has_all | (strongest < 0.5 * mass.sum(1))).float().mean())

@@ -25,7 +25,7 @@ def ious(masks: Masks, objects: Objects) -> Float[np.ndarray, "objects slots"]:
 
 
 def foreground_ari(masks: Masks, objects: Objects) -> float:
-    """The adjusted Rand index over the objects' pixels. Unowned pixels form a group of their own."""
+    """The adjusted Rand index over the objects' pixels. Unowned pixels form one group."""
     inside = objects.any(0)
     claims = masks[:, inside]
     found = np.where(claims.max(0) > OWNS, claims.argmax(0), len(masks))

@@ -42,8 +42,8 @@ def origins(slots: Slots, first: Slots) -> Float[Tensor, "batch slots 2"]:
 
 def _unlikeness(some: Slots, others: Slots, position: float) -> Float[Tensor, "batch some others"]:
     """The distance in colour, in size and, with the weight `position`, in the image."""
-    traits = (
+    ours, theirs = (
         torch.cat([position * s[..., CENTRE], 0.3 * s[..., SIZE, None], s[..., COLOUR]], -1)
         for s in (some, others)
     )
-    return torch.cdist(*traits)
+    return torch.cdist(ours, theirs)

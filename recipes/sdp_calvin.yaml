@@ -21,19 +21,7 @@ world: {slots: 18, appearance: 32, coverage: 0.4, reach: 0.5, scenes: 4}
 
 selector: {kind: topk, k: 3}
 
-router:
-  width: 512
-  layers: 4
-  # Columns of CALVIN's relative actions: x, y, z, roll, pitch, yaw, gripper.
-  skills:
-    - {name: roll, columns: [3]}
-    - {name: yaw, columns: [5]}
-    - {name: rotate, columns: [4]}
-    - {name: translate, columns: [0, 1]}
-    - {name: move up, columns: [2], sign: 1}
-    - {name: move down, columns: [2], sign: -1}
-    - {name: open the gripper, columns: [6], sign: 1, switch: true}
-    - {name: close the gripper, columns: [6], sign: -1, switch: true}
+router: {width: 512, layers: 4, skills: calvin}
 
 head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, execute: 5, steps: 4}
 
@@ -63,15 +51,15 @@ without_data:
   text: {queries: 3}
   world: {slots: 14, appearance: 8, coverage: 0.15, reach: 0.25, scenes: 1}
   selector: {k: 2}
-  router: {width: 96, layers: 1}
-  head: {width: 96, blocks: 2, horizon: 6, execute: 4}
+  router: {width: 96, layers: 1, skills: tabletop}
+  head: {width: 96, blocks: 2, horizon: 4, execute: 4}
   stages:
     world:
       steps: 1000
       batch_size: 8
       optimizer: {lr: 1e-2}
     policy:
-      steps: 3000
-      optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.01}
+      steps: 4000
+      optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.01}
       ema: 0
   hardware: {workers: 0}

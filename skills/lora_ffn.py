@@ -1,10 +1,15 @@
-"""A feed-forward layer with a low-rank branch whose weights the skill generates."""
+"""The feed-forward layer, and the ways in which the skill can enter it."""
 
+from typing import Literal
+
+import torch
 import torch.nn.functional as F
-from jaxtyping import Float
-from torch import Tensor, nn
+from torch import nn
 
+from skills.condition import Condition
 from skills.layers import Tokens, mlp
+
+Conditioning = Literal["lora", "film", "add", "concat", "none"]
 
 
 class LoraFeedForward(nn.Module):
@@ -16,19 +21,34 @@ class LoraFeedForward(nn.Module):
         self.shared = mlp(width, 2 * width, width)
         self.generate = mlp(skill_width, 16, 3 * rank * width)
 
-    def forward(
-        self,
-        tokens: Tokens,
-        skills: Float[Tensor, "skills embedding"],
-        gate: Float[Tensor, "batch skills"],
-    ) -> Tokens:
+    def forward(self, tokens: Tokens, condition: Condition) -> Tokens:
         # The choice is hard, so one adapter for each skill serves the whole batch.
-        width = tokens.shape[-1]
-        down, up = self.generate(skills).view(len(skills), -1, width).split(2 * self.rank, dim=1)
-        switch, value = (
-            F.linear(tokens, down.flatten(0, 1) / width**0.5)
-            .unflatten(-1, (len(skills), -1))
-            .chunk(2, -1)
-        )
-        hidden = F.silu(switch) * value * gate[:, None, :, None].to(value.dtype)
-        return self.shared(tokens) + hidden.flatten(2) @ (up.flatten(0, 1) / self.rank**0.5)
+        count, width = len(condition.skills), tokens.shape[-1]
+        adapters = self.generate(condition.skills).view(count, -1, width)
+        down, up = (part.flatten(0, 1) for part in adapters.split(2 * self.rank, dim=1))
+        switch, value = F.linear(tokens, down / width**0.5).unflatten(-1, (count, -1)).chunk(2, -1)
+        hidden = F.silu(switch) * value * condition.gate[:, None, :, None].to(value.dtype)
+        return self.shared(tokens) + hidden.flatten(2) @ (up / self.rank**0.5)
+
+
+class SimpleFeedForward(nn.Module):
+    """The baselines: z scales and shifts x, is added to it, is joined to it, or is left out."""
+
+    def __init__(self, width: int, skill_width: int, how: Conditioning) -> None:
+        super().__init__()
+        self.how = how
+        self.shared = mlp(width + skill_width * (how == "concat"), 2 * width, width)
+        if how in ("film", "add"):
+            self.project = nn.Linear(skill_width, width * (2 if how == "film" else 1))
+
+    def forward(self, tokens: Tokens, condition: Condition) -> Tokens:
+        skill = (condition.gate @ condition.skills)[:, None]
+        match self.how:
+            case "film":
+                scale, shift = self.project(skill).chunk(2, -1)
+                tokens = tokens * (1 + scale) + shift
+            case "add":
+                tokens = tokens + self.project(skill)
+            case "concat":
+                tokens = torch.cat([tokens, skill.expand(-1, tokens.shape[1], -1)], -1)
+        return self.shared(tokens)

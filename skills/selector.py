@@ -111,7 +111,7 @@ class TopK(Selector):
     def information_loss(
         self, scores: Scores, slots: Slots, allowed: Allowed, task: Task
     ) -> Tensor:
-        """Against choosing from the task alone: how little a choice tells which of two scenes it was."""
+        """Against choosing from the task alone: how little a choice tells two scenes apart."""
         here = scores.softmax(-1)
         there = self.score(slots.roll(1, 0), allowed.roll(1, 0), task).softmax(-1)
         return ((_entropy(here) + _entropy(there)) / 2 - _entropy((here + there) / 2)).mean()

@@ -6,18 +6,22 @@ from torch import Tensor, nn
 
 from skills.condition import Condition
 from skills.layers import Attention, Tokens, learned_tokens, mlp, normalise, sinusoid
-from skills.lora_ffn import LoraFeedForward
+from skills.lora_ffn import Conditioning, LoraFeedForward, SimpleFeedForward
 from skills.router import SKILL_WIDTH
 
 LEVEL_WIDTH = 16
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, rank: int) -> None:
+    def __init__(self, width: int, conditioning: Conditioning, rank: int) -> None:
         super().__init__()
         self.self_attention = Attention(width)
         self.cross_attention = Attention(width)
-        self.feed_forward = LoraFeedForward(width, SKILL_WIDTH, rank)
+        self.feed_forward = (
+            LoraFeedForward(width, SKILL_WIDTH, rank)
+            if conditioning == "lora"
+            else SimpleFeedForward(width, SKILL_WIDTH, conditioning)
+        )
 
     def forward(
         self, tokens: Tokens, context: Tokens, scale: Tokens, shift: Tokens, condition: Condition
@@ -28,7 +32,7 @@ class Block(nn.Module):
         normal = modulated(tokens)
         tokens = tokens + self.self_attention(normal, normal)
         tokens = tokens + self.cross_attention(normalise(tokens), context)
-        return tokens + self.feed_forward(modulated(tokens), condition.skills, condition.gate)
+        return tokens + self.feed_forward(modulated(tokens), condition)
 
 
 class Trunk(nn.Module):
@@ -43,6 +47,7 @@ class Trunk(nn.Module):
         horizon: int,
         width: int,
         blocks: int,
+        conditioning: Conditioning,
         rank: int,
     ) -> None:
         super().__init__()
@@ -51,7 +56,7 @@ class Trunk(nn.Module):
         self.positions = learned_tokens(horizon, width)
         self.modulation = mlp(LEVEL_WIDTH + state_width, width, 2 * width)
         self.context = nn.Sequential(nn.Linear(context_width, width), nn.RMSNorm(width))
-        self.blocks = nn.ModuleList(Block(width, rank) for _ in range(blocks))
+        self.blocks = nn.ModuleList(Block(width, conditioning, rank) for _ in range(blocks))
         self.out = nn.Linear(width, action_width)
 
     def forward(

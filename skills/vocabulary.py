@@ -21,6 +21,23 @@ class Skill(Protocol):
     def switch(self) -> bool:
         """The column holds a setting, as a gripper's does, and the skill is to change it."""
 
+    @property
+    def state_column(self) -> int | None:
+        """Where the robot's state tells the switch's present setting, if it does."""
+
+
+def settings_before(
+    skills: Sequence[Skill],
+    previous: Float[Tensor, "batch action"],
+    state: Float[Tensor, "batch state"],
+) -> Float[Tensor, "batch action"]:
+    """The previous action, with switches read from the state: a first step has none before it."""
+    previous = previous.clone()
+    for skill in skills:
+        if skill.state_column is not None:
+            previous[:, list(skill.columns)] = state[:, skill.state_column, None].to(previous.dtype)
+    return previous
+
 
 def label_chunks(
     skills: Sequence[Skill],

@@ -48,6 +48,8 @@ def test_the_policy_learns_to_do_tasks_and_to_look_at_the_right_objects(trained)
     assert results["success"] >= 0.5
     assert results["slots"]["iou"] >= 0.8
     assert results["slots"]["target_chosen"] >= 0.85
+    assert results["skills"]["agreement"] >= 0.8
+    assert results["skills"]["forced"]["mean"] >= 0.6
 
 
 def test_a_step_explains_itself(agent, observations):
@@ -82,7 +84,7 @@ def test_a_dropped_slot_is_not_chosen(agent, observations):
 def test_an_unchosen_slot_cannot_reach_the_action(make_policy, stub_text, overrides):
     policy = make_policy("selector.empty=false", *overrides)[0].eval()
     torch.nn.init.normal_(policy.world.dynamics.change.weight)
-    slots, noise = torch.rand(1, 14, policy.world.slot_width), torch.randn(1, 6, 7)
+    slots, noise = torch.rand(1, 14, policy.world.slot_width), torch.randn(1, 4, 7)
     others = torch.arange(14)[None] >= 2
 
     def action(slots):
@@ -114,7 +116,7 @@ def test_covering_an_object_spoils_its_forecast(agent, clip):
 
     def error(now):
         act_through(agent, [*observations[:4], now])
-        where = agent.forecast(np.column_stack([actions, np.ones(3)]))[-1, slot]
+        where = agent.memory.forecast(np.column_stack([actions, np.ones(3)]))[-1, slot]
         return np.linalg.norm(where[::-1] - np.argwhere(masks[4]["gripper"]).mean(0) - moved)
 
     table = (agent.policy.world.background.colour[0].view(128, 128, 3) * 255).byte().numpy()

@@ -22,8 +22,8 @@ def condition(batch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_head_learns_what_its_condition_asks_for(make_policy, kind):
     head = make_policy(f"head.kind={kind}")[0].head
-    given, valid = condition(4), torch.ones(4, 6, dtype=torch.bool)
-    target = torch.randn(4, 1, 7).expand(-1, 6, -1)
+    given, valid = condition(4), torch.ones(4, 4, dtype=torch.bool)
+    target = torch.randn(4, 1, 7).expand(-1, 4, -1)
     many = given._replace(
         **{k: getattr(given, k).repeat_interleave(4, 0) for k in ("tokens", "state", "gate")}
     )
@@ -32,7 +32,7 @@ def test_a_head_learns_what_its_condition_asks_for(make_policy, kind):
         optimizer.zero_grad()
         head.loss(many, target.repeat_interleave(4, 0), valid.repeat(4, 1))["action"].backward()
         optimizer.step()
-    assert (head.eval().sample(given, torch.randn(4, 6, 7)) - target).abs().mean() < 0.25
+    assert (head.eval().sample(given, torch.randn(4, 4, 7)) - target).abs().mean() < 0.25
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -87,10 +87,10 @@ def test_neighbouring_noise_levels_stay_apart_in_bf16():
 
 
 def test_each_action_can_have_its_own_noise_level(make_policy):
-    trunk, given, actions = make_policy()[0].head.denoiser, condition(1), torch.randn(1, 6, 7)
+    trunk, given, actions = make_policy()[0].head.denoiser, condition(1), torch.randn(1, 4, 7)
     shared = trunk(actions, torch.full((1, 1), 0.5), given)
-    torch.testing.assert_close(trunk(actions, torch.full((1, 6), 0.5), given), shared)
-    assert not torch.allclose(trunk(actions, torch.linspace(0, 1, 6)[None], given), shared)
+    torch.testing.assert_close(trunk(actions, torch.full((1, 4), 0.5), given), shared)
+    assert not torch.allclose(trunk(actions, torch.linspace(0, 1, 4)[None], given), shared)
 
 
 def test_the_lora_layer_is_the_papers_formula_for_the_chosen_skill():
@@ -98,4 +98,15 @@ def test_the_lora_layer_is_the_papers_formula_for_the_chosen_skill():
     switch, value, up = layer.generate(skills[2]).view(3, 4, 32)
     hidden = torch.nn.functional.silu(tokens @ switch.T / 32**0.5) * (tokens @ value.T / 32**0.5)
     expected = layer.shared(tokens) + hidden @ up / 4**0.5
-    torch.testing.assert_close(layer(tokens, skills, torch.tensor([[0.0, 0, 1]])), expected)
+    torch.testing.assert_close(
+        layer(tokens, Condition(None, None, skills, torch.tensor([[0.0, 0, 1]]))), expected
+    )
+
+
+@pytest.mark.parametrize("conditioning", ["lora", "film", "add", "concat", "none"])
+def test_the_skill_reaches_the_action_unless_it_is_left_out(make_policy, conditioning):
+    head, given = make_policy(f"head.conditioning={conditioning}")[0].head, condition(1)
+    noise, other = torch.randn(1, 4, 7), given._replace(gate=given.gate.roll(1))
+    assert torch.equal(head.sample(given, noise), head.sample(other, noise)) == (
+        conditioning == "none"
+    )

@@ -4,6 +4,7 @@ import torch
 
 from composer.recipe.loader import load_recipe
 from perception.text import TextEncoder, TextTooLongError
+from skills.lessons import Lesson, with_swaps
 from skills.router import Route, Router
 from skills.vocabulary import label_chunks
 
@@ -67,3 +68,26 @@ def test_clip_weights_for_another_activation_are_refused():
 def test_an_instruction_longer_than_clip_reads_is_refused(text):
     with pytest.raises(TextTooLongError, match="77"):
         text(["word " * 200])
+
+
+def test_a_swapped_lesson_shows_the_skill_that_it_is_labelled_with():
+    skills = load_recipe("sdp_calvin")[0].router.skills
+    previous = torch.zeros(400, 7)
+    previous[:, 6] = torch.randn(400).sign()
+    actions = torch.randn(400, 1, 7).repeat(1, 4, 1)
+    actions[..., 6] = previous[:, None, 6]
+    actions[:80, 2:, 6] *= -1
+    valid = torch.ones(400, 4, dtype=torch.bool)
+    labels = label_chunks(skills, actions, valid, previous)
+    probs = 0.9 * torch.eye(8)[labels] + 0.1 * torch.eye(8)[0]
+    lesson = with_swaps(skills, Lesson(labels, actions, valid), probs, previous, share=0.5)
+
+    swapped, motions = lesson.skill != labels, lesson.skill < 6
+    assert swapped.float().mean() == pytest.approx(0.5, abs=0.1)
+    assert 0 not in lesson.skill[swapped]
+    assert torch.equal(lesson.actions[~swapped], actions[~swapped])
+    assert torch.equal(
+        label_chunks(skills, lesson.actions, valid, previous)[motions], lesson.skill[motions]
+    )
+    assert (lesson.actions[lesson.skill == 6, -1, 6] == 1).all()
+    assert (lesson.actions[lesson.skill == 7, -1, 6] == -1).all()

@@ -22,7 +22,7 @@ class FrameCache:
     def __init__(self, dataset: Dataset, cameras: Sequence[str]) -> None:
         ids = dataset.frame_ids()
         key = json.dumps(
-            [VERSION, dataset.fingerprint(), hashlib.sha256(ids).hexdigest(), cameras]
+            [VERSION, dataset.fingerprint(), hashlib.sha256(ids.data).hexdigest(), cameras]
         ).encode()
         self.folder = cache_folder() / "frames" / hashlib.sha256(key).hexdigest()[:16]
         first = dataset.read(ids[0])

@@ -9,6 +9,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from composer.errors import InputError
+
 
 class Frame(TypedDict):
     images: dict[str, np.ndarray]
@@ -67,7 +69,10 @@ class Dataset(ABC):
         """Changes when any file of the dataset does."""
         digest = hashlib.sha256()
         for path in self.files():
-            status = path.stat()
+            try:
+                status = path.stat()
+            except FileNotFoundError:
+                raise InputError(f"{path} is missing. Unpack the whole dataset.") from None
             digest.update(f"{path.absolute()} {status.st_size} {status.st_mtime_ns}\n".encode())
         return digest.hexdigest()
 

@@ -19,7 +19,7 @@ class Windows(NamedTuple):
 
 
 class Sampler:
-    """The batch of a step depends on the seed and the step alone, so a resumed run sees the same."""
+    """A batch depends on the seed and the step alone, so a resumed run sees the same."""
 
     def __init__(self, first_rows: np.ndarray, lengths: np.ndarray, seed: list[int]) -> None:
         self.first_rows, self.lengths, self.seed = first_rows, lengths, seed

@@ -19,8 +19,10 @@ MOVED = 1.0
 class Probe:
     """Collects the evidence from every decision of every episode that it is shown."""
 
-    def __init__(self, agent: Agent, segment: Callable[[], Segmentation]) -> None:
-        self.agent, self.segment = agent, segment
+    def __init__(
+        self, agent: Agent, segment: Callable[[], Segmentation], drops_targets: bool
+    ) -> None:
+        self.agent, self.segment, self.drops_targets = agent, segment, drops_targets
         self.samples: dict[str, list[float]] = defaultdict(list)
         self.object_ious: dict[str, list[float]] = defaultdict(list)
 
@@ -30,11 +32,11 @@ class Probe:
         self.moving: dict[str, tuple[int, np.ndarray]] = {}
         self.actions: list[np.ndarray] = []
 
-    def target_slots(self, masks: np.ndarray) -> list[int]:
+    def target_slots(self, masks: np.ndarray) -> tuple[int, ...]:
         """Every slot that stands for one of the task's objects."""
         truth = self.segment()
         overlap = ious(masks, np.stack([truth[name] for name in self.targets]))
-        return np.flatnonzero((overlap >= STANDS_FOR).any(0)).tolist()
+        return tuple(np.flatnonzero((overlap >= STANDS_FOR).any(0)).tolist())
 
     def before_action(self, step: Step, is_decision: bool) -> None:
         if is_decision:
@@ -44,7 +46,7 @@ class Probe:
     def after_action(self) -> None:
         if len(self.actions) != FORECAST_STEPS:
             return
-        truth, path = self.segment(), self.agent.forecast(np.stack(self.actions))
+        truth, path = self.segment(), self.agent.memory.forecast(np.stack(self.actions))
         forecast = path[-1] - path[0]
         for name, (slot, centre) in self.moving.items():
             if truth[name].any() and np.linalg.norm(shift := _centre(truth[name]) - centre) > MOVED:

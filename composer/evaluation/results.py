@@ -8,10 +8,9 @@ from typing import Any
 
 from composer.checkpoint import load_policy
 from composer.console import console
-from composer.data import open_dataset
 from composer.data.dataset import Dataset
-from composer.errors import InputError
-from composer.evaluation.rollouts import replay, simulate
+from composer.evaluation.episodes import open_recordings
+from composer.evaluation.rollouts import replay_some, simulate
 from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
 from composer.trace.report import write_report
@@ -52,7 +51,7 @@ def evaluate(
     else:
         assert dataset is not None
         held_out = dataset.held_out()
-        results["recorded_episodes"] = replay(agent, held_out or dataset, settings, out)
+        results["recorded_episodes"] = replay_some(agent, held_out or dataset, settings, out)
         results["note"] = (
             "No success rate: no simulator is installed for this data. "
             f"The traces are over recorded {'validation' if held_out else 'training'} episodes."
@@ -61,23 +60,14 @@ def evaluate(
 
 
 def evaluate_saved(run: Path, settings: Evaluation, data_root: str | None, out: Path) -> None:
-    agent, dataset = Agent(*load_policy(run), candidates=settings.candidates), None
-    if not agent.policy.spec.simulator:
-        if data_root is None:
-            raise InputError(
-                "This policy has no simulator. Add data.root=PATH to trace recorded episodes."
-            )
-        dataset = open_dataset(data_root)
-        try:
-            agent.policy.spec.check(dataset[0][0])
-        except ValueError as error:
-            raise InputError(f"'{data_root}' does not fit this policy. {error}") from error
+    agent = Agent(*load_policy(run), candidates=settings.candidates)
+    dataset = None if agent.policy.spec.simulator else open_recordings(agent, data_root)
     publish(evaluate(agent, settings, dataset, out), out)
 
 
 def publish(results: dict[str, Any], out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    write_report(results, out / "report.html")
+    write_report({out: results}, out / "report.html")
     # Last, since a run counts as finished once this file is there.
     (out / "results.json").write_text(json.dumps(results, indent=2))
 

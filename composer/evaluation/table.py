@@ -8,7 +8,7 @@ Results = dict[str, Any]
 
 
 def comparison(arms: dict[str, dict[str, list[Results]]]) -> str:
-    """A Markdown table with a row for each arm, a column for each test, and seeds pooled in a cell."""
+    """Markdown: a row for each arm, a column for each test, and seeds pooled in a cell."""
     tests = next(iter(arms.values()))
     rows = [["Arm", *(test.replace("evaluation.", "") for test in tests)]]
     rows += [[arm or "unchanged", *map(_cell, results.values())] for arm, results in arms.items()]

@@ -4,7 +4,7 @@ import numpy as np
 
 from composer.console import console
 from composer.data import open_dataset
-from composer.data.calvin import ACTION_UNITS, CAMERA_KEYS
+from composer.data.calvin import CAMERA_KEYS
 from composer.data.dataset import Dataset
 from composer.errors import InputError, suggest
 from composer.recipe.loader import Sources
@@ -14,7 +14,7 @@ from composer.recipe.schema import Recipe
 def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
     """The dataset at `data.root`, if there is one. Recordings are in CALVIN's layout."""
     if recipe.data.root is None:
-        _check_fit(recipe, sources, list(CAMERA_KEYS), len(ACTION_UNITS) + 1)
+        _check_fit(recipe, sources, list(CAMERA_KEYS), action=7, state=15)
         return None
     try:
         dataset = open_dataset(recipe.data.root)
@@ -22,7 +22,13 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
         frame = dataset[0][0]
     except InputError as error:
         raise sources.error("data.root", error) from None
-    _check_fit(recipe, sources, list(frame["images"]), len(frame["action"]))
+    _check_fit(
+        recipe,
+        sources,
+        list(frame["images"]),
+        action=len(frame["action"]),
+        state=len(frame["state"]),
+    )
     return dataset
 
 
@@ -45,7 +51,7 @@ def training_data(recipe: Recipe, named: Dataset | None) -> Dataset:
     return dataset
 
 
-def _check_fit(recipe: Recipe, sources: Sources, cameras: list[str], action_width: int) -> None:
+def _check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: int) -> None:
     if not cameras:
         raise sources.error("data.root", "the dataset has no camera, and a policy needs one.")
     for camera in recipe.data.cameras or []:
@@ -54,9 +60,10 @@ def _check_fit(recipe: Recipe, sources: Sources, cameras: list[str], action_widt
                 "data.cameras", f"the data has no camera '{camera}'. {suggest(camera, cameras)}"
             )
     for skill in recipe.router.skills if isinstance(recipe.router.skills, list) else []:
-        if max(skill.columns) >= action_width:
-            raise sources.error(
-                "router.skills",
-                f"'{skill.name}' uses column {max(skill.columns)}, but the actions have "
-                f"{action_width} columns, counted from 0. Describe this robot's own skills.",
-            )
+        for name, column in (("action", max(skill.columns)), ("state", skill.state_column or 0)):
+            if column >= widths[name]:
+                raise sources.error(
+                    "router.skills",
+                    f"'{skill.name}' uses column {column}, but the {name} has {widths[name]} "
+                    "columns, counted from 0. Describe this robot's own skills.",
+                )

@@ -28,7 +28,7 @@ class Setting:
 
 
 def find_recipe(name: str, folder: Path = Path(), place: str = "") -> Path:
-    """A file, or else a shipped recipe: `sdp_calvin` and `recipes/sdp_calvin.yaml` work anywhere."""
+    """A file, or else a shipped recipe, named as `NAME` or `recipes/NAME.yaml`."""
     path = folder / Path(name).expanduser()
     shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.yaml"))}
     if path.is_file():
@@ -43,7 +43,7 @@ def read_files(path: Path, descendants: tuple[Path, ...] = ()) -> list[Setting]:
     """The settings of a recipe, after those of all that it extends."""
     if path.resolve() in descendants:
         raise InputError(f"{path}: this recipe extends itself. Remove an 'extends' from the loop.")
-    settings = []
+    settings: list[Setting] = []
     for setting in flatten(_parse(path), (), path):
         if setting.key[0] == "extends":
             if setting.key != ("extends",) or not isinstance(setting.value, str):
@@ -105,7 +105,7 @@ def flatten(section: Any, prefix: Key = (), path: Path = Path()) -> Iterator[Set
     # The settings for a run without data refine their own file, wherever they stand in it.
     for name, value in sorted(section.items(), key=lambda item: item[0] == "without_data"):
         key = (*prefix, str(name))
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value:
             yield from flatten(value, key, path)
         else:
             yield Setting(

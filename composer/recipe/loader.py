@@ -1,6 +1,7 @@
 """Merges a recipe's layers, checks the result, and says where any fault was written."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
@@ -60,9 +61,11 @@ def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> tuple[Recipe
     return _validate(Recipe, sources), sources
 
 
-def load_evaluation(path: Path, overrides: Sequence[str]) -> Reevaluation:
+def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
     """A run's evaluation settings. A policy apart from its run has no recipe, and gets defaults."""
-    typed = read_overrides(overrides)
+    if not run.is_dir():
+        raise InputError(f"There is no folder '{run}'. Name a run that composer.fit wrote.")
+    path, typed = run / "recipe.yaml", read_overrides(overrides)
     for setting in typed:
         if setting.key[0] != "evaluation" and setting.key != DATA_ROOT:
             raise InputError(
@@ -94,7 +97,8 @@ def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
             f"{key} was {before.get(key)} and is now {after.get(key)}" for key in changed
         )
         raise InputError(
-            f"'{run}' was started with another recipe: {details}. Repeat its settings, or start anew."
+            f"'{run}' was started with another recipe: {details}. "
+            "Repeat its settings, or start anew."
         )
 
 
@@ -111,12 +115,12 @@ def _validate(schema: type[Schema], sources: Sources) -> Schema:
 
 
 def _applicable(settings: list[Setting]) -> list[Setting]:
-    """Lifts what stands under `without_data` to the top if no dataset is named, or else drops it."""
+    """Lifts `without_data` to the top level if no dataset is named, or else drops it."""
     root = next((s.value for s in reversed(settings) if s.key == DATA_ROOT), None)
     return [
         replace(s, key=s.key[1:] or s.key) if s.key[0] == "without_data" else s
         for s in settings
-        if s.key[0] != "without_data" or root is None
+        if s.key[0] != "without_data" or (root is None and s.value != {})
     ]
 
 
@@ -132,7 +136,8 @@ def _merge(merged: dict[str, Any], settings: list[Setting]) -> dict[str, Any]:
         origins[setting.key] = _layer(setting)
         if name == "kind" and (kinds := KINDS.get(".".join(parents))):
             _drop_inherited(section, kinds, setting, origins)
-        section[name] = setting.value
+        if setting.value != {} or name not in section:
+            section[name] = deepcopy(setting.value)
         if parents == ["stages"] and setting.value is None:
             del section[name]
     return merged
@@ -170,17 +175,27 @@ def _explain(error: Any, sources: Sources) -> str:
         return f"{sources.place(key)}: unknown key '{key}'. {suggest(path[-1], known)}"
     if error["type"] == "union_tag_invalid":
         kind = error["ctx"]["tag"]
-        return f"{sources.place(key + '.kind')}: unknown {key}.kind '{kind}'. {suggest(kind, KINDS[key])}"
+        place = sources.place(f"{key}.kind")
+        return f"{place}: unknown {key}.kind '{kind}'. {suggest(kind, KINDS[key])}"
     if error["type"] == "missing":
-        return f"{sources.place('.'.join(path[:-1]))}: '{key}' is missing. Add it."
-    wanted = error["msg"].replace("Input should", "It should")
+        stages = {
+            s.key[1] for s in sources.settings if s.key[0] == "stages" and s.key[2:] == ("train",)
+        }
+        misspelt = path[0] == "stages" and len(path) == 3 and stages and path[1] not in stages
+        remedy = (
+            f"Add it, or name a stage that exists. {suggest(path[1], sorted(stages))}"
+            if misspelt
+            else "Add it."
+        )
+        return f"{sources.place('.'.join(path[:-1]))}: '{key}' is missing. {remedy}"
+    wanted = str(cause) if cause else error["msg"].replace("Input should", "It should") + "."
     if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
-        wanted = "It should hold keys of its own, indented under it"
-    return f"{sources.place(key)}: {key} cannot be {error['input']!r}. {wanted}."
+        wanted = "It should hold keys of its own, indented under it."
+    return f"{sources.place(key)}: {key} cannot be {error['input']!r}. {wanted}"
 
 
 def _follow(location: tuple[int | str, ...]) -> tuple[list[str], Any]:
-    """The keys in a pydantic location, which also names kinds and types, and the last one's schema."""
+    """The keys among a pydantic location's kinds and types, and the last key's schema."""
     path: list[str] = []
     owner: Any = Recipe
     shape: Any = Recipe

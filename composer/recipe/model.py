@@ -1,5 +1,6 @@
 """The sections of a recipe that describe the policy. They are saved with its weights."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -10,8 +11,12 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
+from ruamel.yaml import YAML
+
+from composer.errors import suggest
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(gt=0, multiple_of=32)]
@@ -90,12 +95,14 @@ class Skill(Section):
     columns: Annotated[list[NonNegativeInt], Field(min_length=1)]
     sign: Literal[-1, 0, 1] = 0
     switch: bool = False
+    state_column: NonNegativeInt | None = None
 
 
 class Router(Section):
     width: Width = 128
     layers: PositiveInt = 1
     foresight: bool = False
+    swaps: Share = 0.1
     skills: PositiveInt | Annotated[list[Skill], Field(min_length=1)] = 8
     templates: Annotated[list[str], Field(min_length=1)] = [
         "the robot arm is going to {skill}.",
@@ -103,6 +110,18 @@ class Router(Section):
         "a robot gripper is about to {skill}.",
         "next, {skill}.",
     ]
+
+    @field_validator("skills", mode="before")
+    @classmethod
+    def _expand_preset(cls, skills: object) -> object:
+        if not isinstance(skills, str):
+            return skills
+        presets = YAML(typ="safe").load(Path(__file__).with_name("skills.yaml"))
+        if skills not in presets:
+            raise ValueError(
+                f"It takes a count, a list of skills or a preset. {suggest(skills, presets)}"
+            )
+        return presets[skills]
 
     @model_validator(mode="after")
     def _names_are_usable(self) -> Self:
@@ -116,6 +135,7 @@ class Router(Section):
 class Head(Section):
     width: Width = 128
     blocks: PositiveInt = 2
+    conditioning: Literal["lora", "film", "add", "concat", "none"] = "lora"
     rank: PositiveInt = 16
     horizon: PositiveInt = 8
     execute: PositiveInt = 4

@@ -1,6 +1,7 @@
 """One picture of a trace: what the policy saw, what it chose, and which skill it used."""
 
 import textwrap
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from composer.runtime import Step
-from composer.trace.files import Trace
+from composer.trace.trace import Trace
 from perception.metrics import owners
 
 COLUMNS = 7
@@ -18,35 +19,42 @@ INK = "#20242c"
 
 
 def draw_trace(trace: Trace, path: Path) -> None:
-    decisions = list(trace.images)
+    decisions = trace.decisions
     shown = [
         decisions[i]
         for i in np.unique(np.linspace(0, len(decisions) - 1, COLUMNS).round().astype(int))
     ]
     figure = Figure(figsize=(12, 6.1), layout="constrained")
     grid = figure.add_gridspec(3, COLUMNS, height_ratios=[1, 1, 1.15])
-    outcome = {True: "success", False: "failure", None: "recorded episode"}[
-        trace.about.get("success")
-    ]
-    words = textwrap.shorten(trace.about["instruction"], 110)
+    words = textwrap.shorten(trace.moments[-1].observation["instruction"], 110)
     figure.suptitle(
-        f"“{words}”  ·  {outcome}" if words else outcome, color=INK, fontsize=14, parse_math=False
+        f"“{words}”  ·  {trace.outcome}" if words else trace.outcome,
+        color=INK,
+        fontsize=14,
+        parse_math=False,
     )
     for column, time in enumerate(shown):
         chosen, slots = (figure.add_subplot(grid[row, column]) for row in (0, 1))
-        _draw_choice(chosen, trace.images[time], trace.steps[time])
+        _draw_choice(chosen, trace.scene(time), trace.steps[time])
         chosen.set_title(f"{time}: {trace.steps[time].skill}", fontsize=10, parse_math=False)
         _draw_slots(slots, trace.steps[time])
         for axes, label in ((chosen, "chosen slots"), (slots, "all slots")):
             axes.set(xticks=[], yticks=[], ylabel="" if column else label, frame_on=False)
     _draw_skills(figure.add_subplot(grid[2, :]), trace.steps)
-    figure.savefig(path, dpi=100)
+    with warnings.catch_warnings():
+        # The font lacks many scripts. The page, which uses the reader's fonts, shows them all.
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(path, dpi=100)
+
+
+def spotlight(image: np.ndarray, step: Step) -> np.ndarray:
+    """Fades all that the head did not get."""
+    kept = step.masks[step.slots].sum(0).clip(0, 1)[..., None] if len(step.masks) else 1
+    return (255 - (255 - image) * (0.35 + 0.65 * kept)).astype(np.uint8)
 
 
 def _draw_choice(axes: Axes, image: np.ndarray, step: Step) -> None:
-    """Fades all that the head did not get."""
-    kept = step.masks[step.slots].sum(0).clip(0, 1) if len(step.masks) else np.ones(image.shape[:2])
-    axes.imshow((1 - (1 - image / 255) * (0.35 + 0.65 * kept[..., None])).clip(0, 1))
+    axes.imshow(spotlight(image, step))
     for slot in step.slots:
         if (mask := step.masks[slot]).max() > 0.5:
             axes.contour(mask, [0.5], colors=INK, linewidths=1)

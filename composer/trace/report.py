@@ -1,37 +1,55 @@
-"""`report.html`: a run's success, curves and traces on one page."""
+"""`report.html`: one run, or several side by side."""
 
-import base64
 import io
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-PAGES = Environment(loader=PackageLoader("composer.trace", "."), autoescape=True)
-PAGES.filters["percent"] = "{:.1%}".format
+from composer.trace.html import data_url, write_html
+
+PANELS_A_ROW = 4
 
 
-def write_report(results: dict[str, Any], path: Path) -> None:
-    episodes = results["per_episode"] or results.get("recorded_episodes", [])
-    page = PAGES.get_template("report.html.jinja").render(
-        results=results,
-        episodes=sorted(episodes, key=lambda episode: episode.get("success", False)),
-        curves={name: _curves(history) for name, history in results.get("training", {}).items()},
-    )
-    path.write_text(page, encoding="utf-8")
+def write_report(runs: Mapping[Path, dict[str, Any]], path: Path) -> None:
+    """`runs` are results by their folders, to whose traces the page links."""
+    shown = [
+        {
+            "name": folder.absolute().name if len(runs) == 1 else str(folder),
+            "link": quote(Path(os.path.relpath(folder, path.parent)).as_posix()),
+            "results": results,
+            "episodes": sorted(
+                results["per_episode"] or results.get("recorded_episodes", []),
+                key=lambda episode: (episode.get("success", False), "page" not in episode),
+            ),
+            "curves": {
+                name: _curves(history) for name, history in results.get("training", {}).items()
+            },
+        }
+        for folder, results in runs.items()
+    ]
+    write_html("report.html.jinja", path, runs=shown)
 
 
 def _curves(history: list[dict[str, float]]) -> str:
-    """A base64 PNG with one panel for each loss."""
+    """One panel for each loss."""
     names = [name for name in history[0] if name not in ("step", "total")]
-    figure = Figure(figsize=(12, 2.3), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        logged = [entry for entry in history if name in entry]
-        axes.plot([entry["step"] for entry in logged], [entry[name] for entry in logged], lw=1.2)
+    rows = -(-len(names) // PANELS_A_ROW)
+    figure = Figure(figsize=(8, 1.6 * rows), layout="constrained")
+    for number, name in enumerate(names, start=1):
+        axes, logged = (
+            figure.add_subplot(rows, PANELS_A_ROW, number),
+            [e for e in history if name in e],
+        )
+        axes.plot(
+            [entry["step"] for entry in logged], [entry[name] for entry in logged], "#0072b2", lw=1
+        )
         axes.set_title(name, fontsize=10)
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100)
-    return base64.b64encode(png.getvalue()).decode()
+    figure.savefig(png, format="png", dpi=130)
+    return data_url("png", png.getvalue())

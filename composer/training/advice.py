@@ -30,6 +30,7 @@ def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str
     percept = Percept(
         {}, clip["state"], clip["actions"][:, 0], now.slots, velocity(now.slots, before.slots)
     )
+    instructions = len(set(frames.instructions))
     signs = [
         (
             1 - float(now.familiar.float().mean()), 0.1,
@@ -49,15 +50,15 @@ def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str
         ),
         (
             health.unpredictable(policy.forecast(percept, clip["actions"]), seen), 0.5,
-            "One slot's two-step forecast is far off in {:.0%} of clips, so it may hold two things. "
-            "Raise world.slots, or stages.world.steps.",
+            "One slot's two-step forecast is far off in {:.0%} of clips, so it may hold two "
+            "things. Raise world.slots, or stages.world.steps.",
         ),
         (
             health.duplicated(seen), 0.5,
             "Two slots stay nearly the same in {:.0%} of clips. Lower world.slots.",
         ),
         (
-            _locked_on(policy, now.slots, sentences[windows.episode], len(set(frames.instructions))), 0.9,
+            _locked_on(policy, now.slots, sentences[windows.episode], instructions), 0.9,
             "The selector has locked on: in {:.0%} of scenes its first choice ignores the "
             "instruction. Train the policy stage longer, or give more weight to its hindsight, "
             "entropy or information loss.",

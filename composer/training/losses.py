@@ -11,8 +11,10 @@ from composer.training.batches import Batch
 from perception.pixels import relight
 from perception.slots import APPEARANCE, COLOUR, Slots, is_present
 from perception.tracking import origins, velocity
+from skills.choice import straight_through
+from skills.lessons import Lesson, with_swaps
 from skills.selector import TopK
-from skills.vocabulary import label_chunks
+from skills.vocabulary import label_chunks, settings_before
 
 APPEARANCE_NOISE = 0.3
 
@@ -34,18 +36,24 @@ def policy_losses(
             )
     decision = policy(percept, batch["language"], progress=progress)
 
-    losses = policy.head.loss(decision.condition, policy.action_scaling(actions), valid)
-    losses["orthogonality"] = decision.route.orthogonality()
+    condition, route, compared = decision.condition, decision.route, None
+    losses = {"orthogonality": route.orthogonality()}
     if isinstance(policy.selector, TopK):
         losses |= _selector_losses(policy, decision, slots, batch, wanted, progress)
-    if isinstance(model.router.skills, int):
-        return losses, None
-    executed = slice(model.head.execute)
-    labels = label_chunks(
-        model.router.skills, actions[:, executed], valid[:, executed], batch["previous_action"]
-    )
-    losses["skill"] = F.cross_entropy(decision.route.logits, labels)
-    return losses, (decision.route.index, labels)
+    if isinstance(skills := model.router.skills, list):
+        executed = slice(model.head.execute)
+        previous = settings_before(skills, batch["previous_action"], batch["state"])
+        labels = label_chunks(skills, actions[:, executed], valid[:, executed], previous)
+        losses["skill"], compared = F.cross_entropy(route.logits, labels), (route.index, labels)
+        if "skill" in wanted:
+            # The head is given the skill that its target shows, whatever the router chose.
+            probs, lesson = route.logits.softmax(-1), Lesson(labels, actions, valid)
+            taught, actions, valid = with_swaps(
+                skills, lesson, probs.detach(), previous, model.router.swaps
+            )
+            gate = straight_through(taught, probs * (taught == labels)[:, None])
+            condition = condition._replace(gate=gate)
+    return policy.head.loss(condition, policy.action_scaling(actions), valid) | losses, compared
 
 
 def _selector_losses(

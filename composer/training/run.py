@@ -98,9 +98,11 @@ def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Po
         policy = Policy(recipe.model, spec)
     except (AssertionError, IndexError, OSError, RuntimeError, ValueError) as error:
         raise sources.error("encoder", f"it cannot be built: {_first_line(error)}") from error
+    described = recipe.router.skills
+    names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
     prompts = [
         [template.replace("{skill}", skill) for template in recipe.router.templates]
-        for skill in spec.skills
+        for skill in names
     ]
     policy.router.set_prompts(torch.stack([text.sentences(sentences) for sentences in prompts]))
     return policy, text

@@ -1,7 +1,7 @@
 """Denoising diffusion on the cosine schedule, sampled by DDIM. The trunk predicts clean actions."""
 
 import torch
-from diffusers import DDIMScheduler
+from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from torch import Tensor, nn
 
 from skills.condition import Condition

@@ -57,7 +57,7 @@ class TabletopEnv(gymnasium.Env):
         super().reset(seed=seed)
         options = options or {}
         # No seed gives two splits the same start, and a scene is the same whatever the task.
-        entropy = [self.np_random.integers(2**63), list(LOOKS).index(self.split)]
+        entropy = [int(self.np_random.integers(2**63)), list(LOOKS).index(self.split)]
         scene, asking = np.random.default_rng(entropy).spawn(2)
         self.task = _draw_task(asking, options.get("task"))
         self.instruction = str(asking.choice(wordings(self.task, self.split)))

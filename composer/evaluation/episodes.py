@@ -1,0 +1,85 @@
+"""Runs a policy through one episode, in a simulator or over recorded frames."""
+
+from dataclasses import replace
+
+import gymnasium
+
+from composer.data import open_dataset
+from composer.data.dataset import Dataset, Episode
+from composer.errors import InputError
+from composer.evaluation.probe import Probe
+from composer.recipe.schema import Evaluation
+from composer.runtime import Agent
+from composer.trace.trace import Intervention, Trace
+
+SEEDS_APART = 1_000_000
+"""Two evaluation seeds share no start."""
+UNDISTURBED = Intervention()
+
+
+def make_simulator(name: str, settings: Evaluation) -> gymnasium.Env:
+    return gymnasium.make(
+        name,
+        **settings.model_dump(include={"split", "distractors", "texture", "lighting", "camera"}),
+    )
+
+
+def open_recordings(agent: Agent, root: str | None) -> Dataset:
+    if root is None:
+        raise InputError(
+            "This policy has no simulator. Add data.root=PATH to trace recorded episodes."
+        )
+    dataset = open_dataset(root)
+    frame = dataset[0][0]
+    try:
+        agent.policy.spec.check(frame)
+        if len(frame["action"]) != agent.policy.spec.action:
+            raise ValueError(f"Its actions must have {agent.policy.spec.action} columns.")
+    except ValueError as error:
+        raise InputError(f"'{root}' does not fit this policy. {error}") from error
+    return dataset
+
+
+def episode_seed(settings: Evaluation, episode: int) -> int:
+    return settings.seed * SEEDS_APART + episode
+
+
+def roll_out(
+    agent: Agent,
+    env: gymnasium.Env,
+    seed: int,
+    intervention: Intervention = UNDISTURBED,
+    probe: Probe | None = None,
+) -> Trace:
+    """Success is that of the episode's own task, whatever the intervention asks for."""
+    observation, info = env.reset(seed=seed)
+    agent.reset(seed)
+    trace, over = Trace(agent, {"seed": seed, "task": info["task"], "kind": info["kind"]}), False
+    if probe:
+        probe.begin(info["targets"])
+    while not over:
+        if probe and probe.drops_targets and agent.is_due:
+            intervention = replace(
+                intervention, drop_slots=probe.target_slots(agent.masks(observation))
+            )
+        step = trace.act(observation, intervention)
+        if probe:
+            probe.before_action(step, is_decision=step.planned_at == len(trace.moments) - 1)
+        observation, _, terminated, truncated, info = env.step(step.action.copy())
+        if probe:
+            probe.after_action()
+        over = terminated or truncated
+    trace.about["success"] = bool(info["success"])
+    return trace
+
+
+def replay(
+    agent: Agent, episode: Episode, seed: int, intervention: Intervention = UNDISTURBED
+) -> Trace:
+    """The policy's actions change nothing here, so there is no success or failure."""
+    agent.reset(seed)
+    trace = Trace(agent, {})
+    for frame in episode:
+        trace.act(frame, intervention)
+        agent.executed(frame["action"])
+    return trace

@@ -1,0 +1,120 @@
+"""Shows which skill and which objects a policy chose in one episode, and what if it had not."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import composer
+from composer.console import console, run_command
+from composer.errors import InputError
+from composer.folders import first_free, require_free
+from composer.recipe.loader import load_evaluation
+from composer.recipe.schema import Reevaluation
+
+if TYPE_CHECKING:
+    from composer.runtime import Agent
+    from composer.trace.trace import Intervention, Trace
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m composer.explain", description=__doc__)
+    parser.add_argument("run", type=Path, help="a run folder, or its policy/")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="evaluation.*"
+    )
+    parser.add_argument("--episode", type=int, default=0, metavar="N", help="as in results.json")
+    parser.add_argument("--data", metavar="PATH", help="trace a recorded episode of this dataset")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: explain-N/ in the run")
+    change = parser.add_argument_group("intervention, shown beside the original")
+    change.add_argument("--force-skill", metavar="NAME")
+    change.add_argument("--drop-slot", type=int, action="append", default=[], metavar="N")
+    change.add_argument("--instruction", metavar="TEXT")
+    change.add_argument("--from-step", type=int, default=0, metavar="T")
+    options = parser.parse_intermixed_args(arguments)
+    changes = _changes(options)
+    if min(options.episode, options.from_step) < 0:
+        parser.error("episodes and steps are counted from 0")
+    if options.from_step and not changes:
+        parser.error("--from-step needs --force-skill, --drop-slot or --instruction")
+
+    run = options.run.expanduser()
+    settings = load_evaluation(run, options.overrides)
+    out = (
+        options.out.expanduser() if options.out else first_free(run / f"explain-{options.episode}")
+    )
+    require_free(out)
+    agent = composer.load(run, candidates=settings.evaluation.candidates)
+    from composer.trace.trace import Intervention
+
+    said = settings.evaluation.instruction
+    instead = said if options.instruction is None else options.instruction
+    agent.check(instead or "", options.force_skill, options.drop_slot)
+    with _player(agent, settings, options.data, options.episode) as play:
+        original = play(Intervention(instruction=said))
+        traces = {"trace": (f"Episode {options.episode}", original)}
+        if options.from_step >= len(original.moments):
+            raise InputError(f"This episode has {len(original.moments)} steps. Lower --from-step.")
+        if changes:
+            other = Intervention(
+                options.force_skill, tuple(options.drop_slot), instead, options.from_step
+            )
+            traces["intervention"] = (f"From step {options.from_step}: {changes}", play(other))
+    _write(traces, out)
+
+
+def _changes(options: argparse.Namespace) -> str:
+    changes = [f"drop slot {slot}" for slot in options.drop_slot]
+    changes += [f"force “{options.force_skill}”"] * (options.force_skill is not None)
+    changes += [f"say “{options.instruction}”"] * (options.instruction is not None)
+    return ", ".join(changes)
+
+
+@contextmanager
+def _player(
+    agent: "Agent", settings: Reevaluation, data: str | None, episode: int
+) -> Iterator[Callable[["Intervention"], "Trace"]]:
+    """Yields a function that plays the episode, the same way each time but for the intervention."""
+    from composer.evaluation.episodes import (
+        episode_seed,
+        make_simulator,
+        open_recordings,
+        replay,
+        roll_out,
+    )
+
+    seed, simulator = episode_seed(settings.evaluation, episode), agent.policy.spec.simulator
+    if simulator and data is None:
+        with make_simulator(simulator, settings.evaluation) as env:
+            yield partial(roll_out, agent, env, seed)
+        return
+    dataset = open_recordings(agent, settings.data.root if data is None else data)
+    if data is None:
+        dataset = dataset.held_out() or dataset
+    if episode >= len(dataset):
+        raise InputError(
+            f"'{dataset.root}' has {len(dataset)} episodes, counted from 0. Lower --episode."
+        )
+    yield partial(replay, agent, dataset[episode], seed)
+
+
+def _write(traces: dict[str, tuple[str, "Trace"]], out: Path) -> None:
+    """`traces` are titles and traces, by the name of their files."""
+    from composer.trace.page import write_page
+    from composer.trace.picture import draw_trace
+    from composer.trace.timeline import timeline
+    from composer.trace.video import write_video
+
+    for name, (title, trace) in traces.items():
+        console.print(timeline(title, trace), end="\n\n")
+        trace.save(out / name)
+        write_video(trace, out / f"{name}.mp4")
+        draw_trace(trace, out / f"{name}.png")
+    write_page(dict(traces.values()), out / "trace.html")
+    console.print(f"Page   {out / 'trace.html'}\nVideo, picture and JSON Lines are beside it.")
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,39 @@
+"""Sets the reports of several runs or evaluations side by side, on one page."""
+
+import argparse
+import json
+from pathlib import Path
+
+from composer.console import console, run_command
+from composer.errors import InputError
+from composer.folders import require_free
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m composer.report", description=__doc__)
+    parser.add_argument(
+        "runs", nargs="+", type=Path, metavar="RUN", help="a folder with a results.json"
+    )
+    parser.add_argument("--out", type=Path, default=Path("comparison.html"), metavar="FILE")
+    options = parser.parse_args(arguments)
+
+    runs, out = {}, options.out.expanduser()
+    for folder in (run.expanduser() for run in options.runs):
+        try:
+            runs[folder] = json.loads((folder / "results.json").read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"'{folder}' has no readable results.json. Name a finished run."
+            ) from error
+    if out.is_dir():
+        raise InputError(f"'{out}' is a folder. Name an HTML file with --out.")
+    require_free(out, "Name a new file with --out.")
+    from composer.trace.report import write_report
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_report(runs, out)
+    console.print(f"Report  {out}")
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,81 @@
+// Lays out each version of the episode, and keeps them all at one step.
+
+/** Everything that the action depends on. */
+function inputsOf(version) {
+  const node = element("dl", "inputs");
+  const show = time => {
+    const step = version.steps[version.steps[time].planned_at], hasSlots = step.slot_scores.length > 0;
+    const slots = step.slots.length ? step.slots.join(" and ") : "none";
+    const facts = {
+      "Decided at": `step ${step.step}`,
+      Instruction: step.instruction || "none",
+      Skill: data.usesSkill ? step.skill + (step.forced ? " (forced)" : "") : "none: this head takes no skill",
+      Slots: hasSlots && `${slots}; nothing else of “${data.sceneCamera}”`,
+      Dropped: step.dropped_slots.length && `slots ${step.dropped_slots.join(", ")} could not be chosen`,
+      Forecast: hasSlots && data.foresight && "of those slots, under the previous action",
+      "Whole views": data.wholeViews.join(", ") || "none",
+      "Own state": step.state.map(value => value.toFixed(2)).join(", "),
+      Noise: data.usesNoise && (data.candidates > 1 ? `the best of ${data.candidates} seeded draws` : "one seeded draw"),
+    };
+    const stated = Object.entries(facts).filter(([, text]) => text);
+    node.replaceChildren(...stated.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]));
+  };
+  return { node, show };
+}
+
+function card(version) {
+  const steps = version.steps, views = viewsOf(version), parts = [...views];
+  const section = (title, ...more) => {
+    parts.push(...more);
+    return element("div", "", element("h3", "", title), ...more.map(part => part.node));
+  };
+  const details = [
+    section("Skill, and each one's probability", skillRibbon(steps), skillChart(steps)),
+    section("All that reached the head", inputsOf(version)),
+    ...(steps[0].slot_scores.length ? [section("Slot scores; a stripe marks the chosen", slotChart(steps))] : []),
+    section(`Actions${"demonstrated_action" in steps[0] ? "; the demonstration is dashed" : ""}`, actionChart(steps)),
+  ];
+  const badge = element("span", `badge ${version.outcome}`, `${version.outcome}, ${steps.length} steps`);
+  const node = element("section", "card",
+    element("h2", "", version.title, badge),
+    element("div", "views", ...views.map(part => part.node)),
+    element("div", "details", ...details));
+  return { node, show: time => parts.forEach(part => part.show(Math.min(time, steps.length - 1))) };
+}
+
+const cards = data.versions.map(card);
+const [play, scrubber, clock] = ["play", "scrubber", "clock"].map(id => document.getElementById(id));
+const decisions = [...new Set(data.versions.flatMap(version => version.steps.map(step => step.planned_at)))].sort((a, b) => a - b);
+let now = 0, timer = null;
+
+function seek(time) {
+  scrubber.value = now = Math.max(0, Math.min(time, length - 1));
+  clock.textContent = `step ${now} / ${length - 1}`;
+  cards.forEach(({ show }) => show(now));
+}
+
+function toggle() {
+  if (!timer && now === length - 1) seek(0);
+  timer = timer ? clearInterval(timer) : setInterval(() => (now < length - 1 ? seek(now + 1) : toggle()), 100);
+  play.textContent = timer ? "Pause" : "Play";
+}
+
+const KEYS = {
+  ArrowLeft: () => seek(now - 1),
+  ArrowRight: () => seek(now + 1),
+  ArrowUp: () => seek(decisions.findLast(time => time < now) ?? 0),
+  ArrowDown: () => seek(decisions.find(time => time > now) ?? now),
+  Home: () => seek(0),
+  End: () => seek(length),
+  " ": toggle,
+};
+document.onkeydown = event => {
+  if (!(event.key in KEYS) || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  KEYS[event.key]();
+};
+play.onclick = toggle;
+scrubber.max = length - 1;
+scrubber.oninput = () => seek(scrubber.valueAsNumber);
+document.querySelector("main").append(...cards.map(({ node }) => node));
+seek(0);

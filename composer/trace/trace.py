@@ -1,0 +1,102 @@
+"""All that a policy saw and chose in one episode, and its files: JSON Lines and one `.npz`."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from composer.memory import Memory, Observation
+from composer.runtime import Agent, Step
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """What to do differently, from one step of an episode to its end."""
+
+    force_skill: str | None = None
+    drop_slots: tuple[int, ...] = ()
+    instruction: str | None = None
+    from_step: int = 0
+
+
+class Moment(NamedTuple):
+    observation: Observation
+    """With the instruction that the policy got, and in a recording the action that followed."""
+    step: Step
+    intervention: Intervention
+    memory: Memory
+
+
+@dataclass
+class Trace:
+    agent: Agent
+    about: dict[str, Any]
+    """Facts that hold for the whole episode, such as its outcome."""
+    moments: list[Moment] = field(default_factory=list)
+
+    def act(self, observation: Observation, intervention: Intervention) -> Step:
+        """Lets the agent act, under the intervention if that has begun, and notes it down."""
+        if len(self.moments) < intervention.from_step:
+            intervention = Intervention()
+        if intervention.instruction is not None:
+            observation = {**observation, "instruction": intervention.instruction}
+        step = self.agent.act(observation, intervention.force_skill, intervention.drop_slots)
+        self.moments.append(Moment(observation, step, intervention, self.agent.memory))
+        return step
+
+    @property
+    def steps(self) -> list[Step]:
+        return [moment.step for moment in self.moments]
+
+    @property
+    def decisions(self) -> list[int]:
+        """The steps at which the policy looked and chose."""
+        return [time for time, step in enumerate(self.steps) if step.planned_at == time]
+
+    @property
+    def outcome(self) -> str:
+        return {True: "success", False: "failure", None: "recorded episode"}[
+            self.about.get("success")
+        ]
+
+    def scene(self, time: int) -> np.ndarray:
+        return self.moments[time].observation["images"][self.agent.policy.spec.scene_camera]
+
+    def lines(self) -> list[dict[str, Any]]:
+        lines = []
+        for time, (observation, step, intervention, _) in enumerate(self.moments):
+            line = {
+                "step": time,
+                "planned_at": step.planned_at,
+                "instruction": observation["instruction"],
+                "state": np.asarray(observation["state"]).tolist(),
+                "skill": step.skill,
+                "skill_probs": step.skill_probs,
+                "slots": step.slots,
+                "slot_scores": step.slot_scores.tolist(),
+                "action": step.action.tolist(),
+                "forced": intervention.force_skill is not None,
+                "dropped_slots": list(intervention.drop_slots),
+            }
+            if "action" in observation:
+                line["demonstrated_action"] = observation["action"].tolist()
+            lines.append(line)
+        return lines
+
+    def save(self, stem: Path) -> None:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        stem.with_suffix(".jsonl").write_text(
+            "".join(json.dumps(line) + "\n" for line in self.lines())
+        )
+        masks = np.stack([self.moments[time].step.masks for time in self.decisions])
+        np.savez_compressed(
+            stem.with_suffix(".npz"),
+            format=FORMAT,
+            planned_at=self.decisions,
+            images=np.stack([self.scene(time) for time in self.decisions]),
+            masks=(255 * masks).round().astype(np.uint8),
+        )
