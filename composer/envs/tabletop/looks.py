@@ -22,8 +22,8 @@ def dress(model: mujoco.MjModel, change: Change) -> None:
     texture = surface(np.random.default_rng(0), model.tex_width[0])
     model.tex_data[:] = texture.clip(0, 255).astype(np.uint8).ravel()
     if change.lighting:
-        # A dim, warm light from the right; for tuning, a bright, cool one from behind.
-        tint = np.array([0.85, 0.75, 0.62] if change.exam else [1.08, 1.16, 1.3])
+        # A dim, warm light from the right; for tuning, a cool one from behind.
+        tint = np.array([0.85, 0.75, 0.62] if change.exam else [0.72, 0.8, 0.95])
         model.light_dir[0] = [-0.5, 0.3, -0.81] if change.exam else [0.3, -0.3, -0.9]
         model.light_diffuse[0] *= tint
         model.vis.headlight.ambient[:] *= tint
