@@ -13,7 +13,7 @@ from composer.console import console, run_command
 from composer.data.dataset import Dataset
 from composer.errors import InputError
 from composer.folders import first_free, require_free
-from composer.recipe.data import open_named_data, training_data
+from composer.recipe.data import announcement, open_named_data
 from composer.recipe.loader import Sources, load_recipe, require_same
 from composer.recipe.schema import Recipe
 
@@ -59,7 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     results: dict[str, dict[str, list[dict[str, Any]]]] = {arm: {} for arm in arms}
     for job in jobs:
-        console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}")
+        console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}. {announcement(job.dataset)}")
         for test, folder in _finish(job, out / STAGES).items():
             results[job.arm].setdefault(test, []).append(
                 json.loads((folder / "results.json").read_bytes())
@@ -97,8 +97,7 @@ def _finish(job: Job, store: Path) -> dict[str, Path]:
 
     if not (job.folder / "results.json").exists():
         store.mkdir(parents=True, exist_ok=True)
-        dataset = training_data(job.recipe, job.dataset)
-        run(job.recipe, job.sources, dataset, job.folder, time.monotonic(), store)
+        run(job.recipe, job.sources, job.dataset, job.folder, time.monotonic(), store)
     folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
     for test, folder in folders.items():
         if not (folder / "results.json").exists():

@@ -20,11 +20,14 @@ LOG_EVERY_SECONDS = 30
 
 
 def run_command(main: Callable[[], None]) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         main()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except FloatingPointError as error:
+        sys.exit(f"error: {error}. Lower the stage's optimizer.lr, and start a new run.")
     except KeyboardInterrupt:
         sys.exit(130)
 

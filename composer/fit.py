@@ -6,8 +6,8 @@ from pathlib import Path
 
 from composer.console import console, run_command
 from composer.errors import InputError
-from composer.folders import first_free, require_free
-from composer.recipe.data import open_named_data, training_data
+from composer.folders import first_free, last_taken, require_free
+from composer.recipe.data import announcement, open_named_data
 from composer.recipe.loader import Sources, load_recipe, require_same, to_yaml
 from composer.recipe.schema import Recipe
 
@@ -42,7 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
         console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
         return
 
-    dataset = training_data(recipe, dataset)
+    console.print(announcement(dataset))
     # Torch takes seconds to import, and bad input should not have to wait for it.
     from composer.training.run import run
 
@@ -50,13 +50,12 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run_folder(named: Path | None, resume: bool, recipe: Recipe, sources: Sources) -> Path:
+    default = Path("runs", sources.path.stem)
     if not resume:
-        out = named.expanduser() if named else first_free(Path("runs", sources.path.stem))
+        out = named.expanduser() if named else first_free(default)
         require_free(out, "Add --resume to go on with it, or name a new folder with --out.")
         return out
-    if named is None:
-        raise InputError("--resume needs the run's folder. Add --out RUN.")
-    out = named.expanduser()
+    out = named.expanduser() if named else last_taken(default)
     if not (out / "recipe.yaml").exists():
         raise InputError(f"'{out}' holds no run to resume. Check the name, or leave out --resume.")
     require_same(out, recipe, ignoring={"checkpoint", "evaluation"})

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count, filterfalse, takewhile
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -21,12 +22,18 @@ def is_taken(path: Path) -> bool:
 
 
 def first_free(path: Path) -> Path:
-    """`path`, or else `path-2`, `path-3` and so on."""
-    number, free = 1, path
-    while is_taken(free):
-        number += 1
-        free = path.with_name(f"{path.name}-{number}")
-    return free
+    return next(filterfalse(is_taken, _numbered(path)))
+
+
+def last_taken(path: Path) -> Path:
+    """The folder that `first_free` gave last, or `path` if there is none."""
+    return [path, *takewhile(is_taken, _numbered(path))][-1]
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    """`path`, then `path-2`, `path-3` and so on."""
+    yield path
+    yield from (path.with_name(f"{path.name}-{number}") for number in count(2))
 
 
 def require_free(path: Path, remedy: str = "Name a new folder with --out.") -> None:

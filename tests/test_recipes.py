@@ -55,6 +55,11 @@ def test_a_typed_key_that_the_new_kind_lacks_is_refused(order):
         load_recipe("sdp_calvin", ["head.steps=2", "head.kind=act"][::order])
 
 
+def test_a_section_with_its_lines_commented_out_changes_nothing(tmp_path):
+    path = write(tmp_path, "extends: sdp_calvin\nhead:\n  # kind: flow\nwithout_data:\n")
+    assert load_recipe(path)[0] == load_recipe("sdp_calvin")[0]
+
+
 def test_null_removes_a_stage():
     assert list(load_recipe("sdp_joint")[0].stages) == ["policy"]
 
@@ -109,10 +114,12 @@ def test_a_loop_of_extends_is_refused(tmp_path):
     [
         (["sdp_calvin", "head.knid=flow"], "override 'head.knid=flow'"),
         (["sdp_calvin", "seed=1", "seed=2"], "repeated"),
-        (["sdp_calvin", "data.root=no/such/folder"], "no folder 'no/such/folder'"),
+        (["sdp_calvin", "data.root=no/such/folder"], "no/such/folder'. Name the folder"),
         (["sdp_calvin", "data.root=."], "not a known kind of dataset"),
         (["sdp_calvin", "data.root="], "data.root cannot be ''"),
         (["sdp_calvin", "data.cameras=[statik]"], "Did you mean 'static'"),
+        (["sdp_calvin", "router.skills=calvn"], "Did you mean 'calvin'?"),
+        (["sdp_calvin", "encoder.name=resnet81"], "override 'encoder.name=resnet81': encoder:"),
         (["sdp_calvn"], "Did you mean 'sdp_calvin'"),
         (["pusht"], "Add data.root=PATH"),
     ],

@@ -122,3 +122,12 @@ def test_the_tasks_need_all_eight_skills(recording):
         valid = torch.ones(chunks.shape[:2], dtype=torch.bool)
         used |= set(label_chunks(skills, chunks, valid, actions[: len(chunks)]).tolist())
     assert used == set(range(8))
+
+
+def test_closing_one_environment_leaves_anothers_cameras_working(env):
+    other = gymnasium.make("composer/Tabletop-v0")
+    other.reset(seed=0)
+    before, _ = env.reset(seed=0)
+    other.close()
+    after, _ = env.reset(seed=0)
+    assert all(np.array_equal(before["images"][c], after["images"][c]) for c in ("static", "wrist"))

@@ -1,7 +1,6 @@
 """CALVIN's layout: one `.npz` file a frame, and annotated windows of frames as episodes."""
 
 import json
-import re
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,6 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from composer.console import track
 from composer.data.dataset import Dataset, Frame, Span
 from composer.data.plain_pickle import load_plain
 from composer.errors import InputError
@@ -62,7 +62,8 @@ class CalvinDataset(Dataset):
 
     def files(self) -> Iterator[Path]:
         yield self.annotations
-        yield from map(self._path, self.frame_ids())
+        ids = self.frame_ids().tolist()
+        yield from map(self._path, track(ids, "Checking files", len(ids)))
 
     def held_out(self) -> "CalvinDataset | None":
         validation = self.root / "validation"
@@ -97,8 +98,10 @@ class CalvinDataset(Dataset):
     @cached_property
     def _digits(self) -> int:
         """Ids are padded to 7 digits by the official writer, but not in every copy."""
-        names = (re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self.split.iterdir())
-        return next((len(name[1]) for name in names if name), 7)
+        first = self.spans[0].ids[0]
+        return next(
+            (n for n in (7, *range(12, 0, -1)) if frame_path(self.split, first, n).exists()), 7
+        )
 
     def _path(self, frame_id: int) -> Path:
         return frame_path(self.split, frame_id, self._digits)

@@ -1,8 +1,11 @@
 """Offscreen rendering of a MuJoCo scene."""
 
+import weakref
+
 import mujoco
 import numpy as np
 
+from composer.envs import NO_RENDERER
 from composer.errors import InputError
 
 
@@ -14,10 +17,9 @@ class Camera:
         try:
             self.renderer = mujoco.Renderer(model, size, size)
         except (AttributeError, ImportError, RuntimeError, mujoco.FatalError) as error:
-            raise InputError(
-                f"MuJoCo cannot render here ({error}). On Debian or Ubuntu, run: "
-                "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0"
-            ) from error
+            raise InputError(NO_RENDERER.format(error)) from error
+        # Also at exit, while the GL library is still there to release the context.
+        self.close = weakref.finalize(self, self.renderer.close)
         self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = fine
         self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
 
@@ -31,6 +33,3 @@ class Camera:
         ids = self.image(data, view)[..., 0]
         self.renderer.disable_segmentation_rendering()
         return ids
-
-    def close(self) -> None:
-        self.renderer.close()

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from composer.console import console
 from composer.data import open_dataset
 from composer.data.calvin import CAMERA_KEYS
 from composer.data.dataset import Dataset
@@ -32,19 +31,22 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
     return dataset
 
 
-def training_data(recipe: Recipe, named: Dataset | None) -> Dataset:
-    """The named dataset or else a recording, cut to `data.fraction`. Says which it is."""
-    if (dataset := named) is None:
-        console.print(
+def announcement(named: Dataset | None) -> str:
+    if named is None:
+        return (
             "No data.root was given, so this run uses the built-in tabletop world. "
             "Its success rate is no CALVIN score."
         )
+    return f"Data: {named.description}, from {named.root}"
+
+
+def training_data(recipe: Recipe, named: Dataset | None) -> Dataset:
+    """The named dataset or else a recording, cut to `data.fraction`."""
+    if (dataset := named) is None:
         from composer.envs.tabletop.recorder import cached_recording
 
         assert recipe.data.demonstrations is not None
         dataset = open_dataset(cached_recording(recipe.data.demonstrations))
-    else:
-        console.print(f"Data: {dataset.description}, from {dataset.root}")
     count = max(1, round(recipe.data.fraction * len(dataset)))
     kept = np.random.default_rng(0).permutation(len(dataset))[:count]
     dataset.spans = [dataset.spans[index] for index in sorted(kept)]

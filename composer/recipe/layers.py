@@ -1,7 +1,7 @@
 """Reads recipe files and overrides into flat settings that remember where they came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ def read_files(path: Path, descendants: tuple[Path, ...] = ()) -> list[Setting]:
                 raise InputError(f"{setting.place}: 'extends' takes the name of one recipe.")
             parent = find_recipe(setting.value, path.parent, f"{setting.place}: ")
             settings[:0] = read_files(parent, (*descendants, path.resolve()))
+        elif len(setting.key) == 1 and setting.value is None:
+            settings.append(replace(setting, value={}))  # A section with its lines commented out.
         else:
             settings.append(setting)
     return settings

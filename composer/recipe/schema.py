@@ -1,8 +1,16 @@
 """A whole recipe: the policy, its data, its training and its evaluation."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StringConstraints,
+    model_validator,
+)
 
 from composer.recipe.model import Conflict, Model, Section
 
@@ -26,8 +34,13 @@ TAUGHT_BY = {
 }
 
 
+def _absolute(path: str) -> str:
+    """So that a run's saved recipe finds its data from any folder."""
+    return str(Path(path).expanduser().absolute())
+
+
 class Data(Section):
-    root: Annotated[str, Field(min_length=1)] | None = None
+    root: Annotated[str, Field(min_length=1), AfterValidator(_absolute)] | None = None
     demonstrations: PositiveInt | None = None
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     cameras: Annotated[list[str], Field(min_length=1)] | None = None

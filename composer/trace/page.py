@@ -54,7 +54,7 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "candidates": agent.candidates,
     }
     title = versions[0]["steps"][0]["instruction"] or "Trace"
-    write_html("page.html.jinja", path, data=data, title=title, source=spec.data)
+    write_html("page.html.jinja", path, data=data, title=title)
 
 
 def _decision(trace: Trace, time: int) -> dict[str, Any]:

@@ -59,9 +59,11 @@ class Trace:
 
     @property
     def outcome(self) -> str:
-        return {True: "success", False: "failure", None: "recorded episode"}[
-            self.about.get("success")
-        ]
+        if "success" not in self.about:
+            return "recorded episode"
+        word = "success" if self.about["success"] else "failure"
+        retasked = self.moments[-1].intervention.instruction is not None
+        return f"{word} at the episode's own task" if retasked else word
 
     def scene(self, time: int) -> np.ndarray:
         return self.moments[time].observation["images"][self.agent.policy.spec.scene_camera]

@@ -44,7 +44,7 @@ def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str
             "Raise stages.world.steps, or lower world.reach.",
         ),
         (
-            health.blind_borders(masks, clip["images"][:, 1]), 0.25,
+            health.blind_borders(masks, clip["images"][:, 1]), 0.35,
             "The slots tile the image: {:.0%} of their outlines follow no edge. "
             "Use world.grouping=affinity, raise world.reach, or raise stages.world.steps.",
         ),

@@ -2,6 +2,8 @@
 
 import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -10,9 +12,10 @@ from composer.checkpoint import save_policy
 from composer.console import console
 from composer.data.cache import FrameCache
 from composer.data.dataset import Dataset
-from composer.errors import InputError
 from composer.evaluation.results import evaluate, publish
+from composer.parts import build_encoder
 from composer.policy import Policy
+from composer.recipe.data import training_data
 from composer.recipe.loader import Sources, to_yaml
 from composer.recipe.schema import Recipe
 from composer.runtime import Agent
@@ -27,7 +30,7 @@ from perception.text import TextEncoder, TextTooLongError
 def run(
     recipe: Recipe,
     sources: Sources,
-    dataset: Dataset,
+    named: Dataset | None,
     out: Path,
     started: float,
     store: Path | None = None,
@@ -37,12 +40,13 @@ def run(
     `store` is a folder of finished stages to share with other runs.
     """
     device = choose_device(recipe.hardware)
-    policy, text = build_policy(recipe, sources, dataset)
+    text = _load_pretrained(recipe, sources)
+    dataset = training_data(recipe, named)
+    policy = _build_policy(recipe, dataset, text)
     try:
         sentences = Sentences(text.to(device), [span.instruction for span in dataset.spans])
-        text.sentences([recipe.evaluation.instruction or ""])
     except TextTooLongError as error:
-        raise InputError(str(error)) from error
+        raise sources.error("data.root", error) from error
     frames = FrameCache(dataset, list(policy.spec.cameras))
 
     out.mkdir(parents=True, exist_ok=True)
@@ -72,11 +76,29 @@ def run(
     console.print(f"Finished in {seconds / 60:.1f} minutes.")
 
 
-def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Policy, TextEncoder]:
-    try:
+def _load_pretrained(recipe: Recipe, sources: Sources) -> TextEncoder:
+    """Tries all that depends on a pretrained model, so that a wrong name shows at the start."""
+    with _blaming(sources, "text"):
         text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise sources.error("text", f"a model cannot be loaded: {_first_line(error)}") from error
+    with _blaming(sources, "encoder"):
+        build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
+    with _blaming(sources, "evaluation.instruction"):
+        text.sentences([recipe.evaluation.instruction or ""])
+    return text
+
+
+@contextmanager
+def _blaming(sources: Sources, key: str) -> Iterator[None]:
+    try:
+        yield
+    except (AssertionError, IndexError, OSError, RuntimeError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise sources.error(
+            key, f"{reason}. Check this setting; a model's first use needs the network."
+        ) from error
+
+
+def _build_policy(recipe: Recipe, dataset: Dataset, text: TextEncoder) -> Policy:
     frame = dataset[0][0]
     cameras = recipe.data.cameras or frame["images"]
     spec = Spec(
@@ -94,10 +116,7 @@ def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Po
         data=f"{dataset.description}, from {dataset.root}",
     )
     torch.manual_seed(recipe.seed)
-    try:
-        policy = Policy(recipe.model, spec)
-    except (AssertionError, IndexError, OSError, RuntimeError, ValueError) as error:
-        raise sources.error("encoder", f"it cannot be built: {_first_line(error)}") from error
+    policy = Policy(recipe.model, spec)
     described = recipe.router.skills
     names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
     prompts = [
@@ -105,8 +124,4 @@ def build_policy(recipe: Recipe, sources: Sources, dataset: Dataset) -> tuple[Po
         for skill in names
     ]
     policy.router.set_prompts(torch.stack([text.sentences(sentences) for sentences in prompts]))
-    return policy, text
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+    return policy

@@ -55,7 +55,9 @@ def add_distractors(spec: mujoco.MjSpec) -> None:
             motor = spec.add_actuator(
                 name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=[-0.1, 0.1]
             )
-            motor.set_to_velocity(kv=2)
+            # A velocity servo, spelt out since MuJoCo 3.3.0 has no shorthand for one.
+            motor.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+            motor.gainprm[0], motor.biasprm[2] = 2, -2
         body.add_geom(spec.find_default("hull"), size=[0.02, 0, 0], pos=[0, 0, 0.022])
         for shape, (kind, size) in SHAPES.items():
             height = next(half for half in reversed(size) if half)

@@ -1,7 +1,5 @@
 // Time runs along every chart, and a click or a drag on one goes to that step.
 
-const length = Math.max(...data.versions.map(version => version.steps.length));
-
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -10,7 +8,7 @@ function svg(tag, attributes, ...children) {
 }
 
 /** Rows with a name on the left and the present value on the right. */
-function chart(names, picture, valueAt, isOn = () => false) {
+function chart({ length }, names, picture, valueAt, isOn = () => false) {
   const cursor = element("div", "cursor"), plot = element("div", "plot", picture, cursor);
   const [labels, values] = [names, names.map(() => "")].map(texts => texts.map(text => element("li", "", text)));
   plot.onpointerdown = plot.onpointermove = event => {
@@ -27,7 +25,7 @@ function chart(names, picture, valueAt, isOn = () => false) {
   return { node: element("div", "chart", element("ul", "", ...labels), plot, element("ul", "", ...values)), show };
 }
 
-function rows(count, rowHeight, marks) {
+function rows({ length }, count, rowHeight, marks) {
   return svg("svg", { viewBox: `0 0 ${length} ${count}`, height: count * rowHeight, preserveAspectRatio: "none" }, ...marks);
 }
 
@@ -48,17 +46,17 @@ function heat(steps, names, share, text, isOn) {
     const cell = box(0.05, 0.9, { fill: "#0072b2", opacity: 0.04 + 0.6 * share(step, row) });
     return isOn(step, row) ? [cell, box(0.4, 0.2, { fill: INK })] : [cell];
   }));
-  return chart(names, rows(names.length, 17, marks), (time, row) => text(steps[time], row), (time, row) => isOn(steps[time], row));
+  return chart(steps, names, rows(steps, names.length, 17, marks), (time, row) => text(steps[time], row), (time, row) => isOn(steps[time], row));
 }
 
 function skillRibbon(steps) {
   const bands = stretches(steps, step => step.skill).map(({ step, width }) => {
     const band = Object.assign(element("span", "", step.skill), { title: step.skill });
-    band.style.width = `${(100 * width) / length}%`;
+    band.style.width = `${(100 * width) / steps.length}%`;
     band.style.background = COLOURS[data.skills.indexOf(step.skill) % COLOURS.length];
     return band;
   });
-  return chart(["used"], element("div", "ribbon", ...bands), () => "");
+  return chart(steps, ["used"], element("div", "ribbon", ...bands), () => "");
 }
 
 function skillChart(steps) {
@@ -85,10 +83,10 @@ function actionChart(steps) {
     const low = Math.min(-1, ...values), high = Math.max(1, ...values);
     const y = value => column + 0.9 - (0.8 * (value - low)) / (high - low);
     return [
-      svg("rect", { x: 0, y: column + 0.04, width: length, height: 0.92, fill: "#f4f5f8" }),
+      svg("rect", { x: 0, y: column + 0.04, width: steps.length, height: 0.92, fill: "#f4f5f8" }),
       ...shown.map(key => svg("polyline", { ...styles[key], points: steps.map(step => `${step.step + 0.5},${y(step[key][column])}`).join(" ") })),
     ];
   });
   const names = steps[0].action.map((_, column) => `column ${column}`);
-  return chart(names, rows(names.length, 30, marks), (time, column) => steps[time].action[column].toFixed(2));
+  return chart(steps, names, rows(steps, names.length, 30, marks), (time, column) => steps[time].action[column].toFixed(2));
 }

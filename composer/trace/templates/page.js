@@ -12,9 +12,9 @@ function inputsOf(version) {
       Skill: data.usesSkill ? step.skill + (step.forced ? " (forced)" : "") : "none: this head takes no skill",
       Slots: hasSlots && `${slots}; nothing else of “${data.sceneCamera}”`,
       Dropped: step.dropped_slots.length && `slots ${step.dropped_slots.join(", ")} could not be chosen`,
-      Forecast: hasSlots && data.foresight && "of those slots, under the previous action",
+      Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Whole views": data.wholeViews.join(", ") || "none",
-      "Own state": step.state.map(value => value.toFixed(2)).join(", "),
+      "Own state": step.state.map(value => value.toFixed(2).replace(/^-(0.00)$/, "$1")).join(", "),
       Noise: data.usesNoise && (data.candidates > 1 ? `the best of ${data.candidates} seeded draws` : "one seeded draw"),
     };
     const stated = Object.entries(facts).filter(([, text]) => text);
@@ -35,14 +35,16 @@ function card(version) {
     ...(steps[0].slot_scores.length ? [section("Slot scores; a stripe marks the chosen", slotChart(steps))] : []),
     section(`Actions${"demonstrated_action" in steps[0] ? "; the demonstration is dashed" : ""}`, actionChart(steps)),
   ];
-  const badge = element("span", `badge ${version.outcome}`, `${version.outcome}, ${steps.length} steps`);
+  const badge = element("span", `badge ${version.outcome.split(" ")[0]}`, `${version.outcome}, ${steps.length} steps`);
   const node = element("section", "card",
-    element("h2", "", version.title, badge),
+    element("h2", "", version.title),
+    badge,
     element("div", "views", ...views.map(part => part.node)),
     element("div", "details", ...details));
   return { node, show: time => parts.forEach(part => part.show(Math.min(time, steps.length - 1))) };
 }
 
+const length = Math.max(...data.versions.map(version => version.steps.length));
 const cards = data.versions.map(card);
 const [play, scrubber, clock] = ["play", "scrubber", "clock"].map(id => document.getElementById(id));
 const decisions = [...new Set(data.versions.flatMap(version => version.steps.map(step => step.planned_at)))].sort((a, b) => a - b);
