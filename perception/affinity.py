@@ -40,18 +40,20 @@ class Affinity(nn.Module):
         # Repainted pairs teach what holds for colours that the data lacks.
         paint = (0.6 * torch.randn_like(here)).exp()
         paint = torch.where(torch.rand_like(weight)[..., None] < 0.25, paint, 1)
-        first, second = self((here * paint).clamp(max=1)), self((nearby * paint).clamp(max=1))
-        together = KINSHIP - (first - second).square().sum(-1)
-        apart = KINSHIP - (first - second.roll((1, 1), (0, 1))).square().sum(-1)
-        apart_weight = weight * weight.roll((1, 1), (0, 1))
+        here, nearby = (here * paint).clamp(max=1), (nearby * paint).clamp(max=1)
+        keys, neighbours = self(here), self(nearby)
+        strangers = neighbours.roll((1, 1), (0, 1))
+        both_objects = weight * weight.roll((1, 1), (0, 1))
+        together = F.softplus(-_odds(keys, neighbours))
+        apart = F.softplus(_odds(keys, strangers))
         # Without this, a new colour would join whichever known object it is nearest to.
         tint = F.normalize(torch.randn_like(here), dim=-1) * 0.3
-        tinted = KINSHIP - (
-            first - self(((nearby * paint).clamp(max=1) + tint).abs().clamp(max=1))
-        ).square().sum(-1)
-        return _mean(F.softplus(-together) + 0.3 * F.softplus(tinted), weight) + _mean(
-            F.softplus(apart), apart_weight
-        )
+        distinct = F.softplus(_odds(keys, self((nearby + tint).abs().clamp(max=1))))
+        return _mean(together + 0.3 * distinct, weight) + _mean(apart, both_objects)
+
+
+def _odds(first: Tensor, second: Tensor) -> Tensor:
+    return KINSHIP - (first - second).square().sum(-1)
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
 from torch import Tensor, nn
 
 from perception.pixels import Features, Images
@@ -77,4 +76,4 @@ class HubEncoder(Encoder):
     def features(self, pixels: Tensor) -> Features:
         side = self.size // self.backbone.config.patch_size
         tokens = self.backbone(pixel_values=pixels).last_hidden_state[:, -(side**2) :]
-        return rearrange(tokens, "b (h w) c -> b c h w", h=side)
+        return tokens.mT.unflatten(-1, (side, side))

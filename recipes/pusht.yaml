@@ -2,7 +2,8 @@
 #
 #   python -m composer.fit recipes/pusht.yaml data.root=PATH/pusht_cchi_v7_replay.zarr
 
-world: {slots: 4, coverage: 0.15, reach: 0.6}
+# Nothing here stands still but the goal, which is background.
+world: {slots: 4, coverage: 0.15, reach: 0.6, rarity: 0}
 
 # The actions are target positions, which describe no named skill: the skills are numbered.
 router: {width: 96, skills: 8}

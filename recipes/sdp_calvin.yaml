@@ -46,7 +46,7 @@ evaluation: {episodes: 200}
 
 # With no data.root, these settings replace the ones above.
 without_data:
-  data: {demonstrations: 2000, cameras: [static]}
+  data: {demonstrations: 2000, cameras: [static]}  # no wrist view: the chosen slots are all that the head sees
   encoder: {size: 64, stages: 1}
   text: {queries: 3}
   world: {slots: 14, appearance: 8, coverage: 0.15, reach: 0.25, scenes: 1}

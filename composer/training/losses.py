@@ -8,15 +8,13 @@ from torch import Tensor
 
 from composer.policy import Decision, Percept, Policy
 from composer.training.batches import Batch
-from perception.pixels import relight
-from perception.slots import APPEARANCE, COLOUR, Slots, is_present
+from perception.augmentation import relit, with_decoys
+from perception.slots import Slots, is_present
 from perception.tracking import origins, velocity
 from skills.choice import straight_through
 from skills.lessons import Lesson, with_swaps
 from skills.selector import TopK
 from skills.vocabulary import label_chunks, settings_before
-
-APPEARANCE_NOISE = 0.3
 
 
 def policy_losses(
@@ -26,8 +24,8 @@ def policy_losses(
     model, actions, valid = policy.model, batch["actions"], batch["valid"]
     percept = Percept(batch["images"], batch["state"], batch["previous_action"])
     if policy.world is not None:
-        slots = _with_decoys(_slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0))
-        percept = percept._replace(slots=_relit(slots))
+        slots = with_decoys(_slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0))
+        percept = percept._replace(slots=relit(slots))
         if model.router.foresight:
             before = _slots(policy, batch["previous_scene"])
             pace = velocity(slots[:, : before.shape[1]], before)
@@ -86,32 +84,3 @@ def _selector_losses(
 def _slots(policy: Policy, scene: Tensor) -> Slots:
     """A batch holds the scene as slots where those were found in advance, or else as images."""
     return scene if scene.is_floating_point() else policy.look(scene).slots
-
-
-def _with_decoys(slots: Slots, count: int) -> Slots:
-    """Adds objects that are not there: slots of other scenes, in other colours."""
-    if not count:
-        return slots
-    pool = slots.detach().flatten(0, 1)
-    drawn = torch.multinomial(is_present(pool) + 1e-6, len(slots) * count, replacement=True)
-    decoys = pool[drawn].unflatten(0, (len(slots), count))
-    # Far enough to be another thing, and near enough to teach where the border runs.
-    colour = decoys[..., COLOUR]
-    distance = 0.5 + torch.rand_like(colour[..., :1])
-    shift = distance * F.normalize(torch.randn_like(colour), dim=-1)
-    decoys[..., COLOUR] = (colour + torch.where((colour + shift).abs() > 1, -shift, shift)).clamp(
-        -1, 1
-    )
-    return torch.cat([slots, decoys], 1)
-
-
-def _relit(slots: Slots) -> Slots:
-    """The slots roughly as another light would make them."""
-    colour = 2 * relight((slots[..., COLOUR] + 1) / 2) - 1
-    appearance = slots[..., APPEARANCE] + APPEARANCE_NOISE * torch.randn_like(
-        slots[..., APPEARANCE]
-    )
-    return (
-        torch.cat([slots[..., : COLOUR.start], colour, appearance], -1)
-        * is_present(slots)[..., None]
-    )

@@ -17,7 +17,7 @@ from torch import Tensor
 from composer.console import console, progress_bar
 from composer.data.cache import FrameCache
 from composer.policy import Policy
-from composer.recipe.schema import Recipe, Stage
+from composer.recipe.schema import SELECTOR_LOSSES, WORLD_LOSSES, Recipe, Stage
 from composer.training.batches import Batches, Sentences, encode_slots
 from composer.training.checkpoints import Keeper, stage_key, world_key
 from composer.training.hardware import keep_freed_memory, uses_bf16
@@ -73,19 +73,16 @@ class Training:
             return "it has 0 steps"
         parts = self.policy.parts()
         has_weights = any(list(m.parameters()) for part in stage.train for m in parts[part])
-        has_losses = self.policy.world is not None or stage.losses.weights.keys() & {
-            "action",
-            "skill",
-        }
-        if not (has_weights and has_losses):
+        losses = set(stage.losses.weights)
+        losses -= set() if self.policy.world else WORLD_LOSSES
+        losses -= set() if self.policy.hindsight else SELECTOR_LOSSES
+        if not (has_weights and losses):
             return f"it has nothing to train with selector.kind={self.recipe.selector.kind}"
         return None
 
     def _fit_stage(self, name: str, stage: Stage, key: str, slots: Path | None) -> History:
-        seed, checkpoint = (
-            [self.recipe.seed, zlib.crc32(name.encode())],
-            self.store / f"{name}-{key}.ckpt",
-        )
+        seed = [self.recipe.seed, zlib.crc32(name.encode())]
+        checkpoint = self.store / f"{name}-{key}.ckpt"
         module = StageModule(self.policy, stage, seed)
         saved = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else {}
         done = saved.get("global_step", 0)
@@ -100,9 +97,8 @@ class Training:
         with progress_bar(f"Stage {name}", stage.steps, done) as advance, warnings.catch_warnings():
             # These advise on choices that are deliberate here, such as frozen parts in eval mode.
             warnings.filterwarnings("ignore", module="lightning")
-            trainer = self._trainer(
-                name, stage, Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance)
-            )
+            keeper = Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance)
+            trainer = self._trainer(name, stage, keeper)
             loader = batch_loader(batches, trainer, self.recipe.hardware.workers)
             trainer.fit(
                 module.train(), loader, ckpt_path=checkpoint if saved else None, weights_only=True
@@ -141,8 +137,7 @@ def _ramped_average(decay: float) -> Callable[[list[Tensor], list[Tensor], Tenso
 
     def update(average: list[Tensor], current: list[Tensor], updates: Tensor) -> None:
         if average[0].is_floating_point():
-            torch._foreach_lerp_(
-                average, current, 1 - min(decay, (1 + int(updates)) / (10 + int(updates)))
-            )
+            ramp = (1 + int(updates)) / (10 + int(updates))
+            torch._foreach_lerp_(average, current, 1 - min(decay, ramp))
 
     return update
