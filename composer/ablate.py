@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -124,7 +125,9 @@ def _layered(*layers: list[str]) -> list[str]:
 
 
 def _slug(overrides: str) -> str:
-    return re.sub(r"[^\w.=+-]+", "_", overrides).strip("._")[:200] or "unchanged"
+    """A folder's name. Where characters had to go, a checksum keeps two names apart."""
+    slug = re.sub(r"[^\w.=+-]+", "_", overrides).strip("._")[:100]
+    return slug if slug and slug == overrides else f"{slug}-{zlib.crc32(overrides.encode()):08x}"
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from torch import Tensor
 from perception.dynamics import Path
 from perception.metrics import OWNS
 from perception.pixels import Images
-from perception.slots import CENTRE, MAGNIFICATION, SPREAD, is_present
+from perception.slots import CENTRE, COLOUR, MAGNIFICATION, SIZE, SPREAD, is_present
 
 Masks = Float[Tensor, "batch slots height width"]
 
@@ -33,6 +33,23 @@ def blind_borders(masks: Masks, images: Images) -> float:
         flat = images.short().diff(dim=axis).abs().amax(-1) < SAME_COLOUR
         borders, blind = borders + int(border.sum()), blind + int((border & flat).sum())
     return blind / max(borders, 1)
+
+
+def place_bound(slots: Float[Tensor, "frames slots width"]) -> float:
+    """How much better a slot's number tells its position than its colour, as shares of variance.
+
+    A tile stays where it is and takes whatever comes by. An object keeps its colour.
+    """
+    weight = slots[..., SIZE, None].square()
+
+    def told_by_number(values: Tensor) -> float:
+        def variance(axes: tuple[int, ...]) -> Tensor:
+            mean = (weight * values).sum(axes) / weight.sum(axes).clamp(min=1e-9)
+            return (weight * (values - mean).square()).sum()
+
+        return float(1 - variance((0,)) / variance((0, 1)).clamp(min=1e-9))
+
+    return told_by_number(slots[..., CENTRE]) - told_by_number(slots[..., COLOUR])
 
 
 def unpredictable(forecast: Path, seen: Path) -> float:

@@ -46,7 +46,12 @@ def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str
         (
             health.blind_borders(masks, clip["images"][:, 1]), 0.35,
             "The slots tile the image: {:.0%} of their outlines follow no edge. "
-            "Use world.grouping=affinity, raise world.reach, or raise stages.world.steps.",
+            "Raise world.reach or stages.world.steps.",
+        ),
+        (
+            health.place_bound(now.slots), 0.35,
+            "The slots tile the image: each keeps to one region, whatever object is there. "
+            "Use world.grouping=affinity.",
         ),
         (
             health.unpredictable(policy.forecast(percept, clip["actions"]), seen), 0.5,
