@@ -62,7 +62,7 @@ def _draw_choice(axes: Axes, image: np.ndarray, step: Step) -> None:
 
 def _draw_slots(axes: Axes, step: Step) -> None:
     canvas = np.full((*step.masks.shape[1:], 3), 0.96)
-    for slot, owned in enumerate(owners(step.masks) if len(step.masks) else []):
+    for slot, owned in enumerate(owners(step.masks)):
         canvas[owned] = SLOT_COLOURS[slot % len(SLOT_COLOURS)]
         if owned.any():
             row, column = np.argwhere(owned).mean(0)
