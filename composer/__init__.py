@@ -1,28 +1,36 @@
 """Policy Composer: language-conditioned robot policies that explain each step."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gymnasium
 
 from composer.data import open_dataset
-from composer.envs import TABLETOP
+from composer.envs.catalogue import SIMULATORS
 
 if TYPE_CHECKING:
     from composer.runtime import Agent
 
 __all__ = ["load", "open_dataset"]
 
-gymnasium.register(TABLETOP, "composer.envs.tabletop.env:TabletopEnv")
+for _name, _simulator in SIMULATORS.items():
+    gymnasium.register(_name, _simulator.entry_point)
 
 
-def load(path: str | Path, device: str = "cpu", candidates: int = 1) -> "Agent":
+def load(
+    path: str | Path, device: str = "cpu", candidates: int = 1, overrides: Sequence[str] = ()
+) -> "Agent":
     """Opens a run folder, or its `policy/` alone, ready to act.
 
     With several `candidates`, each decision draws that many chunks and plans among them.
+    `overrides` are written as on the command line, such as `["execution.execute=2"]`.
     """
     # Imported here so that commands can refuse bad input before torch has loaded.
     from composer.checkpoint import load_policy
+    from composer.recipe.loader import load_evaluation
     from composer.runtime import Agent
 
-    return Agent(*load_policy(Path(path).expanduser()), device, candidates)
+    folder = Path(path).expanduser()
+    model = load_evaluation(folder, overrides).model
+    return Agent(*load_policy(folder, model), device, candidates)

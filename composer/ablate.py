@@ -7,15 +7,25 @@ import shlex
 import time
 import zlib
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from composer.console import console, run_command
 from composer.data.dataset import Dataset
+from composer.envs.catalogue import OBSTACLE
 from composer.errors import InputError
-from composer.folders import first_free, require_free
+from composer.folders import earlier_run, first_free, require_free
 from composer.recipe.data import announcement, open_named_data
-from composer.recipe.loader import Sources, load_recipe, require_same
+from composer.recipe.layers import read_overrides
+from composer.recipe.loader import (
+    Sources,
+    load_evaluation,
+    load_recipe,
+    require_changeable,
+    require_history,
+    require_same,
+)
 from composer.recipe.schema import Recipe
 
 STAGES = "stages"
@@ -29,7 +39,7 @@ class Job:
     recipe: Recipe
     sources: Sources
     dataset: Dataset | None
-    tests: dict[str, Recipe]
+    tests: list[str]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -39,35 +49,65 @@ def main(arguments: list[str] | None = None) -> None:
         "overrides", nargs="*", default=[], metavar="key=value", help="for every arm"
     )
     parser.add_argument(
-        "--arm", action="append", required=True, help="a row: overrides, in quotes if several"
+        "--arm", action="append", default=[], help="a policy: overrides, in quotes if several"
     )
     parser.add_argument(
-        "--test", action="append", default=[], help="a further column: evaluation.* overrides"
+        "--heads", nargs="+", default=[], metavar="KIND", help="train every arm with each of these"
+    )
+    parser.add_argument(
+        "--test", action="append", default=[], help="a further evaluation: its overrides"
+    )
+    parser.add_argument(
+        "--reuse", type=Path, metavar="RUN", help="take the world model from this run, trained"
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], metavar="S")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="name an earlier one to add to it or finish it"
     )
     options = parser.parse_intermixed_args(arguments)
+    if not options.arm and not options.heads:
+        parser.error("say what to compare, with --arm or --heads")
 
     out = options.out.expanduser() if options.out else first_free(Path("runs", "ablation"))
     if not (out / STAGES).is_dir():
         require_free(out)
-    arms, seeds = dict.fromkeys(options.arm), dict.fromkeys(options.seeds)
+    heads = [f"head.kind={kind}" for kind in options.heads]
+    pairs = product(options.arm or [""], heads or [""])
+    arms = dict.fromkeys(" ".join(filter(None, pair)) for pair in pairs)
+    seeds, reuse = dict.fromkeys(options.seeds), earlier_run(options.reuse)
     jobs = [_job(options, arm, seed, out) for arm in arms for seed in seeds]
 
+    evaluated: dict[str, dict[str, list[Path]]] = {arm: {} for arm in arms}
+    for job in jobs:
+        console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}.")
+        console.print(announcement(job.recipe, job.dataset))
+        for test, folder in _finish(job, out / STAGES, reuse).items():
+            evaluated[job.arm].setdefault(test, []).append(folder)
+    _compare(evaluated, out)
+
+
+def _compare(evaluated: dict[str, dict[str, list[Path]]], out: Path) -> None:
+    """`evaluated` has each seed's folder, by arm and test."""
+    from composer.evaluation.paths import PATHS, draw_paths
     from composer.evaluation.table import comparison
 
-    results: dict[str, dict[str, list[dict[str, Any]]]] = {arm: {} for arm in arms}
-    for job in jobs:
-        console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}. {announcement(job.dataset)}")
-        for test, folder in _finish(job, out / STAGES).items():
-            results[job.arm].setdefault(test, []).append(
-                json.loads((folder / "results.json").read_bytes())
-            )
+    def read(folder: Path) -> dict[str, Any]:
+        return json.loads((folder / "results.json").read_bytes())
+
+    results = {
+        arm: {test: list(map(read, folders)) for test, folders in tests.items()}
+        for arm, tests in evaluated.items()
+    }
     table = comparison(results)
     (out / "table.md").write_text(table, encoding="utf-8")
     console.print(f"\n{table}\nSaved as {out / 'table.md'}")
+    if all(tests[""][0]["simulator"] == OBSTACLE for tests in results.values()):
+        first_seed = {
+            arm: {test: (folders[0], results[arm][test][0]) for test, folders in tests.items()}
+            for arm, tests in evaluated.items()
+        }
+        draw_paths(first_seed, out / PATHS)
+        console.print(f"Paths in {out / PATHS}")
 
 
 def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
@@ -80,30 +120,31 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
             "Arms are compared by rollouts: they need evaluation.episodes above 0, "
             "and data with a simulator."
         )
-    if not all(word.startswith("evaluation.") for test in options.test for word in _words(test)):
-        raise InputError("--test takes only evaluation.* overrides. Put any other in an --arm.")
     if (folder / "recipe.yaml").exists():
         require_same(folder, recipe, ignoring={"checkpoint"})
-    tests = {
-        test: load_recipe(options.recipe, _layered(settings, _words(test)))[0]
-        for test in options.test
-    }
-    return Job(arm, folder, recipe, sources, dataset, tests)
+    for test in options.test:
+        require_changeable(read_overrides(_words(test)))
+        tested, places = load_recipe(options.recipe, _layered(settings, _words(test)))
+        require_history(recipe.execution.history, tested, places)
+        open_named_data(tested, places)
+    return Job(arm, folder, recipe, sources, dataset, options.test)
 
 
-def _finish(job: Job, store: Path) -> dict[str, Path]:
+def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
     """Does what is left of a run and its tests, and returns the folder of each one's results."""
     from composer.evaluation.results import evaluate_saved
     from composer.training.run import run
 
     if not (job.folder / "results.json").exists():
         store.mkdir(parents=True, exist_ok=True)
-        run(job.recipe, job.sources, job.dataset, job.folder, time.monotonic(), store)
+        # An arm without slots has no world model to take.
+        reuse = None if job.recipe.selector.kind == "global" else reuse
+        run(job.recipe, job.sources, job.dataset, job.folder, time.monotonic(), store, reuse)
     folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
     for test, folder in folders.items():
         if not (folder / "results.json").exists():
-            evaluate_saved(job.folder, job.tests[test].evaluation, None, folder)
-    return {"as in the recipe": job.folder, **folders}
+            evaluate_saved(job.folder, load_evaluation(job.folder, _words(test)), folder)
+    return {"": job.folder, **folders}
 
 
 def _words(text: str) -> list[str]:

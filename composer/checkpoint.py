@@ -12,10 +12,10 @@ from composer.folders import building
 from composer.policy import Policy
 from composer.recipe.model import Model
 from composer.spec import Spec
+from composer.stored import CONFIG, FORMAT, read_config, read_json
 from perception.text import TextEncoder
 
-FORMAT = 1
-CONFIG, WEIGHTS = "policy.json", "policy.safetensors"
+WEIGHTS = "policy.safetensors"
 TEXT_CONFIG, TEXT_WEIGHTS = "text.json", "text.safetensors"
 
 
@@ -33,34 +33,16 @@ def save_policy(policy: Policy, text: TextEncoder, target: Path) -> None:
         save_model(text, str(folder / TEXT_WEIGHTS))
 
 
-def load_policy(path: Path) -> tuple[Policy, TextEncoder]:
-    """`path` is a run folder, or its `policy/`."""
-    folder = path / "policy" if (path / "policy").is_dir() else path
-    if not (folder / CONFIG).is_file():
-        raise InputError(f"'{path}' holds no policy. Name a finished run's folder, or its policy/.")
-    config = _read_json(folder / CONFIG)
-    if config.get("format") != FORMAT:
-        raise InputError(
-            f"{folder / CONFIG} has format {config.get('format')}, "
-            f"and this release reads {FORMAT}. Upgrade policy-composer."
-        )
-    model = Model.model_validate(config["model"])
+def load_policy(path: Path, model: Model) -> tuple[Policy, TextEncoder]:
+    """`path` is a run folder, or its `policy/`. `model` is as `load_evaluation` gives it."""
+    folder, config = read_config(path)
     policy = Policy(model, Spec.model_validate(config["spec"]), config["encoder"])
     text = TextEncoder(
-        model.text.clip, model.text.clip_weights, model.text.words, _read_json(folder / TEXT_CONFIG)
+        model.text.clip, model.text.clip_weights, model.text.words, read_json(folder / TEXT_CONFIG)
     )
     _load_weights(policy, folder / WEIGHTS)
     _load_weights(text, folder / TEXT_WEIGHTS)
     return policy, text
-
-
-def _read_json(path: Path) -> dict:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Copy the whole policy again."
-        ) from error
 
 
 def _load_weights(module: nn.Module, path: Path) -> None:

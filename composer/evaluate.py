@@ -16,7 +16,7 @@ def main(arguments: list[str] | None = None) -> None:
         nargs="*",
         default=[],
         metavar="key=value",
-        help="such as evaluation.distractors=5",
+        help="such as evaluation.distractors=5 or execution.execute=2",
     )
     parser.add_argument("--episodes", type=int, metavar="N")
     parser.add_argument("--seed", type=int, metavar="S", help="another seed gives other starts")
@@ -32,7 +32,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     from composer.evaluation.results import evaluate_saved
 
-    evaluate_saved(run, settings.evaluation, settings.data.root, out)
+    evaluate_saved(run, settings, out)
 
 
 if __name__ == "__main__":

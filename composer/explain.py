@@ -23,7 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m composer.explain", description=__doc__)
     parser.add_argument("run", type=Path, help="a run folder, or its policy/")
     parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="key=value", help="evaluation.*"
+        "overrides", nargs="*", default=[], metavar="key=value", help="as for composer.evaluate"
     )
     parser.add_argument("--episode", type=int, default=0, metavar="N", help="as in results.json")
     parser.add_argument("--data", metavar="PATH", help="trace a recorded episode of this dataset")
@@ -46,7 +46,9 @@ def main(arguments: list[str] | None = None) -> None:
         options.out.expanduser() if options.out else first_free(run / f"explain-{options.episode}")
     )
     require_free(out)
-    agent = composer.load(run, candidates=settings.evaluation.candidates)
+    agent = composer.load(
+        run, candidates=settings.evaluation.candidates, overrides=options.overrides
+    )
     from composer.trace.trace import Intervention
 
     said = settings.evaluation.instruction

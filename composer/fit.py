@@ -6,7 +6,7 @@ from pathlib import Path
 
 from composer.console import console, run_command
 from composer.errors import InputError
-from composer.folders import first_free, last_taken, require_free
+from composer.folders import earlier_run, first_free, last_taken, require_free
 from composer.recipe.data import announcement, open_named_data
 from composer.recipe.loader import Sources, load_recipe, require_same, to_yaml
 from composer.recipe.schema import Recipe
@@ -26,12 +26,16 @@ def main(arguments: list[str] | None = None) -> None:
         "--resume", action="store_true", help="go on from the run's last checkpoint"
     )
     parser.add_argument(
+        "--reuse", type=Path, metavar="RUN", help="take the world model from this run, trained"
+    )
+    parser.add_argument(
         "--check", action="store_true", help="check and print the recipe; do not train"
     )
     options = parser.parse_intermixed_args(arguments)
 
     recipe, sources = load_recipe(options.recipe, options.overrides)
     dataset = open_named_data(recipe, sources)
+    reuse = earlier_run(options.reuse)
     if options.check:
         console.print(
             f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end=""
@@ -42,11 +46,11 @@ def main(arguments: list[str] | None = None) -> None:
         console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
         return
 
-    console.print(announcement(dataset))
+    console.print(announcement(recipe, dataset))
     # Torch takes seconds to import, and bad input should not have to wait for it.
     from composer.training.run import run
 
-    run(recipe, sources, dataset, out, started)
+    run(recipe, sources, dataset, out, started, reuse=reuse)
 
 
 def _run_folder(named: Path | None, resume: bool, recipe: Recipe, sources: Sources) -> Path:

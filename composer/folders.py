@@ -45,6 +45,13 @@ def require_free(path: Path, remedy: str = "Name a new folder with --out.") -> N
         raise InputError(f"'{parent}' is not a folder that can be written. Choose another --out.")
 
 
+def earlier_run(path: Path | None) -> Path | None:
+    """Checks what was given to --reuse."""
+    if path and not (path.expanduser() / "recipe.yaml").is_file():
+        raise InputError(f"'{path}' holds no run to reuse. Name a folder that composer.fit wrote.")
+    return path and path.expanduser()
+
+
 @contextmanager
 def building(target: Path) -> Iterator[Path]:
     """Yields a scratch folder that becomes `target` if the block ends well."""

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from composer.history import History
 from composer.policy import Percept, Policy
-from perception.slots import CENTRE, is_present
+from perception.slots import CENTRE, Slots, is_present
 from perception.tracking import velocity
 from perception.world_model import Scene
 
@@ -21,7 +22,8 @@ class Memory:
     policy: Policy
     last_look: Percept | None = None
     """Hidden objects stay in it, where they were expected to be."""
-    last_image: np.ndarray | None = None
+    recent: tuple[Observation, ...] = ()
+    """Copies of the latest observations, newest first."""
     done: tuple[np.ndarray, ...] = ()
     """The actions since the last look."""
 
@@ -31,20 +33,26 @@ class Memory:
         done = self.batch(self.done or np.zeros((1, spec.action))).float()
         percept = Percept(images, self.batch(observation["state"]).float(), done[:, -1])
         if policy.world is None:
+            percept = percept._replace(history=self._history(observation, []))
             return percept, None, replace(self, done=())
         expected = None if self.last_look is None else policy.forecast(self.last_look, done)[:, -1]
         scene = policy.look(images[spec.scene_camera], expected)
-        slots = before = kept = scene.slots
-        if self.last_image is not None:
-            before = policy.look(self.batch(self.last_image), slots).slots
+        slots = kept = scene.slots
         if expected is not None:
             kept = torch.where(is_present(slots)[..., None], slots, expected)
-        percept = percept._replace(slots=slots, velocity=velocity(slots, before))
+        earlier = (self.batch(seen["images"][spec.scene_camera]) for seen in self.recent)
+        changes = [velocity(slots, policy.look(image, slots).slots) for image in earlier]
+        changes += [torch.zeros_like(slots)] * spec.history
+        history = self._history(observation, changes)
+        percept = percept._replace(slots=slots, velocity=changes[0], history=history)
         return percept, scene, replace(self, last_look=percept._replace(slots=kept), done=())
 
     def after(self, observation: Observation, action: np.ndarray) -> "Memory":
-        image = np.array(observation["images"][self.policy.spec.scene_camera])
-        return replace(self, last_image=image, done=(*self.done, action.copy()))
+        images = {name: np.array(observation["images"][name]) for name in self.policy.spec.cameras}
+        recent = ({"images": images, "state": np.array(observation["state"])}, *self.recent)
+        # One is always kept, since the world model needs its slots' velocities.
+        count = max(1, self.policy.model.execution.history - 1)
+        return replace(self, recent=recent[:count], done=(*self.done, action.copy()))
 
     @torch.inference_mode()
     def forecast(self, actions: np.ndarray) -> np.ndarray:
@@ -60,3 +68,18 @@ class Memory:
         """A copy of `value` as a batch of one, where the policy is."""
         device = self.policy.state_scaling.middle.device
         return torch.from_numpy(np.array(value, order="C"))[None].to(device)
+
+    def _history(self, observation: Observation, changes: list[Slots]) -> History | None:
+        if not (count := self.policy.spec.history - 1):
+            return None
+        known = self.recent[: self.policy.model.execution.history - 1]
+        past = [*known, *[observation] * count][:count]
+        return History(
+            self.batch(np.arange(count) < len(known)),
+            self.batch([seen["state"] for seen in past]).float(),
+            {
+                camera: self.batch([seen["images"][camera] for seen in past])
+                for camera in self.policy.whole_views
+            },
+            torch.stack(changes[:count], 1)[..., CENTRE] if changes else None,
+        )

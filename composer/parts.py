@@ -1,25 +1,47 @@
 """Builds the module that each kind in a recipe stands for."""
 
+from functools import partial
 from typing import Any
 
+import torch
+from torch import nn
+
+from composer.recipe import heads
 from composer.recipe import model as recipe
-from composer.spec import Spec
-from perception.encoders import Encoder, HubEncoder, TimmEncoder
+from perception.encoders import ConvEncoder, Encoder, HubEncoder, TimmEncoder
+from perception.readouts import Cells, Keypoints
+from skills.condition import Widths
 from skills.heads.act import ActHead
 from skills.heads.base import ActionHead
 from skills.heads.diffusion import DiffusionHead
+from skills.heads.edm import EdmHead
 from skills.heads.flow import FlowHead
 from skills.heads.regression import RegressionHead
+from skills.heads.shortcut import ShortcutHead
+from skills.lora_ffn import feed_forward
 from skills.selector import AtRandom, Selector, TopK
-from skills.trunk import Trunk
+from skills.trunks.mlp import Mlp
+from skills.trunks.transformer import Transformer
+from skills.trunks.unet import UNet
 
 
 def build_encoder(model: recipe.Model, saved: dict[str, Any] | None) -> Encoder:
     match model.encoder:
         case recipe.TimmEncoder() as encoder:
-            return TimmEncoder(encoder.name, encoder.size, encoder.stages, saved)
+            return TimmEncoder(encoder.name, encoder.size, encoder.stages, encoder.norm, saved)
         case recipe.HubEncoder() as encoder:
             return HubEncoder(encoder.name, encoder.size, saved)
+        case recipe.ConvEncoder() as encoder:
+            return ConvEncoder(encoder.size, encoder.widths)
+
+
+def build_readout(
+    model: recipe.Model, encoder: Encoder, size: tuple[int, int]
+) -> Keypoints | Cells:
+    if model.encoder.readout == "grid":
+        with torch.no_grad():
+            return Cells(*encoder(torch.zeros(1, *size, 3, dtype=torch.uint8)).shape[1:])
+    return Keypoints(encoder.channels, hidden_layer=model.encoder.readout == "keypoints")
 
 
 def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Selector:
@@ -32,24 +54,34 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
             return AtRandom(model.world.slots)
 
 
-def build_head(model: recipe.Model, spec: Spec) -> ActionHead:
-    head, widths = model.head, (spec.action, spec.state, model.router.width)
-    trunk = Trunk(
-        *widths, **head.model_dump(include={"horizon", "width", "blocks", "conditioning", "rank"})
-    )
+def build_trunk(head: heads.Head, widths: Widths) -> nn.Module:
+    """A network that is called as `trunk(actions, level, condition)`, and returns a chunk."""
+    sizes = head.model_dump(include={"width", "blocks", "dropout"})
+    layer = partial(feed_forward, head.width, head.expansion, head.conditioning, head.rank)
+    match head.trunk:
+        case "transformer":
+            return Transformer(widths, layer, horizon=head.horizon, causal=head.causal, **sizes)
+        case "mlp":
+            return Mlp(widths, layer, horizon=head.horizon, **sizes)
+        case "unet":
+            return UNet(widths, uses_skill=head.conditioning != "none", **sizes)
+
+
+def build_head(head: heads.Head, widths: Widths) -> ActionHead:
     match head:
-        case recipe.DiffusionHead():
-            return DiffusionHead(trunk, steps=head.steps)
-        case recipe.FlowHead():
-            return FlowHead(trunk, steps=head.steps)
-        case recipe.ActHead():
-            return ActHead(
-                trunk,
-                *widths,
-                horizon=head.horizon,
-                latent=head.latent,
-                encoder_layers=head.encoder_layers,
-                beta=head.beta,
-            )
-        case recipe.RegressionHead():
-            return RegressionHead(trunk)
+        case heads.DiffusionHead():
+            kind = EdmHead if head.schedule == "edm" else DiffusionHead
+            return kind(build_trunk(head, widths), steps=head.steps, sampler=head.sampler)
+        case heads.FlowHead():
+            return FlowHead(build_trunk(head, widths), steps=head.steps, times=head.times)
+        case heads.ShortcutHead():
+            trunk = build_trunk(head, widths._replace(state=widths.state + 1))
+            return ShortcutHead(trunk, steps=head.steps, times=head.times)
+        case heads.ActHead():
+            trunk = build_trunk(head, widths._replace(tokens=widths.tokens + 1))
+            own = {"horizon", "latent", "encoder_layers", "expansion", "beta", "spread"}
+            return ActHead(trunk, widths, **head.model_dump(include=own))
+        case heads.RegressionHead():
+            return RegressionHead(build_trunk(head, widths))
+    assert isinstance(head, heads.PluginHead)
+    return head.build(widths)

@@ -1,7 +1,7 @@
 """The policy: world model, selector, router and head, joined.
 
 scene camera -> encoder -> world -> slots -> selector -> k slots -+
-other cameras -> encoder -> keypoints ----------------------------+-> router -> skill -> head
+other cameras -> encoder -> readout ------------------------------+-> router -> skill -> head
 instruction, the robot's own state -------------------------------+
 """
 
@@ -12,17 +12,18 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from composer.parts import build_encoder, build_head, build_selector
+from composer.history import History
+from composer.parts import build_encoder, build_head, build_readout, build_selector
 from composer.recipe.model import Model
 from composer.scaling import Scaling
 from composer.spec import Spec
 from perception.dynamics import STEP_SIZE, Path
-from perception.keypoints import KEYPOINTS, Keypoints
 from perception.pixels import Images
 from perception.slots import Slots, is_present
 from perception.text import Language
 from perception.world_model import Scene, WorldModel
-from skills.condition import Condition
+from skills.condition import Condition, Widths
+from skills.heads.base import Actions
 from skills.hindsight import Hindsight
 from skills.planner import ProgressScore
 from skills.reader import InstructionReader
@@ -39,6 +40,7 @@ class Percept(NamedTuple):
     previous_action: Float[Tensor, "batch action"]
     slots: Slots | None = None
     velocity: Slots | None = None
+    history: History | None = None
 
 
 class Decision(NamedTuple):
@@ -49,6 +51,9 @@ class Decision(NamedTuple):
 
 
 class Policy(nn.Module):
+    state_pace: Tensor
+    """How much each column of the scaled state tends to change in a step."""
+
     def __init__(
         self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None = None
     ) -> None:
@@ -56,10 +61,14 @@ class Policy(nn.Module):
         self.model, self.spec = model, spec
         self.state_scaling = Scaling(spec.state, spec.angles)
         self.action_scaling = Scaling(spec.action)
+        self.chunk_scaling = Scaling(spec.action)
+        """Of the head's targets, which may be relative to the state."""
+        self.register_buffer("state_pace", torch.ones(spec.state))
         self.encoder = build_encoder(model, saved_encoder)
 
         width, text_tokens = model.router.width, 1 + model.text.queries
-        task_width, places = text_tokens * width, 0
+        task_width, places, past = text_tokens * width, 0, spec.history - 1
+        state_width = spec.state + past * (spec.state + 1)
         self.whole_views = list(spec.cameras)
         """The cameras that reach the router as a whole, not through chosen slots."""
         self.world = self.selector = self.hindsight = self.progress = self.slot_sight = None
@@ -72,22 +81,25 @@ class Policy(nn.Module):
             slot_width = self.world.slot_width
             self.selector = build_selector(model, slot_width, task_width)
             places = self.selector.places
-            self.slot_sight = Sight(slot_width * (1 + model.router.foresight), spec.state, width)
+            seen_width = slot_width * (1 + model.router.foresight) + 2 * past
+            self.slot_sight = Sight(seen_width, state_width, width)
             if isinstance(self.selector, TopK):
                 self.hindsight = Hindsight(spec.state)
                 self.progress = ProgressScore(places * slot_width, task_width)
         self.reader = InstructionReader(
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise
         )
-        self.keypoints = nn.ModuleList(Keypoints(self.encoder.channels) for _ in self.whole_views)
+        readouts = [
+            build_readout(model, self.encoder, spec.cameras[name]) for name in self.whole_views
+        ]
+        self.readouts = nn.ModuleList(readouts)
         self.view_sights = nn.ModuleList(
-            Sight(2 * KEYPOINTS, spec.state, width) for _ in self.keypoints
+            Sight(readout.width * spec.history, state_width, width) for readout in readouts
         )
-        tokens = text_tokens + places + len(self.whole_views)
-        self.router = Router(
-            len(spec.skills), spec.sentence_width, tokens, width=width, layers=model.router.layers
-        )
-        self.head = build_head(model, spec)
+        tokens = text_tokens + places + sum(readout.things for readout in readouts)
+        sizes = model.router.model_dump(include={"width", "layers", "expansion"})
+        self.router = Router(len(spec.skills), spec.sentence_width, tokens, **sizes)
+        self.head = build_head(model.head, Widths(spec.action, state_width, tokens, width))
 
     def parts(self) -> dict[str, list[nn.Module]]:
         """The modules that a stage means by each part's name."""
@@ -95,10 +107,21 @@ class Policy(nn.Module):
             "encoder": [self.encoder],
             "world": [self.world],
             "selector": [self.selector, self.hindsight, self.progress],
-            "router": [self.reader, self.slot_sight, self.keypoints, self.view_sights, self.router],
+            "router": [self.reader, self.slot_sight, self.readouts, self.view_sights, self.router],
             "head": [self.head],
         }
         return {name: [m for m in modules if m is not None] for name, modules in parts.items()}
+
+    def origin(self, state: Float[Tensor, "batch state"]) -> Float[Tensor, "batch 1 action"]:
+        """What the head's actions are measured from, in the dataset's own units."""
+        columns = self.model.actions.relative_to or [None] * self.spec.action
+        zero = torch.zeros_like(state[:, 0])
+        return torch.stack([zero if c is None else state[:, c] for c in columns], -1)[:, None]
+
+    def sample(self, percept: Percept, condition: Condition, noise: Actions) -> Actions:
+        """Chunks in the dataset's own units."""
+        scaled = self.head.sample(condition, noise)
+        return self.chunk_scaling.undo(scaled) + self.origin(percept.state)
 
     def look(self, images: Images, expected: Slots | None = None) -> Scene:
         assert self.world is not None
@@ -130,7 +153,7 @@ class Policy(nn.Module):
         progress: float = 1.0,
     ) -> Decision:
         """Chooses slots and a skill."""
-        slots, state = percept.slots, self.state_scaling(percept.state)
+        slots, history, state = percept.slots, percept.history, self._own_state(percept)
         words = self.reader(*language)
         task, tokens, selection = words.flatten(1), [words], None
         if slots is not None and self.selector is not None and self.slot_sight is not None:
@@ -141,12 +164,27 @@ class Policy(nn.Module):
             if self.model.router.foresight:
                 coming = self.forecast(percept, percept.previous_action[:, None], selection)[:, 0]
                 seen = torch.cat([seen, (coming - seen) / STEP_SIZE], -1)
+            if history is not None and history.travel is not None:
+                pace = selection.take(history.rates(history.travel)) / STEP_SIZE
+                seen = torch.cat([seen, pace.clamp(-2, 2)], -1)
             tokens.append(self.slot_sight(seen, state))
-        for camera, find, sight in zip(
-            self.whole_views, self.keypoints, self.view_sights, strict=True
+        for camera, readout, sight in zip(
+            self.whole_views, self.readouts, self.view_sights, strict=True
         ):
-            tokens.append(sight(find(self.encoder(percept.images[camera]))[:, None], state))
+            seen = readout(self.encoder(percept.images[camera]))
+            if history is not None:
+                then = readout(self.encoder(history.images[camera].flatten(0, 1)))
+                changes = seen[:, None] - then.unflatten(0, history.known.shape)
+                seen = torch.cat([seen, history.rates(changes)], -1)
+            tokens.append(sight(seen, state))
         route = self.router(torch.cat(tokens, 1), forced)
         return Decision(
             Condition(route.tokens, state, route.skills, route.gate), route, selection, task
         )
+
+    def _own_state(self, percept: Percept) -> Float[Tensor, "batch width"]:
+        state, history = self.state_scaling(percept.state), percept.history
+        if history is None:
+            return state
+        changes = (state[:, None] - self.state_scaling(history.state)) / self.state_pace
+        return torch.cat([state, history.rates(changes[:, :, None])[:, 0], history.known], -1)

@@ -1,17 +1,19 @@
-"""Records a scripted expert's demonstrations, in CALVIN's layout."""
+"""Records a scripted expert's demonstrations in a built-in world."""
 
 import argparse
 import shlex
 from pathlib import Path
 
 from composer.console import console, run_command
-from composer.envs import TABLETOP
+from composer.envs.catalogue import BUILT_IN
+from composer.envs.recordings import record
 from composer.folders import require_free
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m composer.record", description=__doc__)
-    parser.add_argument("env", choices=["tabletop", TABLETOP])
+    names = {alias: name for name, world in BUILT_IN.items() for alias in (name, world.simulator)}
+    parser.add_argument("env", choices=names)
     parser.add_argument("--episodes", type=int, required=True, metavar="N")
     parser.add_argument("--out", type=Path, required=True, metavar="DATA")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
@@ -20,11 +22,10 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--episodes must be 1 or more, and --seed 0 or more")
     out = options.out.expanduser()
     require_free(out)
-    from composer.envs.tabletop.recorder import record
-
-    record(out, options.episodes, options.seed)
+    world = names[options.env]
+    record(world, out, options.episodes, options.seed)
     root = shlex.quote(f"data.root={out}")
-    console.print(f"Train on them with: python -m composer.fit sdp_calvin {root}")
+    console.print(f"Train on them with: python -m composer.fit {BUILT_IN[world].recipe} {root}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Runs a policy step by step: it plans a chunk, hands it out, and says why."""
 
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 
 from composer.errors import InputError, suggest
+from composer.execution import Executor
 from composer.memory import Memory, Observation
 from composer.policy import Decision, Percept, Policy
 from composer.recipe.schema import PLANNING_NEEDS
@@ -28,6 +28,8 @@ class Step:
     """Slots x height x width, from 0 to 1."""
     planned_at: int
     """The step whose observation led to this action, and to all of the above."""
+    averaged_with: tuple[int, ...] = ()
+    """Under temporal ensembling, the earlier decisions that also have a share in this action."""
 
 
 class Agent:
@@ -48,7 +50,7 @@ class Agent:
         """Starts an episode. The same seed and observations give the same actions."""
         self.memory = Memory(self.policy)
         self._generator = torch.Generator().manual_seed(int(seed))
-        self._queue: deque[Step] = deque()
+        self._executor = Executor(self.policy.model.execution)
         self._request: tuple[str, str | None, set[int]] | None = None
         self._time = 0
 
@@ -62,9 +64,17 @@ class Agent:
         """The next action. A new instruction or a changed intervention replans at once."""
         self.policy.spec.check(observation)
         request = (observation["instruction"], force_skill, {int(slot) for slot in drop_slots})
-        if not self._queue or request != self._request:
-            self._queue, self._request = deque(self._plan(observation, *request)), request
-        step = self._queue.popleft()
+        if self.is_due or request != self._request:
+            chunk, self._decided = self._plan(observation, *request)
+            if request != self._request:
+                self._executor.chunks.clear()
+            self._executor.add(self._time, chunk)
+            self._request = request
+        step = replace(
+            self._decided,
+            action=self.policy.spec.legal(self._executor.action(self._time)),
+            averaged_with=tuple(time for time, _ in self._executor.chunks)[:-1],
+        )
         self.memory = self.memory.after(observation, step.action)
         self._time += 1
         return step
@@ -77,7 +87,7 @@ class Agent:
     @property
     def is_due(self) -> bool:
         """Whether the running chunk is used up, so that the next `act` will decide anew."""
-        return not self._queue
+        return self._executor.is_due(self._time)
 
     @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
@@ -112,7 +122,7 @@ class Agent:
         instruction: str,
         force_skill: str | None,
         drop_slots: set[int],
-    ) -> list[Step]:
+    ) -> tuple[np.ndarray, Step]:
         language = self.check(instruction, force_skill, drop_slots)
         percept, scene, self.memory = self.memory.look(observation)
         decision = self.policy(
@@ -124,14 +134,16 @@ class Agent:
             if force_skill is None
             else self.memory.batch(self.skills.index(force_skill)),
         )
-        return self._explained(self._best_chunk(percept, decision), decision, scene)
+        chunk = self._best_chunk(percept, decision)
+        return chunk, self._explained(chunk, decision, scene)
 
     def _best_chunk(self, percept: Percept, decision: Decision) -> np.ndarray:
         policy, count = self.policy, self.candidates
         shape = (count, policy.model.head.horizon, policy.spec.action)
         noise = torch.randn(shape, generator=self._generator).to(self.device)
-        scaled = policy.head.sample(decision.condition.repeated(count), noise)
-        chunks = policy.spec.legal(policy.action_scaling.undo(scaled).cpu().numpy())
+        condition = decision.condition.repeated(count)
+        drawn = policy.sample(percept, condition, policy.model.execution.noise * noise)
+        chunks = policy.spec.legal(drawn.cpu().numpy())
         if count == 1:
             return chunks[0]
         assert policy.progress is not None
@@ -139,10 +151,10 @@ class Agent:
         outcomes = policy.forecast(percept, near, decision.selection)[:, -1]
         return chunks[int(policy.progress(outcomes, decision.task.expand(count, -1)).argmax())]
 
-    def _explained(self, chunk: np.ndarray, decision: Decision, scene: Scene | None) -> list[Step]:
+    def _explained(self, chunk: np.ndarray, decision: Decision, scene: Scene | None) -> Step:
         route, selection = decision.route, decision.selection
         chosen = selection.index[0].tolist() if selection else []
-        first = Step(
+        return Step(
             action=chunk[0],
             skill=self.skills[int(route.index)],
             skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
@@ -151,7 +163,6 @@ class Agent:
             masks=self._masks(scene),
             planned_at=self._time,
         )
-        return [replace(first, action=action) for action in chunk[: self.policy.model.head.execute]]
 
     def _masks(self, scene: Scene | None) -> np.ndarray:
         if scene is None or self.policy.world is None:

@@ -1,6 +1,6 @@
 """Brings states or actions to about [-1, 1], by statistics that travel with the weights."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -23,13 +23,20 @@ class Scaling(nn.Module):
         self.register_buffer("middle", torch.zeros(columns))
         self.register_buffer("half_range", torch.ones(columns))
 
-    def fit(self, values: np.ndarray) -> list[int]:
+    def fit(
+        self, values: np.ndarray, how: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
+    ) -> list[int]:
         """Returns the columns that are constant."""
         heading = np.angle(np.exp(1j * values[:, self.angles]).mean(0))
         values = values.copy()
         values[:, self.angles] = heading + _wrap(values[:, self.angles] - heading)
-        low = np.quantile(values, TRIM, axis=0, method="higher")
-        high = np.quantile(values, 1 - TRIM, axis=0, method="lower")
+        if how == "meanstd":
+            mean, deviation = values.mean(0, np.float64), values.std(0, np.float64)
+            low, high = mean - deviation, mean + deviation
+        else:
+            trim = TRIM if how == "trimmed" else 0
+            low = np.quantile(values, trim, axis=0, method="higher")
+            high = np.quantile(values, 1 - trim, axis=0, method="lower")
         constant = high - low < LEAST_RANGE
         self.middle.copy_(torch.from_numpy((low + high) / 2))
         self.half_range.copy_(torch.from_numpy(np.where(constant, 1, (high - low) / 2)))

@@ -12,6 +12,8 @@ class Spec(BaseModel, frozen=True):
     """Height and width. The first camera is the scene's, which the slots come from."""
     state: int
     action: int
+    history: int = 1
+    """The most observations that one decision can use."""
     angles: tuple[int, ...] = ()
     switches: tuple[int, ...] = ()
     action_limit: float | None = None

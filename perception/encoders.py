@@ -1,7 +1,8 @@
-"""Pretrained backbones that turn images into a grid of features."""
+"""Backbones that turn images into a grid of features."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from itertools import pairwise
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -17,12 +18,15 @@ class Encoder(nn.Module, ABC):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int | None) -> None:
+        """Images are resized to a square of this side, if there is one."""
         super().__init__()
         self.size = size
 
     def forward(self, images: Images) -> Features:
-        pixels = F.interpolate(images.permute(0, 3, 1, 2).float(), self.size, mode="bilinear")
+        pixels = images.permute(0, 3, 1, 2).float()
+        if self.size:
+            pixels = F.interpolate(pixels, self.size, mode="bilinear")
         return self.features((pixels / 255 - self.mean) / self.std)
 
     @abstractmethod
@@ -36,13 +40,24 @@ class Encoder(nn.Module, ABC):
 class TimmEncoder(Encoder):
     """The output of a backbone's first `stages` stages; early ones keep small objects apart."""
 
-    def __init__(self, name: str, size: int, stages: int, saved: dict | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        size: int | None,
+        stages: int,
+        norm: Literal["frozen", "group"],
+        saved: dict | None = None,
+    ) -> None:
+        """With group normalisation it starts untrained, since the published weights assume none."""
         import timm
 
         super().__init__(size)
-        sizing: dict[str, Any] = {"img_size": size} if "vit" in name else {}
+        options: dict[str, Any] = {"img_size": size} if "vit" in name else {}
+        if norm == "group":
+            options["norm_layer"] = lambda channels, **_: nn.GroupNorm(channels // 16, channels)
+        pretrained = saved is None and norm == "frozen"
         backbone: Any = timm.create_model(
-            name, pretrained=saved is None, features_only=True, out_indices=(stages - 1,), **sizing
+            name, pretrained=pretrained, features_only=True, out_indices=(stages - 1,), **options
         )
         self.channels, self.config = backbone.feature_info.channels()[-1], {}
         self._expect(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
@@ -51,6 +66,28 @@ class TimmEncoder(Encoder):
 
     def features(self, pixels: Tensor) -> Features:
         return self.backbone(pixels)[-1]
+
+
+class ConvEncoder(Encoder):
+    """A few convolutions to train from nothing, for plain scenes. The first two halve the size."""
+
+    def __init__(self, size: int | None, widths: list[int]) -> None:
+        super().__init__(size)
+        self.channels, self.config = widths[-1], {}
+        self._expect([0.5] * 3, [0.25] * 3)
+        self.layers = nn.Sequential()
+        for depth, (inputs, outputs) in enumerate(pairwise([3, *widths])):
+            shape: dict[str, Any] = (
+                {"kernel_size": 4, "stride": 2, "padding": 1}
+                if depth < 2
+                else {"kernel_size": 3, "dilation": 2, "padding": 2}
+            )
+            convolution = nn.Conv2d(inputs, outputs, **shape)
+            nn.init.kaiming_normal_(convolution.weight)
+            self.layers.extend([convolution, nn.ReLU(inplace=True)])
+
+    def features(self, pixels: Tensor) -> Features:
+        return self.layers(pixels)
 
 
 class HubEncoder(Encoder):
@@ -74,6 +111,6 @@ class HubEncoder(Encoder):
             self._expect([0.0] * 3, [1.0] * 3)  # The saved weights replace these.
 
     def features(self, pixels: Tensor) -> Features:
-        side = self.size // self.backbone.config.patch_size
+        side = pixels.shape[-1] // self.backbone.config.patch_size
         tokens = self.backbone(pixel_values=pixels).last_hidden_state[:, -(side**2) :]
         return tokens.mT.unflatten(-1, (side, side))

@@ -17,6 +17,8 @@ SIZE = 5
 COLOUR = slice(6, 9)
 """The mean colour, from -1 to 1."""
 APPEARANCE = slice(9, None)
+SKEWS = 4
+"""The third moments, with which a slot may end. They tell which way a lopsided thing points."""
 MAGNIFICATION = 10.0
 """Brings spread and size, which are small parts of an image, to about 1."""
 
@@ -28,8 +30,9 @@ def is_present(slots: Slots) -> Bool[Tensor, "*batch slots"]:
 class SlotReadout(nn.Module):
     """Sums a slot's pixels up as geometry, mean colour and learned appearance."""
 
-    def __init__(self, channels: int, appearance: int, values: int = 8) -> None:
+    def __init__(self, channels: int, appearance: int, skew: bool, values: int = 8) -> None:
         super().__init__()
+        self.skew = skew
         self.values = nn.Linear(channels, values)
         self.appearance = nn.Sequential(
             nn.Linear(3 * values, 64), nn.SiLU(), nn.Linear(64, appearance), nn.Tanh()
@@ -66,4 +69,11 @@ class SlotReadout(nn.Module):
         appearance = self.appearance(torch.cat([value, 4 * leaning.flatten(-2)], -1))
 
         geometry = [centre, MAGNIFICATION * spread, slant, MAGNIFICATION * size]
-        return torch.cat([*geometry, 2 * mean(colour.mT) - 1, appearance], -1) * (mass > 1)
+        parts = [*geometry, 2 * mean(colour.mT) - 1, appearance]
+        if self.skew:
+            radius = spread.norm(dim=-1, keepdim=True)
+            across, down = ((xy[:, None] - centre[..., None]) / radius[..., None]).unbind(2)
+            cubes = [across**3, across**2 * down, across * down**2, down**3]
+            third = torch.stack([(attention * cube).sum(-1) for cube in cubes], -1) / (mass + 1e-6)
+            parts.append((4 * third).clamp(-3, 3))
+        return torch.cat(parts, -1) * (mass > 1)

@@ -14,7 +14,7 @@ from perception.dynamics import Dynamics
 from perception.grouping import Attention, TextbookGrouping, attend
 from perception.pixels import Features, Images, LogOdds, PixelIndex, colours_at, positions_of
 from perception.saliency import Saliency
-from perception.slots import APPEARANCE, CENTRE, COLOUR, SlotReadout, Slots, is_present
+from perception.slots import APPEARANCE, CENTRE, COLOUR, SKEWS, SlotReadout, Slots, is_present
 from perception.tracking import match
 
 Encode = Callable[[Images], Features]
@@ -40,6 +40,7 @@ class WorldModel(nn.Module):
         *,
         slots: int,
         appearance: int,
+        skew: bool,
         grouping: Literal["affinity", "textbook"],
         iterations: int,
         coverage: float,
@@ -53,7 +54,7 @@ class WorldModel(nn.Module):
         self.size, self.count, self.iterations = image_size, slots, iterations
         self.coverage, self.reach = coverage, reach
         self.position_code, self.motion_cue = position_code, motion_cue
-        self.slot_width = APPEARANCE.start + appearance
+        self.slot_width = APPEARANCE.start + appearance + SKEWS * skew
         self.background = Background(*image_size, scenes)
         self.saliency = Saliency()
         self.affinity = Affinity()
@@ -62,7 +63,7 @@ class WorldModel(nn.Module):
             if grouping == "textbook"
             else None
         )
-        self.readout = SlotReadout(channels, appearance)
+        self.readout = SlotReadout(channels, appearance, skew)
         self.decoder = Decoder(self.slot_width)
         self.dynamics = Dynamics(self.slot_width, state_width, action_width, neighbours)
 

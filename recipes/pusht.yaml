@@ -2,28 +2,40 @@
 #
 #   python -m composer.fit recipes/pusht.yaml data.root=PATH/pusht_cchi_v7_replay.zarr
 
-# Nothing here stands still but the goal, which is background.
-world: {slots: 4, coverage: 0.15, reach: 0.6, rarity: 0}
+encoder: {kind: conv, widths: [16, 32, 32], readout: softmax}
 
-# The actions are target positions, which describe no named skill: the skills are numbered.
-router: {width: 96, skills: 8}
+text: {queries: 1, noise: 0}
 
-text: {queries: 1}
+# Nothing here stands still but the goal, which is background. Skew tells which way the T points.
+world: {slots: 3, appearance: 2, skew: true, coverage: 0.06, reach: 0.6, rarity: 0, forecast_steps: 2}
 
-selector: {kind: topk, k: 2, decoys: 0}
+selector: {kind: topk, k: 1, empty: false, relaxed: 0.02, exploration: 0.05, decoys: 0}
 
-head: {kind: diffusion, width: 96, horizon: 16, execute: 8}
+router: {width: 128, layers: 0, skills: 1}
+
+head: {kind: flow, trunk: mlp, width: 128, blocks: 3, rank: 8, horizon: 8}
+
+actions: {relative_to: [0, 1], scaling: meanstd}
+
+execution: {history: 2, execute: 4, noise: 0.3}
+
+# The goal lies along the diagonal from the bottom left, so the task is the same in that mirror.
+augmentation:
+  mirror: antidiagonal
+  points: {state: [0, 1], action: [0, 1], extent: 512}
 
 stages:
   world:
     train: [world]
     losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
-    steps: 600
+    steps: 400
     batch_size: 8
     optimizer: {lr: 1e-2}
   policy:
     train: [selector, router, head]
     losses: {action: 1, orthogonality: 0.01}
-    steps: 3000
-    batch_size: 64
-    optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.01}
+    steps: 12000
+    batch_size: 512
+    optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.1}
+
+evaluation: {episodes: 500}

@@ -23,7 +23,9 @@ selector: {kind: topk, k: 3}
 
 router: {width: 512, layers: 4, skills: calvin}
 
-head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, execute: 5, steps: 4}
+head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, steps: 4}
+
+execution: {execute: 5}
 
 stages:
   world:
@@ -52,7 +54,8 @@ without_data:
   world: {slots: 14, appearance: 8, coverage: 0.15, reach: 0.25, scenes: 1}
   selector: {k: 2}
   router: {width: 96, layers: 1, skills: tabletop}
-  head: {width: 96, blocks: 2, horizon: 4, execute: 4}
+  head: {width: 96, blocks: 2, horizon: 4}
+  execution: {execute: 4}
   stages:
     world:
       steps: 1000

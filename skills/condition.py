@@ -2,19 +2,44 @@
 
 from typing import NamedTuple
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from skills.layers import Tokens
+
+SKILL_WIDTH = 32
+
+
+class Widths(NamedTuple):
+    """The sizes that a head is built for. They come from the data and the router."""
+
+    action: int
+    state: int
+    tokens: int
+    context: int
+    """The width of each token."""
 
 
 class Condition(NamedTuple):
     tokens: Tokens
     """The instruction and the chosen slots, joined by the router."""
     state: Float[Tensor, "batch state"]
+    """The robot's own state, scaled, then how it has changed over the history."""
     skills: Float[Tensor, "skills embedding"]
     gate: Float[Tensor, "batch skills"]
     """One-hot: the skill to use."""
+
+    @property
+    def skill(self) -> Float[Tensor, "batch embedding"]:
+        return self.gate @ self.skills
+
+    @property
+    def flat(self) -> Float[Tensor, "batch tokens*width+state"]:
+        return torch.cat([self.tokens.flatten(1).float(), self.state], -1)
+
+    def rows(self, index: slice) -> "Condition":
+        return Condition(self.tokens[index], self.state[index], self.skills, self.gate[index])
 
     def repeated(self, count: int) -> "Condition":
         """One observation's condition, for `count` draws of noise."""

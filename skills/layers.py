@@ -39,26 +39,29 @@ class Attention(nn.Module):
         self.out = nn.Linear(width, width)
 
     def forward(
-        self, tokens: Tokens, source: Tokens, visible: Bool[Tensor, "batch source"] | None = None
+        self,
+        tokens: Tokens,
+        source: Tokens,
+        visible: Bool[Tensor, "#batch #tokens source"] | None = None,
     ) -> Tokens:
         query = self.query(tokens).unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2)
         key, value = self.key_value(source).unflatten(-1, (2, -1, HEAD_WIDTH)).unbind(2)
         # For a handful of tokens, plain products are twice as fast as the fused kernel.
         logits = query @ key.permute(0, 2, 3, 1) / HEAD_WIDTH**0.5
         if visible is not None:
-            logits = logits.masked_fill(~visible[:, None, None], -torch.inf)
+            logits = logits.masked_fill(~visible[:, None], -torch.inf)
         mixed = logits.softmax(-1) @ value.transpose(1, 2)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, expansion: float = 2) -> None:
         super().__init__()
         self.attention = Attention(width)
-        self.feed_forward = mlp(width, 2 * width, width)
+        self.feed_forward = mlp(width, round(expansion * width), width)
 
     def forward(
-        self, tokens: Tokens, visible: Bool[Tensor, "batch tokens"] | None = None
+        self, tokens: Tokens, visible: Bool[Tensor, "batch 1 tokens"] | None = None
     ) -> Tokens:
         normal = normalise(tokens)
         tokens = tokens + self.attention(normal, normal, visible)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from skills.condition import Condition
+from skills.condition import SKILL_WIDTH, Condition
 from skills.layers import Tokens, mlp
 
 Conditioning = Literal["lora", "film", "add", "concat", "none"]
@@ -15,10 +15,10 @@ Conditioning = Literal["lora", "film", "add", "concat", "none"]
 class LoraFeedForward(nn.Module):
     """`FFN(x) + W2(z) SwishGLU(W1(z) x)`, where z is the chosen skill's embedding."""
 
-    def __init__(self, width: int, skill_width: int, rank: int) -> None:
+    def __init__(self, width: int, hidden: int, skill_width: int, rank: int) -> None:
         super().__init__()
         self.rank = rank
-        self.shared = mlp(width, 2 * width, width)
+        self.shared = mlp(width, hidden, width)
         self.generate = mlp(skill_width, 16, 3 * rank * width)
 
     def forward(self, tokens: Tokens, condition: Condition) -> Tokens:
@@ -34,15 +34,15 @@ class LoraFeedForward(nn.Module):
 class SimpleFeedForward(nn.Module):
     """The baselines: z scales and shifts x, is added to it, is joined to it, or is left out."""
 
-    def __init__(self, width: int, skill_width: int, how: Conditioning) -> None:
+    def __init__(self, width: int, hidden: int, skill_width: int, how: Conditioning) -> None:
         super().__init__()
         self.how = how
-        self.shared = mlp(width + skill_width * (how == "concat"), 2 * width, width)
+        self.shared = mlp(width + skill_width * (how == "concat"), hidden, width)
         if how in ("film", "add"):
             self.project = nn.Linear(skill_width, width * (2 if how == "film" else 1))
 
     def forward(self, tokens: Tokens, condition: Condition) -> Tokens:
-        skill = (condition.gate @ condition.skills)[:, None]
+        skill = condition.skill[:, None]
         match self.how:
             case "film":
                 scale, shift = self.project(skill).chunk(2, -1)
@@ -52,3 +52,10 @@ class SimpleFeedForward(nn.Module):
             case "concat":
                 tokens = torch.cat([tokens, skill.expand(-1, tokens.shape[1], -1)], -1)
         return self.shared(tokens)
+
+
+def feed_forward(width: int, expansion: float, conditioning: Conditioning, rank: int) -> nn.Module:
+    hidden = round(expansion * width)
+    if conditioning == "lora":
+        return LoraFeedForward(width, hidden, SKILL_WIDTH, rank)
+    return SimpleFeedForward(width, hidden, SKILL_WIDTH, conditioning)

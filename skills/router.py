@@ -8,9 +8,8 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from skills.choice import straight_through
+from skills.condition import SKILL_WIDTH
 from skills.layers import EncoderLayer, Tokens, learned_tokens, mlp
-
-SKILL_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,20 @@ class Router(nn.Module):
     prompts: Tensor
 
     def __init__(
-        self, skills: int, clip_width: int, tokens: int, *, width: int, layers: int
+        self,
+        skills: int,
+        clip_width: int,
+        tokens: int,
+        *,
+        width: int,
+        layers: int,
+        expansion: float,
     ) -> None:
         super().__init__()
         self.register_buffer("prompts", torch.zeros(skills, clip_width))
         self.embed = mlp(clip_width, SKILL_WIDTH, SKILL_WIDTH)
         self.roles = learned_tokens(tokens, width)
-        self.layers = nn.ModuleList(EncoderLayer(width) for _ in range(layers))
+        self.layers = nn.ModuleList(EncoderLayer(width, expansion) for _ in range(layers))
         self.classify = mlp(width, width, skills)
 
     def set_prompts(self, embeddings: Float[Tensor, "skills templates clip"]) -> None:

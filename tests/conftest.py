@@ -8,10 +8,12 @@ import torch
 
 import composer
 from composer import fit, record
+from composer.parts import build_head
 from composer.policy import Policy
 from composer.recipe.loader import load_recipe
 from composer.spec import Spec
 from perception.text import Language, TextEncoder
+from skills.condition import SKILL_WIDTH, Condition, Widths
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -110,6 +112,7 @@ def make_policy(tiny):
             cameras={camera: sizes[camera] for camera in loaded.data.cameras},
             state=15,
             action=7,
+            history=loaded.execution.history,
             switches=(6,),
             action_limit=1,
             skills=loaded.skill_names,
@@ -123,3 +126,42 @@ def make_policy(tiny):
         return policy, loaded
 
     return make
+
+
+@pytest.fixture
+def make_head():
+    """A small head with actions of two columns, from settings such as "kind=flow trunk=mlp"."""
+
+    def make(settings=""):
+        pairs = (word.split("=") for word in f"width=32 blocks=1 {settings}".split())
+        overrides = [f"head.{key}={value}" for key, value in dict(pairs).items()]
+        recipe, _ = load_recipe("sdp_calvin", [*overrides, "execution.execute=1"])
+        return build_head(recipe.head, Widths(action=2, state=5, tokens=3, context=32)).eval()
+
+    return make
+
+
+@pytest.fixture
+def condition():
+    """For the heads of `make_head`. Each sample has another skill."""
+
+    def make(batch):
+        tokens, state = torch.randn(batch, 3, 32), torch.randn(batch, 5)
+        return Condition(tokens, state, torch.randn(8, SKILL_WIDTH), torch.eye(8)[:batch])
+
+    return make
+
+
+@pytest.fixture
+def teach():
+    def fit_to(head, given, target, steps):
+        optimizer = torch.optim.Adam(head.parameters(), 1e-2, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+        valid = torch.ones(target.shape[:2], dtype=torch.bool)
+        for _ in range(steps):
+            optimizer.zero_grad()
+            head.loss(given, target, valid)["action"].backward()
+            optimizer.step()
+            schedule.step()
+
+    return fit_to

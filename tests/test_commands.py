@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 
 from composer import ablate, evaluate, fit, record
 from composer.errors import InputError
@@ -81,9 +82,9 @@ def test_an_ablation_shares_stages_and_prints_a_table(recording, tiny, tmp_path,
     command += ["--arm", "selector.kind=topk", "--arm", "selector.kind=all head.width=64"]
     ablate.main([*command, "--test", "evaluation.distractors=0"])
     assert capsys.readouterr().out.count("Stage world is trained already") == 1
-    header, _, *rows = (tmp_path / "table.md").read_text().splitlines()[:4]
-    assert "distractors=0" in header
-    assert all(row.count("0.0 (0.0-79.3), 1") == 2 for row in rows)
+    rows = (tmp_path / "table.md").read_text().splitlines()[2:6]
+    assert ["distractors=0" in row for row in rows] == [False, True] * 2
+    assert all("0.0 (0.0-79.3), 1" in row for row in rows)
 
     with pytest.raises(InputError, match="Did you mean 'global'"):
         ablate.main([*command, "--arm", "selector.kind=glbal"])
@@ -109,23 +110,17 @@ def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, k
     assert "demonstrated_action" in (tmp_path / found["recorded_episodes"][0]["trace"]).read_text()
 
 
-def test_push_t_trains_with_numbered_skills(outside_data, tmp_path):
-    settings = ["stages.world.steps=20", "stages.policy.steps=40", "stages.policy.batch_size=16"]
-    fit.main(
-        [
-            "pusht",
-            f"data.root={outside_data / 'pusht'}",
-            *settings,
-            "evaluation.episodes=1",
-            "--out",
-            str(tmp_path),
-        ]
+def test_a_new_head_reuses_a_runs_world_model(trained, tmp_path, capsys):
+    settings = ["data.demonstrations=400", "stages.world.batch_size=4", "head.kind=flow"]
+    settings += ["stages.policy.steps=2", "evaluation.episodes=0", "--reuse", str(trained)]
+    command = ["sdp_calvin", "--out", str(tmp_path / "flow"), *settings]
+    with pytest.raises(InputError, match=r"stages\.world\.steps was 300 and is now 1000"):
+        fit.main(command)
+    assert not (tmp_path / "flow").exists()
+
+    fit.main([*command, "stages.world.steps=300"])
+    assert "Stage world is trained already" in capsys.readouterr().out
+    old, new = (
+        load_file(run / "policy/policy.safetensors") for run in (trained, tmp_path / "flow")
     )
-    found = results(tmp_path)
-    for stage, loss in (("world", "affinity"), ("policy", "action")):
-        early, late = mean_loss(found["training"][stage], loss)
-        assert late < early
-    first = json.loads(
-        (tmp_path / found["recorded_episodes"][0]["trace"]).read_text().splitlines()[0]
-    )
-    assert first["skill"].startswith("skill ") and min(first["action"]) > 10
+    assert all(old[name].equal(new[name]) for name in old if name.startswith("world."))

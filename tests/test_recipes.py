@@ -88,7 +88,9 @@ def test_a_file_as_windows_saves_it_reads_the_same(tmp_path):
         ("head: {kind: flwo}\n", r"mine.yaml:2: unknown head.kind 'flwo'. Did you mean 'flow'"),
         ("head: flow\n", r"mine.yaml:2: head cannot be 'flow'. .*keys of its own"),
         ("selector: {k: 99}\n", r"mine.yaml:2: selector.k: .*raise world.slots"),
-        ("head: {horizon: 2}\n", r"mine.yaml:2: head.execute: .*raise head.horizon"),
+        ("head: {horizon: 2}\n", r"mine.yaml:2: execution.execute: .*raise head.horizon"),
+        ("head: {trunk: unet, causal: true}\n", r"mine.yaml:2: head.causal: only"),
+        ("augmentation: {mirror: up_down}\n", r"mine.yaml:2: .*augmentation.points"),
         ("stages:\n  policy:\n    steps: -1\n", r"mine.yaml:4: stages.policy.steps cannot be -1"),
         ("stages:\n  polcy: {steps: 3}\n", r"mine.yaml:3: .*stages.polcy.*Did you mean 'policy'"),
         ("stages: {world: {train: [head]}}\n", r"mine.yaml:2: .*no loss trains 'head'"),
@@ -132,6 +134,22 @@ def test_bad_input_exits_with_2_and_writes_nothing(arguments, expected, tmp_path
     assert expected in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["sdp_calvin", "actions.relative_to=[0, 1]"], "2 entries, and the action has 7"),
+        (["obstacle", "actions.relative_to=[2]"], "no column 2"),
+        (["sdp_calvin", "augmentation.shift=4"], "goes through slots"),
+        (["obstacle", "evaluation.texture=true"], "no such option"),
+        (["obstacle", "data.record=obstacel"], "Did you mean 'obstacle'"),
+        (["obstacle", "--reuse", "nowhere"], "holds no run"),
+    ],
+)
+def test_a_setting_that_does_not_fit_the_data_is_refused(arguments, expected):
+    with pytest.raises(InputError, match=expected):
+        fit.main([*arguments, "--check"])
 
 
 def test_check_prints_the_recipe_and_writes_nothing(tmp_path, monkeypatch, capsys):

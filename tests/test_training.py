@@ -45,6 +45,13 @@ def changed(before, policy):
         ["head.kind=regression", "selector.kind=random", "hardware.precision=fp32"],
         ["selector.kind=global"],
         [
+            "head.kind=shortcut",
+            "execution.history=3",
+            "data.cameras=[static, wrist]",
+            "augmentation.shift=2",
+            "encoder.readout=grid",
+        ],
+        [
             "stages.policy.losses.entropy=1",
             "stages.policy.losses.information=1",
             "stages.policy.ema=0.9",
@@ -152,8 +159,15 @@ def test_slots_that_are_not_objects_and_a_deaf_selector_get_warnings(training):
     run = training("world.grouping=textbook")
     run.fit()
     run.policy.selector.task[0].weight.data.zero_()
-    warnings = " ".join(advise(run.policy, run.frames, run.sentences))
+    warnings = " ".join(advise(run.policy, run.frames, run.sentences, {}))
     assert "collapsed" in warnings and "locked on" in warnings
+
+
+@pytest.mark.parametrize(("kl", "warns"), [(0.001, True), (0.5, False)])
+def test_a_collapsed_latent_gets_a_warning(make_policy, kl, warns):
+    policy, _ = make_policy("selector.kind=global", "head.kind=act")
+    advice = advise(policy, None, None, {"policy": [{"kl": 2.0}, {"kl": kl}]})
+    assert any("head.beta" in text for text in advice) == warns
 
 
 def test_a_healthy_run_gets_no_warning(trained):

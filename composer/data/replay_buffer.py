@@ -1,6 +1,6 @@
 """Diffusion Policy's replay buffer: a zarr group with all episodes end to end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from composer.data.dataset import Dataset, Frame, Span
+from composer.envs.catalogue import OBSTACLE, PUSHT
 from composer.errors import InputError
 
 ENDS = "meta/episode_ends"
@@ -41,6 +42,10 @@ class ReplayBuffer(Dataset):
         if self.state.shape[1:] == (5,) and self.action.shape[1:] == (2,):
             # Push-T. The other three columns are the block's pose, which no robot would know.
             self.state = self.state[:, :2]
+            if {name: a.shape[1:] for name, a in self.cameras.items()} == {"img": (96, 96, 3)}:
+                self.simulator, self.description = PUSHT, "Push-T demonstrations"
+        if group.attrs.get("environment") == OBSTACLE:
+            self.simulator, self.description = OBSTACLE, "the built-in obstacle world"
         self._decoded: dict[str, tuple[int, np.ndarray]] = {}
 
     @staticmethod
@@ -68,6 +73,25 @@ class ReplayBuffer(Dataset):
                 ) from error
             self._decoded[camera] = chunk, pixels.round().astype(np.uint8)
         return self._decoded[camera][1][row].copy()
+
+
+def write_replay_buffer(
+    folder: Path, episodes: Sequence[Sequence[Frame]], origin: dict[str, Any]
+) -> None:
+    import zarr
+
+    frames = [frame for episode in episodes for frame in episode]
+    arrays = {
+        f"data/{camera}": np.stack([frame["images"][camera] for frame in frames])
+        for camera in frames[0]["images"]
+    }
+    arrays["data/state"] = np.array([frame["state"] for frame in frames], np.float32)
+    arrays["data/action"] = np.array([frame["action"] for frame in frames], np.float32)
+    arrays[ENDS] = np.cumsum([len(episode) for episode in episodes])
+    group = zarr.open_group(folder, mode="w", zarr_format=2, attributes=origin)
+    for name, array in arrays.items():
+        chunks = (256, *array.shape[1:])
+        group.create_array(name, data=array, chunks=chunks, config={"write_empty_chunks": True})
 
 
 def _stores(root: Path) -> list[Path]:

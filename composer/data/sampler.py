@@ -36,6 +36,12 @@ class Sampler:
         before, elapsed = first + np.maximum(start - 1, 0), (start / frames).astype(np.float32)
         return Windows(episode, rows, steps < frames[:, None], before, elapsed)
 
+    def past(self, windows: Windows, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows before each drawn one, newest first, and which of them its episode has."""
+        rows = windows.rows[:, :1] - np.arange(1, count + 1)
+        first = self.first_rows[windows.episode, None]
+        return np.maximum(rows, first), rows >= first
+
     def waypoints(self, episode: np.ndarray, count: int) -> np.ndarray:
         """The rows that cut each episode into `count` equal parts, its last row included."""
         shares = np.arange(1, count + 1) / count

@@ -3,7 +3,9 @@
 import os
 import sys
 
-TABLETOP = "composer/Tabletop-v0"
+from composer.errors import InputError, suggest
+
+SPLITS = ("train", "tune", "exam")
 NO_RENDERER = (
     "MuJoCo cannot render here ({}). On Debian or Ubuntu, run: "
     "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libopengl0"
@@ -14,3 +16,11 @@ if sys.platform == "linux" and not os.environ.get("DISPLAY"):
     os.environ.setdefault("MUJOCO_GL", "egl")
 # Images this small render faster without Mesa's thread pool.
 os.environ.setdefault("LP_NUM_THREADS", "0")
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+
+def split_number(split: str) -> int:
+    """Mixed into seeds, so that no two splits share a start."""
+    if split not in SPLITS:
+        raise InputError(f"Unknown split '{split}'. {suggest(split, SPLITS)}")
+    return SPLITS.index(split)

@@ -6,6 +6,7 @@ import gymnasium
 
 from composer.data import open_dataset
 from composer.data.dataset import Dataset, Episode
+from composer.envs.catalogue import SIMULATORS
 from composer.errors import InputError
 from composer.evaluation.probe import Probe
 from composer.recipe.schema import Evaluation
@@ -18,10 +19,7 @@ UNDISTURBED = Intervention()
 
 
 def make_simulator(name: str, settings: Evaluation) -> gymnasium.Env:
-    return gymnasium.make(
-        name,
-        **settings.model_dump(include={"split", "distractors", "texture", "lighting", "camera"}),
-    )
+    return gymnasium.make(name, **settings.model_dump(include=set(SIMULATORS[name].options)))
 
 
 def open_recordings(agent: Agent, root: str | None) -> Dataset:
@@ -69,7 +67,7 @@ def roll_out(
         if probe:
             probe.after_action()
         over = terminated or truncated
-    trace.about["success"] = bool(info["success"])
+    trace.about |= {"success": bool(info["success"]), "measures": info["measures"]}
     return trace
 
 

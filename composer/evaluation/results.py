@@ -9,9 +9,11 @@ from typing import Any
 from composer.checkpoint import load_policy
 from composer.console import console
 from composer.data.dataset import Dataset
+from composer.envs.catalogue import OBSTACLE, PUSHT
 from composer.evaluation.episodes import open_recordings
+from composer.evaluation.paths import PATHS, draw_paths
 from composer.evaluation.rollouts import replay_some, simulate
-from composer.recipe.schema import Evaluation
+from composer.recipe.schema import Evaluation, Reevaluation
 from composer.runtime import Agent
 from composer.trace.report import write_report
 
@@ -41,13 +43,22 @@ def evaluate(
         "per_episode": [],
         "seeds": {"evaluation": settings.seed},
         "evaluation": settings.model_dump(),
+        "head": agent.policy.model.head.model_dump(),
+        "execution": agent.policy.model.execution.model_dump(),
         "versions": {name: version(name) for name in LIBRARIES},
     }
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
     elif spec.simulator:
         results |= simulate(agent, spec.simulator, settings, out)
-        results |= {"simulator": spec.simulator, "renderer": os.environ.get("MUJOCO_GL", "default")}
+        results["simulator"] = spec.simulator
+        if spec.simulator == OBSTACLE:
+            results["paths"] = PATHS
+            draw_paths({agent.policy.model.head.kind: {"": (out, results)}}, out / PATHS)
+        elif spec.simulator == PUSHT:
+            results["versions"] |= {name: version(name) for name in ("gym-pusht", "pymunk")}
+        else:
+            results["renderer"] = os.environ.get("MUJOCO_GL", "default")
     else:
         assert dataset is not None
         held_out = dataset.held_out()
@@ -59,10 +70,10 @@ def evaluate(
     return results
 
 
-def evaluate_saved(run: Path, settings: Evaluation, data_root: str | None, out: Path) -> None:
-    agent = Agent(*load_policy(run), candidates=settings.candidates)
-    dataset = None if agent.policy.spec.simulator else open_recordings(agent, data_root)
-    publish(evaluate(agent, settings, dataset, out), out)
+def evaluate_saved(run: Path, settings: Reevaluation, out: Path) -> None:
+    agent = Agent(*load_policy(run, settings.model), candidates=settings.evaluation.candidates)
+    dataset = None if agent.policy.spec.simulator else open_recordings(agent, settings.data.root)
+    publish(evaluate(agent, settings.evaluation, dataset, out), out)
 
 
 def publish(results: dict[str, Any], out: Path) -> None:
@@ -81,8 +92,12 @@ def publish(results: dict[str, Any], out: Path) -> None:
                 f"  {name:<14}{rate['success']:>7.1%} of {rate['episodes']:<4} "
                 f"(95% interval {low:.1%} to {high:.1%})"
             )
+        for name, value in results["measures"].items():
+            console.print(f"  Mean {name}: {value:.3f}")
     for warning in results.get("warnings", []):
         console.print(f"Warning: {warning}")
     console.print(f"\nReport   {out / 'report.html'}\nResults  {out / 'results.json'}")
+    if "paths" in results:
+        console.print(f"Paths    {out / PATHS}")
     if (out / "traces").exists():
         console.print(f"Traces   {out / 'traces'}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from composer.console import track
 from composer.data.dataset import Dataset
+from composer.evaluation.costs import CostTally
 from composer.evaluation.episodes import episode_seed, make_simulator, replay, roll_out
 from composer.evaluation.probe import Probe
 from composer.evaluation.skill_checks import SkillTally, steering
@@ -20,9 +21,10 @@ from composer.trace.trace import Intervention, Trace
 
 
 def simulate(agent: Agent, simulator: str, settings: Evaluation, out: Path) -> dict[str, Any]:
-    """Success, and how true the slots and the skills are."""
+    """Success, its costs, and how true the slots and the skills are."""
     outcomes: list[Outcome] = []
     tally, intervention = SkillTally(agent), Intervention(instruction=settings.instruction)
+    costs = CostTally(agent)
     seeds = range(episode_seed(settings, 0), episode_seed(settings, settings.episodes))
     with make_simulator(simulator, settings) as env:
         segment = env.get_wrapper_attr("segmentation")
@@ -30,10 +32,12 @@ def simulate(agent: Agent, simulator: str, settings: Evaluation, out: Path) -> d
         for seed in track(seeds, "Rolling out", len(seeds)):
             trace = roll_out(agent, env, seed, intervention, probe)
             tally.add(trace)
+            costs.add(trace)
             alike = sum(outcome["success"] == trace.about["success"] for outcome in outcomes)
             outcomes.append(_keep(trace, len(outcomes), out, draw=alike < settings.pictures))
         skills = tally.summary() | steering(agent, env, seeds[: math.ceil(len(seeds) / 4)])
-    return summarise(outcomes) | {"slots": probe and probe.summary(), "skills": skills}
+    found = {"costs": costs.summary(), "slots": probe and probe.summary(), "skills": skills}
+    return summarise(outcomes) | found
 
 
 def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> list[Outcome]:

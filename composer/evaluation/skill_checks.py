@@ -12,6 +12,7 @@ from composer.console import track
 from composer.recipe.model import Skill
 from composer.runtime import Agent
 from composer.trace.trace import Intervention, Trace
+from skills.heads.base import Actions
 from skills.vocabulary import label_chunks, settings_before
 
 FORCED_STEPS = 4
@@ -84,7 +85,7 @@ def _obeys(agent: Agent, env: gymnasium.Env, seed: int, skills: list[Skill], ind
     for _ in range(FORCED_STEPS):
         step = trace.act(observation, Intervention(force_skill=agent.skills[index]))
         observation, *_ = env.step(step.action.copy())
-    size = np.linalg.norm(np.mean([step.action[skill.columns] for step in trace.steps], 0))
+    size = _relative(trace, 0)[0, :, skill.columns].mean(0).norm()
     return _motion(skills, trace, 0, FORCED_STEPS) == index and bool(
         skill.switch or size >= REAL_SIZE
     )
@@ -92,8 +93,15 @@ def _obeys(agent: Agent, env: gymnasium.Env, seed: int, skills: list[Skill], ind
 
 def _motion(skills: list[Skill], trace: Trace, start: int, stop: int) -> int:
     """The skill that the actions of these steps amount to."""
-    actions = torch.from_numpy(np.stack([step.action for step in trace.steps]))[None]
+    actions = _relative(trace, start)
     state = torch.tensor(trace.moments[start].observation["state"])[None]
     previous = settings_before(skills, actions[:, max(start - 1, 0)], state)
     valid = torch.ones(1, stop - start, dtype=torch.bool)
     return int(label_chunks(skills, actions[:, start:stop], valid, previous))
+
+
+def _relative(trace: Trace, start: int) -> Actions:
+    """All the actions, as the head at step `start` would have written them."""
+    actions = torch.from_numpy(np.stack([step.action for step in trace.steps]))
+    state = torch.tensor(trace.moments[start].observation["state"], dtype=actions.dtype)
+    return actions - trace.agent.policy.origin(state[None])

@@ -1,6 +1,8 @@
 """Success rates with their uncertainty."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import mean
 from typing import Any
 
 from scipy.stats import binomtest
@@ -22,4 +24,12 @@ def success_rate(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     kinds = sorted({outcome["kind"] for outcome in outcomes})
     per_task = {kind: success_rate([o for o in outcomes if o["kind"] == kind]) for kind in kinds}
-    return success_rate(outcomes) | {"per_task": per_task, "per_episode": list(outcomes)}
+    measures = defaultdict(list)
+    for outcome in outcomes:
+        for name, value in outcome.get("measures", {}).items():
+            measures[name].append(value)
+    return success_rate(outcomes) | {
+        "measures": {name: mean(values) for name, values in measures.items()},
+        "per_task": per_task,
+        "per_episode": list(outcomes),
+    }

@@ -3,17 +3,20 @@
 import numpy as np
 
 from composer.data import open_dataset
-from composer.data.calvin import CAMERA_KEYS
 from composer.data.dataset import Dataset
+from composer.envs.catalogue import BUILT_IN, require_installed
+from composer.envs.recordings import cached_recording
 from composer.errors import InputError, suggest
-from composer.recipe.loader import Sources
+from composer.recipe.loader import Sources, require_options
 from composer.recipe.schema import Recipe
 
 
 def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
-    """The dataset at `data.root`, if there is one. Recordings are in CALVIN's layout."""
+    """The dataset at `data.root`, if there is one. Checks that the recipe fits the data."""
     if recipe.data.root is None:
-        _check_fit(recipe, sources, list(CAMERA_KEYS), action=7, state=15)
+        world = BUILT_IN[recipe.data.record]
+        _check_fit(recipe, sources, list(world.cameras), action=world.action, state=world.state)
+        _check_rollouts(recipe, sources, world.simulator)
         return None
     try:
         dataset = open_dataset(recipe.data.root)
@@ -28,14 +31,16 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
         action=len(frame["action"]),
         state=len(frame["state"]),
     )
+    _check_mirror(recipe, sources, frame["images"])
+    _check_rollouts(recipe, sources, dataset.simulator)
     return dataset
 
 
-def announcement(named: Dataset | None) -> str:
+def announcement(recipe: Recipe, named: Dataset | None) -> str:
     if named is None:
         return (
-            "No data.root was given, so this run uses the built-in tabletop world. "
-            "Its success rate is no CALVIN score."
+            f"No data.root was given, so this run uses the built-in {recipe.data.record} world. "
+            "Its success rate is no CALVIN score, nor that of any published benchmark."
         )
     return f"Data: {named.description}, from {named.root}"
 
@@ -43,10 +48,8 @@ def announcement(named: Dataset | None) -> str:
 def training_data(recipe: Recipe, named: Dataset | None) -> Dataset:
     """The named dataset or else a recording, cut to `data.fraction`."""
     if (dataset := named) is None:
-        from composer.envs.tabletop.recorder import cached_recording
-
         assert recipe.data.demonstrations is not None
-        dataset = open_dataset(cached_recording(recipe.data.demonstrations))
+        dataset = open_dataset(cached_recording(recipe.data.record, recipe.data.demonstrations))
     count = max(1, round(recipe.data.fraction * len(dataset)))
     kept = np.random.default_rng(0).permutation(len(dataset))[:count]
     dataset.spans = [dataset.spans[index] for index in sorted(kept)]
@@ -69,3 +72,54 @@ def _check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: i
                     f"'{skill.name}' uses column {column}, but the {name} has {widths[name]} "
                     "columns, counted from 0. Describe this robot's own skills.",
                 )
+    relative, points = recipe.actions.relative_to, recipe.augmentation.points
+    if relative and len(relative) != widths["action"]:
+        raise sources.error(
+            "actions.relative_to",
+            f"it has {len(relative)} entries, and the action has {widths['action']} columns. "
+            "Give each a column of the state, or null to leave it absolute.",
+        )
+    for key, name, columns in (
+        ("actions.relative_to", "state", relative or []),
+        ("augmentation.points.state", "state", points.state if points else []),
+        ("augmentation.points.action", "action", points.action if points else []),
+    ):
+        if beyond := [c for c in columns if c is not None and c >= widths[name]]:
+            raise sources.error(
+                key,
+                f"there is no column {beyond[0]}: the {name} has {widths[name]}, counted from 0.",
+            )
+    has_whole_view = recipe.selector.kind == "global" or len(recipe.data.cameras or cameras) > 1
+    for key in ("shift", "light"):
+        if getattr(recipe.augmentation, key) and not has_whole_view:
+            raise sources.error(
+                f"augmentation.{key}",
+                "it varies only cameras that reach the router whole, and the one camera here "
+                "goes through slots. Set it to 0, or use selector.kind=global.",
+            )
+
+
+def _check_mirror(recipe: Recipe, sources: Sources, images: dict[str, np.ndarray]) -> None:
+    if "diagonal" in (recipe.augmentation.mirror or ""):
+        for camera, image in images.items():
+            if image.shape[0] != image.shape[1]:
+                raise sources.error(
+                    "augmentation.mirror", f"a diagonal needs square images, unlike '{camera}'."
+                )
+
+
+def _check_rollouts(recipe: Recipe, sources: Sources, simulator: str | None) -> None:
+    """So that no policy is trained only to find that it cannot be rolled out."""
+    require_options(simulator, recipe.evaluation, sources)
+    chooses = recipe.checkpoint.best_of > 1
+    if simulator is None and chooses:
+        raise sources.error(
+            "checkpoint.best_of", "this data has no simulator to choose by. Set it to 1."
+        )
+    if simulator and (chooses or recipe.evaluation.episodes):
+        try:
+            require_installed(simulator)
+        except InputError as error:
+            raise InputError(
+                f"{error}\nOr train without rollouts: evaluation.episodes=0 checkpoint.best_of=1"
+            ) from None

@@ -1,6 +1,6 @@
 """Merges a recipe's layers, checks the result, and says where any fault was written."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from io import StringIO
@@ -10,7 +10,9 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
+from composer.envs.catalogue import SIMULATORS
 from composer.errors import InputError, suggest
+from composer.recipe.heads import HEADS
 from composer.recipe.layers import (
     DATA_ROOT,
     Key,
@@ -20,12 +22,15 @@ from composer.recipe.layers import (
     read_files,
     read_overrides,
 )
-from composer.recipe.model import Conflict
-from composer.recipe.schema import Recipe, Reevaluation
+from composer.recipe.model import Model
+from composer.recipe.schema import Evaluation, Recipe, Reevaluation
+from composer.recipe.section import Conflict
+from composer.spec import Spec
+from composer.stored import CONFIG, read_config
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
-KINDS: dict[str, dict[str, type[BaseModel]]] = {
+KINDS: dict[str, Mapping[str, type[BaseModel]]] = {
     section: {
         kind: option
         for option in get_args(field.annotation)
@@ -35,6 +40,16 @@ KINDS: dict[str, dict[str, type[BaseModel]]] = {
     if field.discriminator
 }
 """For each section that comes in kinds, the schema of each kind."""
+KINDS["head"] = HEADS
+AFTER_TRAINING = (
+    "evaluation",
+    "execution",
+    "head.steps",
+    "head.sampler",
+    "head.spread",
+    "data.root",
+)
+"""The sections and keys that can change without training again."""
 
 
 class Sources:
@@ -62,18 +77,45 @@ def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> tuple[Recipe
 
 
 def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
-    """A run's evaluation settings. A policy apart from its run has no recipe, and gets defaults."""
-    if not run.is_dir():
-        raise InputError(f"There is no folder '{run}'. Name a run that composer.fit wrote.")
+    """A trained policy's settings. Apart from its run it has no recipe, and gets defaults."""
     path, typed = run / "recipe.yaml", read_overrides(overrides)
-    for setting in typed:
-        if setting.key[0] != "evaluation" and setting.key != DATA_ROOT:
-            raise InputError(
-                f"{setting.place}: only evaluation.* and data.root can change after training."
-            )
+    require_changeable(typed)
+    folder, config = read_config(run)
     saved = read_files(path) if path.exists() else []
-    settings = [s for s in saved if s.key[0] in Reevaluation.model_fields]
-    return _validate(Reevaluation, Sources(path, [*settings, *typed]))
+    settings = [s for s in saved if s.key[0] in ("data", "evaluation")]
+    sources = Sources(path, [*flatten(config["model"], (), folder / CONFIG), *settings, *typed])
+    loaded, spec = _validate(Reevaluation, sources), Spec.model_validate(config["spec"])
+    require_history(spec.history, loaded, sources)
+    require_options(spec.simulator, loaded.evaluation, sources)
+    return loaded
+
+
+def require_changeable(overrides: list[Setting]) -> None:
+    for setting in overrides:
+        if not {setting.key[0], ".".join(setting.key)} & set(AFTER_TRAINING):
+            raise InputError(
+                f"{setting.place}: only {', '.join(AFTER_TRAINING)} can change after training."
+            )
+
+
+def require_history(trained: int, model: Model, sources: Sources) -> None:
+    if model.execution.history > trained:
+        raise sources.error(
+            "execution.history",
+            f"this policy is trained on up to {trained}. Ask for no more, or train with more.",
+        )
+
+
+def require_options(simulator: str | None, settings: Evaluation, sources: Sources) -> None:
+    """Refuses a setting that belongs to another simulator, and would silently do nothing."""
+    if simulator is None:
+        return
+    for owner in SIMULATORS.values():
+        for option in sorted({*owner.options} - {*SIMULATORS[simulator].options}):
+            if getattr(settings, option) != Evaluation.model_fields[option].default:
+                raise sources.error(
+                    f"evaluation.{option}", f"{simulator} has no such option. Leave it out."
+                )
 
 
 def to_yaml(recipe: Recipe) -> str:
@@ -85,6 +127,14 @@ def to_yaml(recipe: Recipe) -> str:
 
 def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
     """Refuses to go on with a run under other settings than it was started with."""
+    if changed := differences(run, recipe, ignoring):
+        raise InputError(
+            f"'{run}' was started with another recipe: {changed}. "
+            "Repeat its settings, or start anew."
+        )
+
+
+def differences(run: Path, recipe: Recipe, ignoring: set[str]) -> str:
     before, after = (
         {
             ".".join(setting.key): setting.value
@@ -92,14 +142,11 @@ def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
         }
         for version in (load_recipe(run / "recipe.yaml")[0], recipe)
     )
-    if changed := [key for key in before | after if before.get(key) != after.get(key)]:
-        details = "; ".join(
-            f"{key} was {before.get(key)} and is now {after.get(key)}" for key in changed
-        )
-        raise InputError(
-            f"'{run}' was started with another recipe: {details}. "
-            "Repeat its settings, or start anew."
-        )
+    return "; ".join(
+        f"{key} was {before.get(key)} and is now {after.get(key)}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    )
 
 
 def _validate(schema: type[Schema], sources: Sources) -> Schema:
@@ -151,7 +198,7 @@ def _layer(setting: Setting) -> str:
 
 def _drop_inherited(
     section: dict[str, Any],
-    kinds: dict[str, type[BaseModel]],
+    kinds: Mapping[str, type[BaseModel]],
     change: Setting,
     origins: dict[Key, str],
 ) -> None:
@@ -167,6 +214,8 @@ def _explain(error: Any, sources: Sources) -> str:
     path, schema = _follow(error["loc"])
     key = ".".join(path)
     cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return f"{sources.place(f'{key}.kind')}: {cause}"
     if isinstance(cause, Conflict):
         keys = [".".join([*path, name]) for name in cause.keys]
         return f"{sources.place(*keys)}: {keys[0]}: {cause}."
@@ -199,8 +248,8 @@ def _follow(location: tuple[int | str, ...]) -> tuple[list[str], Any]:
     path: list[str] = []
     owner: Any = Recipe
     shape: Any = Recipe
-    for step in map(str, location):
-        if len(path) == 1 and step in KINDS.get(path[0], ()) and get_args(shape):
+    for depth, step in enumerate(map(str, location)):
+        if depth == 1 and step in KINDS.get(path[0], ()):
             shape = KINDS[path[0]][step]
         elif get_origin(shape) is dict or step.isdigit():
             path.append(step)

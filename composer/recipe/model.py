@@ -4,47 +4,45 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     field_validator,
     model_validator,
 )
 from ruamel.yaml import YAML
 
 from composer.errors import suggest
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Width = Annotated[int, Field(gt=0, multiple_of=32)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+from composer.recipe.heads import DiffusionHead, Head, of_its_kind
+from composer.recipe.section import Conflict, Section, Share, Width
 
 
-class Conflict(ValueError):
-    """A value that is wrong only because of another. `keys` are dotted, from the section."""
-
-    def __init__(self, message: str, *keys: str) -> None:
-        super().__init__(message)
-        self.keys = keys
+class Encoder(Section):
+    readout: Literal["keypoints", "softmax", "grid"] = "keypoints"
 
 
-class TimmEncoder(Section):
+class TimmEncoder(Encoder):
     kind: Literal["timm"] = "timm"
     name: str = "resnet18.a1_in1k"
-    size: Annotated[int, Field(ge=16)] = 64
+    size: Annotated[int, Field(ge=16)] | None = 64
     stages: PositiveInt = 1
+    norm: Literal["frozen", "group"] = "frozen"
 
 
-class HubEncoder(Section):
+class HubEncoder(Encoder):
     kind: Literal["transformers"] = "transformers"
     name: str = "facebook/dinov2-small"
     size: Annotated[int, Field(ge=16)] = 224
+
+
+class ConvEncoder(Encoder):
+    kind: Literal["conv"] = "conv"
+    size: Annotated[int, Field(ge=16)] | None = None
+    widths: Annotated[list[PositiveInt], Field(min_length=1)] = [16, 32, 32]
 
 
 class Text(Section):
@@ -58,6 +56,7 @@ class Text(Section):
 class World(Section):
     slots: PositiveInt = 14
     appearance: PositiveInt = 8
+    skew: bool = False
     grouping: Literal["affinity", "textbook"] = "affinity"
     iterations: PositiveInt = 2
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -100,7 +99,8 @@ class Skill(Section):
 
 class Router(Section):
     width: Width = 128
-    layers: PositiveInt = 1
+    layers: NonNegativeInt = 1
+    expansion: Annotated[float, Field(ge=1)] = 2.0
     foresight: bool = False
     swaps: Share = 0.1
     skills: PositiveInt | Annotated[list[Skill], Field(min_length=1)] = 8
@@ -132,58 +132,34 @@ class Router(Section):
         return self
 
 
-class Head(Section):
-    width: Width = 128
-    blocks: PositiveInt = 2
-    conditioning: Literal["lora", "film", "add", "concat", "none"] = "lora"
-    rank: PositiveInt = 16
-    horizon: PositiveInt = 8
+class Actions(Section):
+    relative_to: Annotated[list[NonNegativeInt | None], Field(min_length=1)] | None = None
+    scaling: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
+
+
+class Execution(Section):
+    history: PositiveInt = 1
     execute: PositiveInt = 4
-
-    @model_validator(mode="after")
-    def _executes_what_it_predicts(self) -> Self:
-        if self.execute > self.horizon:
-            raise Conflict(
-                f"{self.execute} steps cannot be executed from a chunk of {self.horizon}. "
-                "Lower head.execute or raise head.horizon",
-                "execute",
-                "horizon",
-            )
-        return self
-
-
-class DiffusionHead(Head):
-    kind: Literal["diffusion"] = "diffusion"
-    steps: Annotated[int, Field(ge=1, le=100)] = 4
-
-
-class FlowHead(Head):
-    kind: Literal["flow"] = "flow"
-    steps: PositiveInt = 4
-
-
-class ActHead(Head):
-    kind: Literal["act"] = "act"
-    latent: PositiveInt = 16
-    encoder_layers: PositiveInt = 1
-    beta: Annotated[float, Field(ge=0)] = 10.0
-
-
-class RegressionHead(Head):
-    kind: Literal["regression"] = "regression"
+    ensemble: float | None = None
+    noise: NonNegativeFloat = 1.0
 
 
 class Model(Section):
-    encoder: TimmEncoder | HubEncoder = Field(TimmEncoder(), discriminator="kind")
+    encoder: TimmEncoder | HubEncoder | ConvEncoder = Field(TimmEncoder(), discriminator="kind")
     text: Text = Text()
     world: World = World()
     selector: TopKSelector | RandomSelector | PlainSelector = Field(
         TopKSelector(), discriminator="kind"
     )
     router: Router = Router()
-    head: DiffusionHead | FlowHead | ActHead | RegressionHead = Field(
-        DiffusionHead(), discriminator="kind"
-    )
+    head: Annotated[SerializeAsAny[Head], BeforeValidator(of_its_kind)] = DiffusionHead()
+    actions: Actions = Actions()
+    execution: Execution = Execution()
+
+    @property
+    def model(self) -> "Model":
+        """These sections alone, without those that a subclass adds."""
+        return Model(**{name: getattr(self, name) for name in Model.model_fields})
 
     @model_validator(mode="after")
     def _has_slots_to_choose(self) -> Self:
@@ -193,5 +169,24 @@ class Model(Section):
                 "Lower selector.k or raise world.slots",
                 "selector.k",
                 "world.slots",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_executed(self) -> Self:
+        if self.execution.execute > self.head.horizon:
+            raise Conflict(
+                f"{self.execution.execute} steps cannot be executed from a chunk of "
+                f"{self.head.horizon}. Lower execution.execute, or raise head.horizon in training",
+                "execution.execute",
+                "head.horizon",
+            )
+        if self.execution.ensemble is not None and self.head.is_random:
+            raise Conflict(
+                f"this {self.head.kind} head draws one way among several, and their average may "
+                "be none of them. Set execution.ensemble=null, or use act or regression",
+                "execution.ensemble",
+                "head.kind",
+                "head.spread",
             )
         return self

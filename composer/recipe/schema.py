@@ -9,10 +9,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     StringConstraints,
+    field_validator,
     model_validator,
 )
 
-from composer.recipe.model import Conflict, Model, Section
+from composer.envs.catalogue import BUILT_IN
+from composer.errors import suggest
+from composer.recipe.model import Model
+from composer.recipe.section import Conflict, Section
 
 Part = Literal["encoder", "world", "selector", "router", "head"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -22,7 +26,7 @@ WORLD_LOSSES = {"background", "saliency", "affinity", "reconstruction", "forecas
 SELECTOR_LOSSES = {"hindsight", "entropy", "information", "progress"}
 POLICY_LOSSES = {"action", "skill", "orthogonality", *SELECTOR_LOSSES}
 PLANNING_NEEDS = (
-    "planning needs selector.kind=topk, a diffusion or flow head, "
+    "planning needs selector.kind=topk, a head that samples, such as diffusion or flow, "
     "and training with the losses 'forecast' and 'progress'"
 )
 TAUGHT_BY = {
@@ -41,9 +45,43 @@ def _absolute(path: str) -> str:
 
 class Data(Section):
     root: Annotated[str, Field(min_length=1), AfterValidator(_absolute)] | None = None
+    record: str = "tabletop"
     demonstrations: PositiveInt | None = None
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     cameras: Annotated[list[str], Field(min_length=1)] | None = None
+
+    @field_validator("record")
+    @classmethod
+    def _is_built_in(cls, name: str) -> str:
+        if name not in BUILT_IN:
+            raise ValueError(suggest(name, BUILT_IN))
+        return name
+
+
+class Points(Section):
+    """Columns that are x and y in the scene camera's image, from 0 to `extent`."""
+
+    state: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
+    action: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
+    extent: Annotated[float, Field(gt=0)]
+
+
+class Augmentation(Section):
+    shift: NonNegativeInt = 0
+    light: Weight = 0.0
+    mirror: Literal["left_right", "up_down", "diagonal", "antidiagonal"] | None = None
+    points: Points | None = None
+
+    @model_validator(mode="after")
+    def _knows_what_to_mirror(self) -> Self:
+        if self.mirror and not self.points:
+            raise Conflict(
+                "states and actions must be mirrored with the image. Say where they are in it, "
+                "with augmentation.points",
+                "mirror",
+                "points",
+            )
+        return self
 
 
 class Losses(Section):
@@ -99,6 +137,8 @@ class Hardware(Section):
 
 class Checkpoint(Section):
     every_steps: PositiveInt = 1000
+    best_of: PositiveInt = 1
+    episodes: PositiveInt = 100
 
 
 class Evaluation(Section):
@@ -109,6 +149,8 @@ class Evaluation(Section):
     texture: bool = False
     lighting: bool = False
     camera: bool = False
+    move_target: bool = False
+    offset: Annotated[float, Field(ge=-0.3, le=0.3)] | None = None
     instruction: str | None = None
     drop_targets: bool = False
     candidates: PositiveInt = 1
@@ -116,8 +158,8 @@ class Evaluation(Section):
     recorded: PositiveInt = 5
 
 
-class Reevaluation(Section):
-    """What can change once a policy is trained."""
+class Reevaluation(Model):
+    """A trained policy's settings, and how to evaluate it."""
 
     data: Data = Data()
     evaluation: Evaluation = Evaluation()
@@ -126,16 +168,13 @@ class Reevaluation(Section):
 class Recipe(Model):
     seed: Seed = 0
     data: Data = Data()
+    augmentation: Augmentation = Augmentation()
     stages: Annotated[
         dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], Stage], Field(min_length=1)
     ]
     hardware: Hardware = Hardware()
     checkpoint: Checkpoint = Checkpoint()
     evaluation: Evaluation = Evaluation()
-
-    @property
-    def model(self) -> Model:
-        return Model(**{name: getattr(self, name) for name in Model.model_fields})
 
     @property
     def skill_names(self) -> list[str]:
@@ -147,7 +186,7 @@ class Recipe(Model):
 
     @property
     def can_plan(self) -> bool:
-        kinds_fit = self.selector.kind == "topk" and self.head.kind in ("diffusion", "flow")
+        kinds_fit = self.selector.kind == "topk" and self.head.is_random
         return (
             kinds_fit
             and self._teaches("world", "forecast")

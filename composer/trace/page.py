@@ -50,7 +50,8 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "wholeViews": policy.whole_views,
         "foresight": policy.model.router.foresight,
         "usesSkill": policy.model.head.conditioning != "none",
-        "usesNoise": policy.model.head.kind in ("diffusion", "flow"),
+        "usesNoise": policy.model.head.is_random and policy.model.execution.noise > 0,
+        "history": policy.model.execution.history,
         "candidates": agent.candidates,
     }
     title = versions[0]["steps"][0]["instruction"] or "Trace"
@@ -59,7 +60,7 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
 
 def _decision(trace: Trace, time: int) -> dict[str, Any]:
     """The slots as runs of pixels, and their forecast shifts under what was then done."""
-    _, step, _, memory = trace.moments[time]
+    _, step, _, memory, _ = trace.moments[time]
     if not len(step.masks):
         return {}
     owned = owners(step.masks)

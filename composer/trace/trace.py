@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ class Moment(NamedTuple):
     step: Step
     intervention: Intervention
     memory: Memory
+    seconds: float
+    """That the policy took to act."""
 
 
 @dataclass
@@ -44,8 +47,10 @@ class Trace:
             intervention = Intervention()
         if intervention.instruction is not None:
             observation = {**observation, "instruction": intervention.instruction}
+        start = perf_counter()
         step = self.agent.act(observation, intervention.force_skill, intervention.drop_slots)
-        self.moments.append(Moment(observation, step, intervention, self.agent.memory))
+        seconds = perf_counter() - start
+        self.moments.append(Moment(observation, step, intervention, self.agent.memory, seconds))
         return step
 
     @property
@@ -70,7 +75,7 @@ class Trace:
 
     def lines(self) -> list[dict[str, Any]]:
         lines = []
-        for time, (observation, step, intervention, _) in enumerate(self.moments):
+        for time, (observation, step, intervention, *_) in enumerate(self.moments):
             line = {
                 "step": time,
                 "planned_at": step.planned_at,
@@ -84,6 +89,8 @@ class Trace:
                 "forced": intervention.force_skill is not None,
                 "dropped_slots": list(intervention.drop_slots),
             }
+            if step.averaged_with:
+                line["averaged_with"] = list(step.averaged_with)
             if "action" in observation:
                 line["demonstrated_action"] = observation["action"].tolist()
             lines.append(line)

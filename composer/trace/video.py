@@ -24,7 +24,7 @@ def write_video(trace: Trace, path: Path) -> None:
 
 
 def _frame(trace: Trace, time: int) -> Image.Image:
-    observation, step, intervention, _ = trace.moments[time]
+    observation, step, intervention, *_ = trace.moments[time]
     views = [*observation["images"].values(), spotlight(trace.scene(step.planned_at), step)]
     # The codec needs even sides.
     sizes = [(2 * round(HEIGHT * view.shape[1] / view.shape[0] / 2), HEIGHT) for view in views]

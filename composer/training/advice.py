@@ -15,10 +15,28 @@ from perception.world_losses import followed
 from skills.selector import TopK
 
 CLIPS = 48
+COLLAPSED_KL = 0.01
+"""In nats. A choice between two ways takes 0.69."""
+
+
+def advise(
+    policy: Policy,
+    frames: FrameCache,
+    sentences: Sentences,
+    histories: dict[str, list[dict[str, float]]],
+) -> list[str]:
+    advice = _on_slots(policy, frames, sentences)
+    divergences = [history[-1]["kl"] for history in histories.values() if "kl" in history[-1]]
+    if divergences and divergences[-1] < COLLAPSED_KL:
+        advice.append(
+            f"ACT's latent has collapsed (KL {divergences[-1]:.1g}), so the head is plain L1 "
+            "regression. If the demonstrations do one thing in several ways, lower head.beta."
+        )
+    return advice
 
 
 @torch.no_grad()
-def advise(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str]:
+def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str]:
     if policy.world is None:
         return []
     policy.cpu().eval()

@@ -86,6 +86,7 @@ class Batches(torch.utils.data.Dataset):
             1 + model.world.forecast_steps if self.has_slots and losses & WORLD_LOSSES else 0
         )
         self.horizon = model.head.horizon if losses & POLICY_LOSSES else 0
+        self.past = policy.spec.history - 1
         self.hindsight = policy.hindsight is not None and "hindsight" in losses
 
     def __getitem__(self, step: int) -> Batch:
@@ -99,9 +100,13 @@ class Batches(torch.utils.data.Dataset):
 
     def _decisions(self, windows: Windows) -> Batch:
         frames, now = self.frames, windows.rows[:, 0]
+        past, known = self.sampler.past(windows, self.past)
+        seen = np.column_stack([now, past])
         batch = {
-            "images": {camera: frames.images(camera, now) for camera in self.cameras},
+            "images": {camera: frames.images(camera, seen) for camera in self.cameras},
             "state": frames.state[now],
+            "past_state": frames.state[past],
+            "known": known,
             "language": self.sentences[windows.episode],
             "actions": frames.action[windows.rows],
             "valid": windows.valid,
@@ -110,6 +115,7 @@ class Batches(torch.utils.data.Dataset):
         }
         if self.has_slots:
             batch["scene"] = self._scene(now)
+            batch["past_scenes"] = [self._scene(rows) for rows in past.T]
             if self.foresight:
                 batch["previous_scene"] = self._scene(windows.before)
         if self.hindsight:

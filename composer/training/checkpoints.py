@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import lightning
+import torch
 
-from composer.recipe.schema import WORLD_LOSSES, Recipe, Stage
+from composer.policy import Policy
+from composer.recipe.schema import WORLD_LOSSES, Checkpoint, Recipe, Stage
 
 
 def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
@@ -18,7 +21,7 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
     """
     facts = [world_key(recipe, earlier), recipe.hardware.precision, stage.model_dump()]
     if not stage.losses.weights.keys() <= WORLD_LOSSES:
-        facts += [recipe.model.model_dump(), recipe.skill_names]
+        facts += [recipe.model.model_dump(), recipe.augmentation.model_dump(), recipe.skill_names]
     return _digest(facts)
 
 
@@ -31,15 +34,48 @@ def _digest(facts: list[Any]) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:10]
 
 
-class Keeper(lightning.Callback):
-    """Advances the progress bar and keeps the stage's latest checkpoint."""
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    return torch.load(path, "cpu", weights_only=True)
 
-    def __init__(self, path: Path, every: int, advance: Callable[[int], None]) -> None:
-        self.path, self.every, self.advance = path, every, advance
+
+def load_trained_parts(policy: Policy, stage: Stage, checkpoint: dict[str, Any]) -> None:
+    """The other parts may be of another kind in the run that left this checkpoint."""
+    trained = [module for part in stage.train for module in policy.parts()[part]]
+    for name, module in policy.named_children():
+        if module in trained:
+            prefix, state = f"policy.{name}.", checkpoint["state_dict"]
+            module.load_state_dict(
+                {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+            )
+
+
+def copy_checkpoint(source: Path, target: Path) -> None:
+    unfinished = target.with_suffix(".unfinished")
+    shutil.copyfile(source, unfinished)
+    unfinished.replace(target)
+
+
+def candidates(latest: Path, steps: int, settings: Checkpoint) -> dict[int, Path]:
+    """Where a stage keeps its last `best_of` checkpoints, by their step."""
+    earlier = range(settings.every_steps, steps, settings.every_steps)
+    paths = {step: latest.with_suffix(f".{step}.ckpt") for step in earlier} | {steps: latest}
+    return dict(list(paths.items())[-settings.best_of :])
+
+
+class Keeper(lightning.Callback):
+    """Advances the progress bar, and keeps the stage's latest checkpoint and those in `kept`."""
+
+    def __init__(
+        self, path: Path, every: int, kept: dict[int, Path], advance: Callable[[int], None]
+    ) -> None:
+        self.path, self.every, self.kept, self.advance = path, every, kept, advance
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         self.advance(1)
-        if trainer.global_step % self.every == 0 or trainer.global_step == trainer.max_steps:
+        step = trainer.global_step
+        if step % self.every == 0 or step == trainer.max_steps:
             unfinished = self.path.with_suffix(".unfinished")
             trainer.save_checkpoint(unfinished, weights_only=False)
+            if self.kept.get(step, self.path) != self.path:
+                copy_checkpoint(unfinished, self.kept[step])
             unfinished.replace(self.path)

@@ -6,41 +6,37 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from composer.history import History
 from composer.policy import Decision, Percept, Policy
 from composer.training.batches import Batch
 from perception.augmentation import relit, with_decoys
-from perception.slots import Slots, is_present
+from perception.slots import CENTRE, Slots, is_present
 from perception.tracking import origins, velocity
 from skills.choice import straight_through
 from skills.lessons import Lesson, with_swaps
 from skills.selector import TopK
 from skills.vocabulary import label_chunks, settings_before
 
+SHORTENED = 0.1
+"""The share of samples whose history is cut, so that a policy can act with a shorter one."""
+
 
 def policy_losses(
     policy: Policy, batch: Batch, wanted: Collection[str], progress: float
 ) -> tuple[dict[str, Tensor], tuple[Tensor, Tensor] | None]:
     """The losses, and the chosen skills beside their labels where there are any."""
-    model, actions, valid = policy.model, batch["actions"], batch["valid"]
-    percept = Percept(batch["images"], batch["state"], batch["previous_action"])
-    if policy.world is not None:
-        slots = with_decoys(_slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0))
-        percept = percept._replace(slots=relit(slots))
-        if model.router.foresight:
-            before = _slots(policy, batch["previous_scene"])
-            pace = velocity(slots[:, : before.shape[1]], before)
-            percept = percept._replace(
-                velocity=F.pad(pace, (0, 0, 0, slots.shape[1] - pace.shape[1]))
-            )
+    model, valid, percept = policy.model, batch["valid"], _percept(policy, batch)
+    origin = policy.origin(batch["state"])
+    actions = batch["actions"] - origin
     decision = policy(percept, batch["language"], progress=progress)
 
     condition, route, compared = decision.condition, decision.route, None
     losses = {"orthogonality": route.orthogonality()}
-    if isinstance(policy.selector, TopK):
-        losses |= _selector_losses(policy, decision, slots, batch, wanted, progress)
+    if isinstance(policy.selector, TopK) and percept.slots is not None:
+        losses |= _selector_losses(policy, decision, percept.slots, batch, wanted, progress)
     if isinstance(skills := model.router.skills, list):
-        executed = slice(model.head.execute)
-        previous = settings_before(skills, batch["previous_action"], batch["state"])
+        executed = slice(model.execution.execute)
+        previous = settings_before(skills, batch["previous_action"], batch["state"]) - origin[:, 0]
         labels = label_chunks(skills, actions[:, executed], valid[:, executed], previous)
         losses["skill"], compared = F.cross_entropy(route.logits, labels), (route.index, labels)
         if "skill" in wanted:
@@ -51,7 +47,31 @@ def policy_losses(
             )
             gate = straight_through(taught, probs * (taught == labels)[:, None])
             condition = condition._replace(gate=gate)
-    return policy.head.loss(condition, policy.action_scaling(actions), valid) | losses, compared
+    return policy.head.loss(condition, policy.chunk_scaling(actions), valid) | losses, compared
+
+
+def _percept(policy: Policy, batch: Batch) -> Percept:
+    """The batch as a running policy would have it, with decoys among its slots and in new light."""
+    model, clips, known = policy.model, batch["images"], batch["known"]
+    images = {camera: clip[:, 0] for camera, clip in clips.items()}
+    percept, travel = Percept(images, batch["state"], batch["previous_action"]), None
+    if policy.world is not None:
+        real, decoys = _slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0)
+
+        def change_since(scene: Tensor) -> Slots:
+            return F.pad(velocity(real, _slots(policy, scene)), (0, 0, 0, decoys))
+
+        percept = percept._replace(slots=relit(with_decoys(real, decoys), model.world.appearance))
+        if model.router.foresight:
+            percept = percept._replace(velocity=change_since(batch["previous_scene"]))
+        if batch["past_scenes"]:
+            travel = torch.stack([change_since(s)[..., CENTRE] for s in batch["past_scenes"]], 1)
+    if not (count := known.shape[1]):
+        return percept
+    kept = torch.rand(len(known), 1, device=known.device) * count / SHORTENED
+    known = known & (torch.arange(1, count + 1, device=known.device) <= kept)
+    earlier = {camera: clip[:, 1:] for camera, clip in clips.items()}
+    return percept._replace(history=History(known, batch["past_state"], earlier, travel))
 
 
 def _selector_losses(

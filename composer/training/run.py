@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,16 +13,20 @@ from composer.checkpoint import save_policy
 from composer.console import console
 from composer.data.cache import FrameCache
 from composer.data.dataset import Dataset
+from composer.data.mirror import Mirrored
+from composer.errors import InputError
 from composer.evaluation.results import evaluate, publish
 from composer.parts import build_encoder
 from composer.policy import Policy
 from composer.recipe.data import training_data
-from composer.recipe.loader import Sources, to_yaml
+from composer.recipe.loader import Sources, differences, to_yaml
 from composer.recipe.schema import Recipe
 from composer.runtime import Agent
 from composer.spec import Spec
 from composer.training.advice import advise
 from composer.training.batches import Sentences
+from composer.training.checkpoints import copy_checkpoint
+from composer.training.choice import choose_checkpoint
 from composer.training.hardware import choose_device
 from composer.training.trainer import Training
 from perception.text import TextEncoder, TextTooLongError
@@ -34,33 +39,41 @@ def run(
     out: Path,
     started: float,
     store: Path | None = None,
+    reuse: Path | None = None,
 ) -> None:
     """Writes nothing to `out` until the data and the pretrained models have proved usable.
 
-    `store` is a folder of finished stages to share with other runs.
+    `store` is a folder of finished stages to share with other runs, and `reuse` an earlier run.
     """
     device = choose_device(recipe.hardware)
     text = _load_pretrained(recipe, sources)
     dataset = training_data(recipe, named)
     policy = _build_policy(recipe, dataset, text)
+    shown = Mirrored(dataset, recipe.augmentation) if recipe.augmentation.mirror else dataset
     try:
-        sentences = Sentences(text.to(device), [span.instruction for span in dataset.spans])
+        sentences = Sentences(text.to(device), [span.instruction for span in shown.spans])
     except TextTooLongError as error:
         raise sources.error("data.root", error) from error
-    frames = FrameCache(dataset, list(policy.spec.cameras))
+    frames = FrameCache(shown, list(policy.spec.cameras))
+    checkpoints = store or out / "checkpoints"
+    training = Training(recipe, policy, frames, sentences, out, checkpoints, device)
+    borrowed = _reusable(training, reuse) if reuse else {}
 
     out.mkdir(parents=True, exist_ok=True)
     (out / "recipe.yaml").write_text(to_yaml(recipe), encoding="utf-8")
-    console.print(
-        f"Training on {len(dataset)} episodes, {len(frames)} frames, on the {device.type.upper()}."
-    )
+    checkpoints.mkdir(exist_ok=True)
+    for source, target in borrowed.items():
+        copy_checkpoint(source, target)
+    episodes = f"{len(dataset)} episodes" + " and their mirror images" * (shown is not dataset)
+    console.print(f"Training on {episodes}, {len(frames)} frames, on the {device.type.upper()}.")
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
-    checkpoints = store or out / "checkpoints"
-    histories = Training(recipe, policy, frames, sentences, out, checkpoints, device).fit()
+    histories = training.fit()
+    choice = _choose(training, Agent(policy, text, device.type))
+    training_seconds = round(time.monotonic() - started)
     if store is None:
         for slots in checkpoints.glob("slots-*.npy"):
             slots.unlink()
-    warnings = advise(policy, frames, sentences)
+    warnings = advise(policy, frames, sentences, histories)
     save_policy(policy, text, out / "policy")
 
     results = evaluate(
@@ -71,9 +84,36 @@ def run(
     )
     results["seeds"]["training"] = recipe.seed
     seconds = round(time.monotonic() - started)
-    publish(results | {"warnings": warnings, "seconds": seconds, "training": histories}, out)
+    results |= {"warnings": warnings, "seconds": seconds, "training_seconds": training_seconds}
+    publish(results | {"checkpoint": choice, "training": histories}, out)
     console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
     console.print(f"Finished in {seconds / 60:.1f} minutes.")
+
+
+def _reusable(training: Training, earlier: Path) -> dict[Path, Path]:
+    """The earlier run's checkpoints of stages that would come out the same, and where each goes."""
+    jobs = training.jobs()
+    targets = [
+        path for job in jobs for path in (*training.candidates(job).values(), job.checkpoint)
+    ]
+    found = {earlier / "checkpoints" / target.name: target for target in targets}
+    if found := {source: target for source, target in found.items() if source.exists()}:
+        return {source: target for source, target in found.items() if not target.exists()}
+    changed = differences(earlier, training.recipe, ignoring={"head", "checkpoint", "evaluation"})
+    raise InputError(
+        f"'{earlier}' has no stage that this run could reuse: "
+        f"{changed or 'it has no world stage, or its data or checkpoints have changed'}. "
+        "Repeat its settings, or leave out --reuse."
+    )
+
+
+def _choose(training: Training, agent: Agent) -> dict[str, Any] | None:
+    for job in training.jobs()[-1:]:
+        # A stage that was trained under other `checkpoint` settings may have kept fewer.
+        kept = {step: path for step, path in training.candidates(job).items() if path.exists()}
+        if len(kept) > 1:
+            return choose_checkpoint(agent, job.stage, kept, training.recipe.checkpoint.episodes)
+    return None
 
 
 def _load_pretrained(recipe: Recipe, sources: Sources) -> TextEncoder:
@@ -105,6 +145,7 @@ def _build_policy(recipe: Recipe, dataset: Dataset, text: TextEncoder) -> Policy
         cameras={camera: frame["images"][camera].shape[:2] for camera in cameras},
         state=len(frame["state"]),
         action=len(frame["action"]),
+        history=recipe.execution.history,
         angles=dataset.angles,
         switches=dataset.switches,
         action_limit=dataset.action_limit,

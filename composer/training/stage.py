@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader
 from torchmetrics.classification import MulticlassAccuracy
 
 from composer.policy import Policy
-from composer.recipe.schema import Stage
+from composer.recipe.schema import Augmentation, Stage
+from composer.training.augmentation import augmented
 from composer.training.batches import Batch, Batches
 from composer.training.losses import policy_losses
 from composer.training.optimizers import build_optimizer, warm_cosine
@@ -25,9 +26,11 @@ LOG_EVERY = 20
 class StageModule(lightning.LightningModule):
     """Trains the stage's parts of a policy and holds the others still."""
 
-    def __init__(self, policy: Policy, stage: Stage, seed: list[int]) -> None:
+    def __init__(
+        self, policy: Policy, stage: Stage, augmentation: Augmentation, seed: list[int]
+    ) -> None:
         super().__init__()
-        self.policy, self.stage, self.seed = policy, stage, seed
+        self.policy, self.stage, self.augmentation, self.seed = policy, stage, augmentation, seed
         self.weights = stage.losses.weights
         self.agreement = MulticlassAccuracy(max(len(policy.spec.skills), 2), validate_args=False)
         self.history: list[dict[str, float]] = []
@@ -64,6 +67,7 @@ class StageModule(lightning.LightningModule):
                 min(1, 2 * progress),
             )
         if "actions" in batch:
+            batch = augmented(batch, self.augmentation, policy.spec.scene_camera)
             more, skills = policy_losses(policy, batch, self.weights, progress)
             losses |= more
             if skills and self.global_step % 4 == 0:
@@ -92,16 +96,6 @@ class StageModule(lightning.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
-
-    def load_trained_parts(self, state: dict[str, Tensor]) -> None:
-        """The other parts may be of another kind in the run that left this state."""
-        trained = [module for part in self.stage.train for module in self.policy.parts()[part]]
-        for name, module in self.policy.named_children():
-            if module in trained:
-                prefix = f"policy.{name}."
-                module.load_state_dict(
-                    {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-                )
 
     def _seed_step(self) -> None:
         """A step's noise depends on its number alone, so a resumed run draws the same."""

@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import lightning
-import numpy as np
 import torch
 from lightning.pytorch.callbacks import WeightAveraging
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -19,13 +19,28 @@ from composer.data.cache import FrameCache
 from composer.policy import Policy
 from composer.recipe.schema import SELECTOR_LOSSES, WORLD_LOSSES, Recipe, Stage
 from composer.training.batches import Batches, Sentences, encode_slots
-from composer.training.checkpoints import Keeper, stage_key, world_key
+from composer.training.checkpoints import (
+    Keeper,
+    candidates,
+    load_trained_parts,
+    read_checkpoint,
+    stage_key,
+    world_key,
+)
 from composer.training.hardware import keep_freed_memory, uses_bf16
+from composer.training.priming import prime
 from composer.training.stage import StageModule, batch_loader
 
 History = list[dict[str, float]]
 
-PRIMING_FRAMES = 255
+
+class Job(NamedTuple):
+    """A stage that has something to train."""
+
+    name: str
+    stage: Stage
+    checkpoint: Path
+    slots: Path | None
 
 
 @dataclass
@@ -42,31 +57,30 @@ class Training:
     def fit(self) -> dict[str, History]:
         """Trains the policy in place, going on from any checkpoints in the store."""
         keep_freed_memory()
-        self._prime()
+        prime(self.policy, self.frames, mirrored=bool(self.recipe.augmentation.mirror))
         self.store.mkdir(exist_ok=True)
-        histories, key = {}, self.frames.folder.name
+        histories, jobs = {}, {job.name: job for job in self.jobs()}
         for name, stage in self.recipe.stages.items():
-            if reason := self._reason_to_skip(stage):
-                console.print(f"Stage {name} is skipped: {reason}.")
+            if name in jobs:
+                histories[name] = self._fit_stage(jobs[name])
             else:
-                slots, key = self._slot_file(stage, key), stage_key(self.recipe, stage, key)
-                histories[name] = self._fit_stage(name, stage, key, slots)
+                console.print(f"Stage {name} is skipped: {self._reason_to_skip(stage)}.")
         return histories
 
-    def _prime(self) -> None:
-        policy, frames = self.policy, self.frames
-        for name, scaling, values in (
-            ("state", policy.state_scaling, frames.state),
-            ("action", policy.action_scaling, frames.action),
-        ):
-            if constant := scaling.fit(values):
-                console.print(
-                    f"Warning: {name} columns {constant} are constant, so are not scaled."
-                )
-        if policy.world is not None:
-            rows = np.linspace(0, len(frames) - 1, PRIMING_FRAMES).astype(int)
-            images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
-            policy.world.background.prime(images, policy.world.coverage, self.recipe.world.rarity)
+    def jobs(self) -> list[Job]:
+        jobs, key = [], self.frames.folder.name
+        for name, stage in self.recipe.stages.items():
+            if not self._reason_to_skip(stage):
+                slots, key = self._slot_file(stage, key), stage_key(self.recipe, stage, key)
+                jobs.append(Job(name, stage, self.store / f"{name}-{key}.ckpt", slots))
+        return jobs
+
+    def candidates(self, job: Job) -> dict[int, Path]:
+        """The checkpoints to choose the policy from, which only the last stage has."""
+        is_last = job.name == self.jobs()[-1].name
+        return (
+            candidates(job.checkpoint, job.stage.steps, self.recipe.checkpoint) if is_last else {}
+        )
 
     def _reason_to_skip(self, stage: Stage) -> str | None:
         if not stage.steps:
@@ -80,15 +94,15 @@ class Training:
             return f"it has nothing to train with selector.kind={self.recipe.selector.kind}"
         return None
 
-    def _fit_stage(self, name: str, stage: Stage, key: str, slots: Path | None) -> History:
+    def _fit_stage(self, job: Job) -> History:
+        name, stage, checkpoint, slots = job
         seed = [self.recipe.seed, zlib.crc32(name.encode())]
-        checkpoint = self.store / f"{name}-{key}.ckpt"
-        module = StageModule(self.policy, stage, seed)
-        saved = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else {}
+        module = StageModule(self.policy, stage, self.recipe.augmentation, seed)
+        saved = read_checkpoint(checkpoint) if checkpoint.exists() else {}
         done = saved.get("global_step", 0)
         if done >= stage.steps:
             console.print(f"Stage {name} is trained already, and is reused.")
-            module.load_trained_parts(saved["state_dict"])
+            load_trained_parts(self.policy, stage, saved)
             return saved["history"]
 
         if slots and not slots.exists():
@@ -97,7 +111,8 @@ class Training:
         with progress_bar(f"Stage {name}", stage.steps, done) as advance, warnings.catch_warnings():
             # These advise on choices that are deliberate here, such as frozen parts in eval mode.
             warnings.filterwarnings("ignore", module="lightning")
-            keeper = Keeper(checkpoint, self.recipe.checkpoint.every_steps, advance)
+            every = self.recipe.checkpoint.every_steps
+            keeper = Keeper(checkpoint, every, self.candidates(job), advance)
             trainer = self._trainer(name, stage, keeper)
             loader = batch_loader(batches, trainer, self.recipe.hardware.workers)
             trainer.fit(

@@ -4,47 +4,57 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from skills.condition import Condition
+from skills.condition import Condition, Widths
 from skills.heads.base import ActionHead, Actions, Valid, masked_mean
 from skills.layers import EncoderLayer, learned_tokens
+
+LOSS_SCALE = 0.2
+"""Unlike a squared error's, L1's gradient does not shrink as the fit improves. Unscaled, it drowns
+the losses that teach the selector and the router, under weights that suit the other heads."""
 
 
 class ActHead(ActionHead):
     def __init__(
         self,
         decoder: nn.Module,
-        action_width: int,
-        state_width: int,
-        context_width: int,
+        widths: Widths,
         *,
         horizon: int,
         latent: int,
         encoder_layers: int,
+        expansion: float,
         beta: float,
+        spread: float,
     ) -> None:
+        """The decoder takes one more token: the latent. In acting, its deviation is `spread`."""
         super().__init__()
-        self.decoder, self.latent, self.beta = decoder, latent, beta
-        self.state = nn.Linear(state_width, context_width)
-        self.actions = nn.Linear(action_width, context_width)
-        self.positions = learned_tokens(1 + horizon, context_width)
-        self.encoder = nn.ModuleList(EncoderLayer(context_width) for _ in range(encoder_layers))
-        self.posterior = nn.Linear(context_width, 2 * latent)
-        self.style = nn.Linear(latent, context_width)
+        self.decoder, self.latent, self.beta, self.spread = decoder, latent, beta, spread
+        self.state = nn.Linear(widths.state, widths.context)
+        self.actions = nn.Linear(widths.action, widths.context)
+        self.positions = learned_tokens(1 + horizon, widths.context)
+        self.encoder = nn.ModuleList(
+            EncoderLayer(widths.context, expansion) for _ in range(encoder_layers)
+        )
+        self.posterior = nn.Linear(widths.context, 2 * latent)
+        self.style = nn.Linear(latent, widths.context)
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         tokens = torch.cat([self.state(condition.state)[:, None], self.actions(actions)], 1)
         tokens = tokens + self.positions
         for layer in self.encoder:
-            tokens = layer(tokens, F.pad(valid, (1, 0), value=True))
+            tokens = layer(tokens, F.pad(valid, (1, 0), value=True)[:, None])
         mean, log_variance = self.posterior(tokens[:, 0]).float().chunk(2, -1)
         style = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         l1 = masked_mean((self._decode(condition, style, actions) - actions).abs(), valid)
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(-1) / 2
         kl = masked_mean(divergence[:, None, None], valid.any(1, keepdim=True))
-        return {"action": l1 + self.beta * kl, "l1": l1, "kl": kl}
+        return {"action": LOSS_SCALE * (l1 + self.beta * kl), "l1": l1, "kl": kl}
 
     def sample(self, condition: Condition, noise: Actions) -> Actions:
-        return self._decode(condition, noise.new_zeros(len(noise), self.latent), noise)
+        draws = noise.flatten(1)
+        # Cut to the latent's width, or filled up with zeros where the chunk has fewer numbers.
+        style = self.spread * F.pad(draws, (0, self.latent - draws.shape[1]))
+        return self._decode(condition, style, noise)
 
     def _decode(self, condition: Condition, style: Tensor, like: Actions) -> Actions:
         tokens = torch.cat([condition.tokens, self.style(style)[:, None]], 1)

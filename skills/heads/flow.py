@@ -1,19 +1,24 @@
 """Flow matching on a straight path. Time runs from 0 (noise) to 1 (actions)."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
 from skills.condition import Condition
 from skills.heads.base import ActionHead, Actions, Valid, masked_mean
 
+Times = Literal["beta", "uniform"]
+
 
 class FlowHead(ActionHead):
-    def __init__(self, velocity: nn.Module, *, steps: int) -> None:
+    def __init__(self, velocity: nn.Module, *, steps: int, times: Times = "beta") -> None:
         super().__init__()
-        self.velocity, self.steps = velocity, steps
+        self.velocity, self.steps, self.times = velocity, steps, times
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
-        noise, time = torch.randn_like(actions), draw_times(len(actions)).to(actions.device)
+        noise = torch.randn_like(actions)
+        time = draw_times(len(actions), self.times).to(actions.device)
         guess = self.velocity(noise.lerp(actions, time[..., None]), time, condition)
         return {"action": masked_mean((guess - (actions - noise)).square(), valid)}
 
@@ -25,6 +30,6 @@ class FlowHead(ActionHead):
         return actions
 
 
-def draw_times(count: int) -> Tensor:
-    """Leans to the noisy end, where only the condition can tell what to do."""
-    return 1 - torch.distributions.Beta(1.5, 1.0).sample((count, 1))
+def draw_times(count: int, times: Times) -> Tensor:
+    """`beta` leans to the noisy end, where only the condition can tell what to do."""
+    return 1 - torch.distributions.Beta(1.5 if times == "beta" else 1.0, 1.0).sample((count, 1))

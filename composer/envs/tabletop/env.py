@@ -8,10 +8,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from composer.envs import split_number
 from composer.envs.cameras import Camera
-from composer.envs.tabletop.distractors import LOOKS, MOST
+from composer.envs.tabletop.distractors import MOST
 from composer.envs.tabletop.expert import Expert
 from composer.envs.tabletop.looks import Change
+from composer.envs.tabletop.surprise import Surprise
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge, Task
 from composer.envs.tabletop.wordings import wordings
 from composer.envs.tabletop.world import OBJECTS, STEP_SECONDS, World
@@ -34,11 +36,14 @@ class TabletopEnv(gymnasium.Env):
         texture: bool = False,
         lighting: bool = False,
         camera: bool = False,
+        move_target: bool = False,
         render_mode: str | None = None,
     ) -> None:
-        """`texture`, `lighting` and `camera` each change that from how it was in training."""
-        if split not in LOOKS:
-            raise InputError(f"Unknown split '{split}'. {suggest(split, LOOKS)}")
+        """`texture`, `lighting` and `camera` each change that from how it was in training.
+
+        With `move_target`, every task is a lift, and its block jumps as the gripper sets out.
+        """
+        self.split_number, self.move_target = split_number(split), move_target
         self.distractors, self.split, self.render_mode = _checked(distractors), split, render_mode
         self.world = World(Change(split == "exam", texture, lighting, camera))
         self.cameras = {name: Camera(self.world.model, size) for name, size in CAMERAS.items()}
@@ -57,21 +62,26 @@ class TabletopEnv(gymnasium.Env):
         super().reset(seed=seed)
         options = options or {}
         # No seed gives two splits the same start, and a scene is the same whatever the task.
-        entropy = [int(self.np_random.integers(2**63)), list(LOOKS).index(self.split)]
+        entropy = [int(self.np_random.integers(2**63)), self.split_number]
         scene, asking = np.random.default_rng(entropy).spawn(2)
-        self.task = _draw_task(asking, options.get("task"))
+        self.task = _draw_task(asking, "lift" if self.move_target else options.get("task"))
         self.instruction = str(asking.choice(wordings(self.task, self.split)))
         self.world.reset(scene, _checked(options.get("distractors", self.distractors)), self.split)
         self.judge = Judge(self.world, self.task)
-        self.steps = 0
+        self.steps, target = 0, self.task.targets[0]
+        self.surprise = Surprise(self.world, target, asking) if self.move_target else None
         return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         action = np.asarray(action, dtype=np.float64)
         if action.shape != (7,) or not np.isfinite(action).all():
             raise ValueError(f"An action is 7 finite numbers, not {action}.")
+        if self.surprise:
+            self.surprise.before(action)
         self.world.step(action)
         self.steps += 1
+        if self.surprise:
+            self.surprise.after(self.steps)
         observation, info = self._observe()
         success = info["success"]
         return observation, float(success), success, self.steps >= MAX_STEPS and not success, info
@@ -115,6 +125,7 @@ class TabletopEnv(gymnasium.Env):
             "kind": self.task.kind,
             "targets": list(self.task.targets),
             "success": self.judge.success(),
+            "measures": dict(self.surprise.measures) if self.surprise else {},
         }
         return observation, info
 

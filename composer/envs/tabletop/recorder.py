@@ -1,6 +1,5 @@
 """Records the expert's demonstrations on the training split."""
 
-import hashlib
 import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -13,10 +12,10 @@ import numpy as np
 from composer.console import track
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
-from composer.envs import TABLETOP
+from composer.envs.catalogue import TABLETOP
 from composer.envs.tabletop.env import TabletopEnv
 from composer.envs.tabletop.tasks import KINDS
-from composer.folders import building, cache_folder
+from composer.folders import building
 
 MOST_DISTRACTORS = 3
 IDS_PER_EPISODE = 200
@@ -37,16 +36,6 @@ def record(out: Path, episodes: int, seed: int) -> None:
             jobs = pool.map(partial(_record_episode, split, seed), range(episodes), chunksize=5)
             spans, tasks = zip(*track(jobs, "Recording demonstrations", episodes), strict=True)
         write_index(split, spans, tasks, {"environment": TABLETOP, "seed": seed})
-
-
-def cached_recording(episodes: int) -> Path:
-    """Records once for each version of the world."""
-    sources = sorted(path for path in Path(__file__).parent.iterdir() if path.is_file())
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-    out = cache_folder() / "recordings" / f"tabletop-{episodes}-{version}"
-    if not out.exists():
-        record(out, episodes, seed=0)
-    return out
 
 
 @cache

@@ -50,7 +50,7 @@ class World:
         self.data.joint("left finger").qpos = self.data.joint("right finger").qpos = 0.04
         self.open = True
         mujoco.mj_kinematics(self.model, self.data)
-        self.distractors.reset(self._free_spots(rng, distractors), split, rng)
+        self.distractors.reset(self.free_spots(rng, distractors), split, rng)
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, action: np.ndarray) -> None:
@@ -63,6 +63,10 @@ class World:
         mujoco.mj_step(self.model, self.data, round(STEP_SECONDS / self.model.opt.timestep))
         mujoco.mj_kinematics(self.model, self.data)
         mujoco.mj_camlight(self.model, self.data)
+
+    def place(self, block: str, spot: np.ndarray) -> None:
+        self.data.joint(self.model.body(block).jntadr[0]).qpos[:3] = [*spot, REST_HEIGHT[block]]
+        mujoco.mj_forward(self.model, self.data)
 
     @property
     def pose(self) -> np.ndarray:
@@ -107,7 +111,7 @@ class World:
             circles.append((*self.pose[:2], 0.05))
         return np.array(circles)
 
-    def _free_spots(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def free_spots(self, rng: np.random.Generator, count: int) -> np.ndarray:
         taken, spots = self._obstacles(), np.empty((0, 2))
         while len(spots) < count:
             spot = rng.uniform(LOW - 0.05, HIGH + 0.05)

@@ -15,6 +15,8 @@ function inputsOf(version) {
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Whole views": data.wholeViews.join(", ") || "none",
       "Own state": step.state.map(value => value.toFixed(2).replace(/^-(0.00)$/, "$1")).join(", "),
+      History: data.history > 1 && step.step > 0 && `how these have changed since step ${Math.max(0, step.step - data.history + 1)}`,
+      "Averaged with": step.averaged_with && `the decisions at steps ${step.averaged_with.join(", ")}, each from its own slots and skill`,
       Noise: data.usesNoise && (data.candidates > 1 ? `the best of ${data.candidates} seeded draws` : "one seeded draw"),
     };
     const stated = Object.entries(facts).filter(([, text]) => text);

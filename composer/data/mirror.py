@@ -1,0 +1,68 @@
+"""Doubles a dataset by a symmetry of its task."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from composer.data.dataset import Dataset, Frame, Span
+from composer.recipe.schema import Augmentation
+
+MIRRORS = {
+    "left_right": (False, [0]),
+    "up_down": (False, [1]),
+    "diagonal": (True, []),
+    "antidiagonal": (True, [0, 1]),
+}
+"""Whether x and y change places, and which of them are then reversed."""
+
+
+class Mirrored(Dataset):
+    """Every episode, then its mirror image. Other columns and the instruction stay as they are."""
+
+    def __init__(self, original: Dataset, settings: Augmentation) -> None:
+        assert settings.mirror and settings.points
+        super().__init__(original.root)
+        self.original, self.mirror, self.points = original, settings.mirror, settings.points
+        self.spans = original.spans + [
+            Span(range(span.ids.start + self._gap, span.ids.stop + self._gap), span.instruction)
+            for span in original.spans
+        ]
+
+    @staticmethod
+    def recognises(root: Path) -> bool:
+        return False
+
+    def read(self, frame_id: int) -> Frame:
+        frame = self.original.read(frame_id % self._gap)
+        if frame_id < self._gap:
+            return frame
+        swaps, axes = MIRRORS[self.mirror]
+        images = {
+            camera: np.flip(
+                image.swapaxes(0, 1) if swaps else image, tuple(1 - axis for axis in axes)
+            )
+            for camera, image in frame["images"].items()
+        }
+        for values, columns in (
+            (frame["state"], self.points.state),
+            (frame["action"], self.points.action),
+        ):
+            point = values[columns[::-1] if swaps else columns]
+            point[axes] = self.points.extent - point[axes]
+            values[columns] = point
+        return Frame(images=images, state=frame["state"], action=frame["action"])
+
+    def files(self) -> Iterable[Path]:
+        return self.original.files()
+
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint()} {self.mirror} {self.points}"
+
+    def locate(self, frame_id: int) -> str:
+        return self.original.locate(frame_id % self._gap)
+
+    @cached_property
+    def _gap(self) -> int:
+        return max(span.ids.stop for span in self.original.spans)

@@ -1,0 +1,1 @@
+"""A point that must pass an obstacle on one side or the other. Averaging the two fails."""

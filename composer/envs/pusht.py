@@ -1,0 +1,71 @@
+"""`composer/PushT-v0`: gym-pusht with its own physics, time limit and success rule."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from composer.envs import split_number
+from composer.envs.catalogue import PUSHT, require_installed
+
+SIDE, TABLE, PUSHER_RADIUS = 96, 512, 15
+SPLITS_APART = 2**60
+
+
+class PushTEnv(gymnasium.Env):
+    """In the exam, a seed gives the start that it gives in gym-pusht. Other splits have others."""
+
+    def __init__(self, split: str = "exam") -> None:
+        require_installed(PUSHT)
+        self.first_seed = SPLITS_APART * (split_number("exam") - split_number(split))
+        self.inner = gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos")
+        self.action_space = self.inner.action_space
+        self.observation_space = spaces.Dict(
+            images=spaces.Dict(img=spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8)),
+            state=spaces.Box(0, TABLE, (2,), np.float64),
+            instruction=spaces.Text(0, min_length=0),
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        super().reset(seed=seed)
+        self.best_reward = 0.0
+        start = None if seed is None else self.first_seed + seed
+        return self._converted(*self.inner.reset(seed=start, options=options))
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        seen, reward, success, timeout, facts = self.inner.step(np.clip(action, 0, TABLE))
+        self.best_reward = max(self.best_reward, float(reward))
+        observation, info = self._converted(seen, facts)
+        return observation, float(reward), bool(success), timeout, info
+
+    def segmentation(self) -> dict[str, np.ndarray]:
+        """Each object's mask, from its true shape. For measuring only."""
+        import shapely
+        from gym_pusht.envs.pusht import pymunk_to_shapely
+
+        world: Any = self.inner.unwrapped
+        x, y = np.meshgrid(*2 * [(np.arange(SIDE) + 0.5) * TABLE / SIDE])
+        parts = pymunk_to_shapely(world.block, world.block.shapes).geoms
+        return {
+            "block": np.any([shapely.contains_xy(part, x, y) for part in parts], 0),
+            "pusher": np.hypot(x - world.agent.position.x, y - world.agent.position.y)
+            < PUSHER_RADIUS,
+        }
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def _converted(
+        self, seen: dict[str, Any], facts: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        observation = {"images": {"img": seen["pixels"]}, "state": seen["agent_pos"]}
+        return observation | {"instruction": ""}, {
+            "task": "push",
+            "kind": "push",
+            "targets": ["block"],
+            "success": bool(facts["is_success"]),
+            "measures": {"best_reward": self.best_reward},
+        }

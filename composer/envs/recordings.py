@@ -1,0 +1,22 @@
+"""Demonstrations from the built-in worlds."""
+
+import hashlib
+from importlib import import_module
+from pathlib import Path
+
+from composer.envs.catalogue import BUILT_IN
+from composer.folders import cache_folder
+
+
+def record(world: str, out: Path, episodes: int, seed: int) -> None:
+    import_module(BUILT_IN[world].recorder).record(out, episodes, seed)
+
+
+def cached_recording(world: str, episodes: int) -> Path:
+    """Records once for each version of the world."""
+    sources = sorted(path for path in Path(__file__).with_name(world).iterdir() if path.is_file())
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    out = cache_folder() / "recordings" / f"{world}-{episodes}-{version}"
+    if not out.exists():
+        record(world, out, episodes, seed=0)
+    return out

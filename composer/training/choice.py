@@ -1,0 +1,34 @@
+"""Chooses among a stage's last checkpoints by rolling them out. Loss says little about success."""
+
+from pathlib import Path
+from typing import Any
+
+from composer.console import console, track
+from composer.evaluation.episodes import make_simulator, roll_out
+from composer.evaluation.statistics import success_rate
+from composer.recipe.schema import Evaluation, Stage
+from composer.runtime import Agent
+from composer.training.checkpoints import load_trained_parts, read_checkpoint
+
+FIRST_SEED = 2**53
+"""Beyond the starts of every `evaluation.seed`."""
+
+
+def choose_checkpoint(
+    agent: Agent, stage: Stage, kept: dict[int, Path], episodes: int
+) -> dict[str, Any]:
+    """Leaves the best one loaded, or of equals the latest."""
+    simulator, tried = agent.policy.spec.simulator, []
+    assert simulator is not None
+    seeds = range(FIRST_SEED, FIRST_SEED + episodes)
+    with make_simulator(simulator, Evaluation(split="tune")) as env:
+        for step, path in kept.items():
+            load_trained_parts(agent.policy, stage, read_checkpoint(path))
+            starts = track(seeds, f"Trying step {step}", episodes)
+            rate = success_rate([roll_out(agent, env, seed).about for seed in starts])
+            console.print(f"Step {step} succeeds in {rate['success']:.1%} of {episodes}.")
+            tried.append({"step": step, **rate})
+    best = max(tried, key=lambda entry: (entry["success"], entry["step"]))["step"]
+    load_trained_parts(agent.policy, stage, read_checkpoint(kept[best]))
+    console.print(f"The policy is that of step {best}.")
+    return {"step": best, "tried": tried, "split": "tune", "first_seed": FIRST_SEED}

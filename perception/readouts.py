@@ -1,0 +1,46 @@
+"""Sums up a whole view, for cameras that do not go through slots."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from perception.pixels import Features, positions_of
+
+KEYPOINTS = 32
+
+
+class Keypoints(nn.Module):
+    """A spatial softmax: where in the view each of some learned features is."""
+
+    things, width = 1, 2 * KEYPOINTS
+
+    def __init__(self, channels: int, hidden_layer: bool) -> None:
+        """A hidden layer makes up for an encoder that is shallow or frozen."""
+        super().__init__()
+        self.detect = nn.Sequential()
+        if hidden_layer:
+            self.detect.extend([nn.Conv2d(channels, 48, 3, stride=2, padding=1), nn.SiLU()])
+        self.detect.append(nn.Conv2d(48 if hidden_layer else channels, KEYPOINTS, 1))
+
+    def forward(self, features: Features) -> Float[Tensor, "batch 1 width"]:
+        maps = self.detect(features)
+        # Positions need more than bf16's eight bits.
+        with torch.autocast(maps.device.type, enabled=False):
+            return (maps.flatten(2).float().softmax(-1) @ _grid(maps)).flatten(1)[:, None]
+
+
+class Cells(nn.Module):
+    """Every cell of the feature map with its position, as ACT has them."""
+
+    def __init__(self, channels: int, rows: int, columns: int) -> None:
+        super().__init__()
+        self.things, self.width = rows * columns, channels + 2
+
+    def forward(self, features: Features) -> Float[Tensor, "batch things width"]:
+        where = _grid(features).expand(len(features), -1, -1)
+        return torch.cat([features.flatten(2).mT.float(), where], -1)
+
+
+def _grid(maps: Features) -> Float[Tensor, "cells 2"]:
+    height, width = maps.shape[-2:]
+    return positions_of(torch.arange(height * width, device=maps.device), height, width)

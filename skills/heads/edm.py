@@ -1,0 +1,57 @@
+"""Diffusion as in Karras et al.'s EDM: noise of size sigma is added to the unscaled actions."""
+
+from itertools import pairwise
+
+import torch
+from diffusers.utils.torch_utils import randn_tensor
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from skills.condition import Condition
+from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+from skills.heads.diffusion import Sampler, generators
+
+Level = Float[Tensor, "batch 1"]
+
+SIGMA_DATA, LEAST_SIGMA, MOST_SIGMA, RHO = 0.5, 0.001, 80.0, 7
+
+
+class EdmHead(ActionHead):
+    def __init__(self, denoiser: nn.Module, *, steps: int, sampler: Sampler) -> None:
+        super().__init__()
+        self.denoiser, self.steps, self.sampler = denoiser, steps, sampler
+
+    def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
+        level = torch.rand(len(actions), 1, device=actions.device)
+        sigma = sigma_at(level)
+        error = (
+            self.denoise(actions + sigma * torch.randn_like(actions), level, condition) - actions
+        )
+        return {"action": masked_mean(error.square() * (sigma**-2 + SIGMA_DATA**-2), valid)}
+
+    def sample(self, condition: Condition, noise: Actions) -> Actions:
+        levels = [noise.new_full((len(noise), 1), 1 - n / self.steps) for n in range(self.steps)]
+        actions, luck = MOST_SIGMA * noise, generators(noise) if self.sampler == "ddpm" else None
+        clean = self.denoise(actions, levels[0], condition)
+        for level, lower in pairwise(levels):
+            kept = sigma_at(lower) / sigma_at(level)
+            if luck is None:
+                actions = clean + kept * (actions - clean)
+            else:
+                fresh = randn_tensor(noise.shape, luck, noise.device)
+                size = sigma_at(lower) * (1 - kept**2).sqrt()
+                actions = clean + kept**2 * (actions - clean) + size * fresh
+            clean = self.denoise(actions, lower, condition)
+        return clean
+
+    def denoise(self, noisy: Actions, level: Level, condition: Condition) -> Actions:
+        """The trunk's input and output both have a variance of about 1, at any level."""
+        sigma = sigma_at(level)
+        size = (sigma**2 + SIGMA_DATA**2).sqrt()
+        correction = self.denoiser(noisy / size, level, condition)
+        return (SIGMA_DATA / size) ** 2 * noisy + sigma * SIGMA_DATA / size * correction
+
+
+def sigma_at(level: Level) -> Float[Tensor, "batch 1 1"]:
+    least, most = LEAST_SIGMA ** (1 / RHO), MOST_SIGMA ** (1 / RHO)
+    return (least + level[..., None] * (most - least)) ** RHO

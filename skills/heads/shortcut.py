@@ -1,0 +1,48 @@
+"""A flow that can be crossed in one step (Frans et al.'s shortcut models).
+
+The trunk is also told how far it will stride, and learns that one stride equals two of half the
+length. One plain Euler step would land on the average of all the ways to do a thing.
+"""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from skills.condition import Condition
+from skills.heads.base import Actions, Valid, masked_mean
+from skills.heads.flow import FlowHead
+
+STRIDES = (1.0, 0.5, 0.25)
+"""Shorter ones count as 0, which is the flow's own velocity."""
+TAUGHT_SHARE = 0.25
+"""The part of a batch that also teaches strides."""
+
+
+class ShortcutHead(FlowHead):
+    """Its trunk takes one more column of state: the stride."""
+
+    def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
+        flow = super().loss(_striding(condition, actions.new_zeros(1, 1)), actions, valid)["action"]
+        some = slice(max(1, round(TAUGHT_SHARE * len(actions))))
+        strides = self._stride_loss(condition.rows(some), actions[some], valid[some])
+        return {"action": flow + TAUGHT_SHARE * strides, "flow": flow, "strides": strides}
+
+    def sample(self, condition: Condition, noise: Actions) -> Actions:
+        stride = 1 / self.steps if 1 / self.steps in STRIDES else 0
+        return super().sample(_striding(condition, noise.new_full((1, 1), stride)), noise)
+
+    def _stride_loss(self, condition: Condition, actions: Actions, valid: Valid) -> Tensor:
+        stride = actions.new_tensor(STRIDES)[torch.randint(len(STRIDES), (len(actions), 1))]
+        time = (torch.rand_like(stride) / stride).floor() * stride
+        start, half = torch.randn_like(actions).lerp(actions, time[..., None]), stride / 2
+        guess = self.velocity(start, time, _striding(condition, stride))
+        with torch.no_grad():
+            halved = _striding(condition, half * (half >= min(STRIDES)))
+            first = self.velocity(start, time, halved)
+            second = self.velocity(start + half[..., None] * first, time + half, halved)
+        return masked_mean((guess - (first + second) / 2).square(), valid)
+
+
+def _striding(condition: Condition, stride: Float[Tensor, "#batch 1"]) -> Condition:
+    column = 3 * stride.expand(len(condition.state), 1)
+    return condition._replace(state=torch.cat([condition.state, column], -1))

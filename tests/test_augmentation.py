@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+
+import composer
+from composer.data.cache import FrameCache
+from composer.data.dataset import Frame
+from composer.data.mirror import MIRRORS, Mirrored
+from composer.data.replay_buffer import write_replay_buffer
+from composer.data.sampler import Sampler
+from composer.recipe.schema import Augmentation, Points
+from composer.training.augmentation import augmented
+
+POINTS = Points(state=[0, 1], action=[1, 2], extent=80)
+
+
+def dot_in(image):
+    """Where the lit pixel's centre is, as x and y out of 80."""
+    return (np.argwhere(image[..., 0] > 0)[0][::-1] + 0.5) * 10
+
+
+@pytest.fixture
+def dotted(tmp_path):
+    """The state is where the dot is, and so is the action, after a column of its own."""
+    image = np.zeros((8, 8, 3), np.uint8)
+    image[2, 4] = 200
+    frame = Frame(images={"img": image}, state=dot_in(image), action=np.r_[7, dot_in(image)])
+    write_replay_buffer(tmp_path, [[frame] * 2, [frame] * 3], {})
+    return composer.open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("mirror", "expected"),
+    list(zip(MIRRORS, [(35, 25), (45, 55), (25, 45), (55, 35)], strict=True)),
+)
+def test_a_mirror_moves_the_image_the_state_and_the_action_alike(dotted, mirror, expected):
+    both = Mirrored(dotted, Augmentation(mirror=mirror, points=POINTS))
+    frames = FrameCache(both, ["img"])
+    assert frames.lengths.tolist() == [2, 3, 2, 3]
+    for row, place in ((4, (45, 25)), (5, expected)):
+        assert tuple(dot_in(frames.images("img", np.array(row)))) == place
+        assert tuple(frames.state[row]) == place and tuple(frames.action[row]) == (7, *place)
+
+
+def test_a_shift_moves_a_whole_sample_alike(dotted):
+    frame = dotted[0][0]
+    image, state, action = map(
+        torch.tensor, (frame["images"]["img"], frame["state"], frame["action"])
+    )
+    batch = {
+        "images": {"img": image.expand(64, 2, -1, -1, -1)},
+        "state": state.expand(64, -1),
+        "past_state": state.expand(64, 1, -1),
+        "actions": action.expand(64, 4, -1),
+        "previous_action": action.expand(64, -1),
+    }
+    varied = augmented(batch, Augmentation(shift=2, light=1, points=POINTS), "img")
+    dots = np.array([[dot_in(image) for image in clip] for clip in varied["images"]["img"].numpy()])
+    for points in (varied["state"][:, None], varied["past_state"], varied["actions"][:, :2, 1:]):
+        assert (dots == points.numpy()).all()
+    assert set(dots[:, 0, 0]) == {25, 35, 45, 55, 65}
+    assert len(varied["images"]["img"].amax((1, 2, 3, 4)).unique()) > 10
+    assert (varied["actions"][..., 0] == 7).all() and (batch["state"] == state).all()
+
+
+def test_a_history_never_reaches_into_another_episode():
+    sampler = Sampler(np.array([0, 3]), np.array([3, 4]), [0])
+    windows = sampler.draw(0, 64, 1)
+    rows, known = sampler.past(windows, 2)
+    found = {now: (*r, *k) for now, r, k in zip(windows.rows[:, 0], rows, known, strict=True)}
+    assert found[3] == (3, 3, False, False)
+    assert found[4] == (3, 3, True, False)
+    assert found[6] == (5, 4, True, True)
