@@ -28,12 +28,14 @@ def policy_losses(
     model, valid, percept = policy.model, batch["valid"], _percept(policy, batch)
     origin = policy.origin(batch["state"])
     actions = batch["actions"] - origin
+    if (slots := percept.slots) is not None:
+        percept = percept._replace(slots=relit(slots, model.world.appearance))
     decision = policy(percept, batch["language"], progress=progress)
 
     condition, route, compared = decision.condition, decision.route, None
     losses = {"orthogonality": route.orthogonality()}
-    if isinstance(policy.selector, TopK) and percept.slots is not None:
-        losses |= _selector_losses(policy, decision, percept.slots, batch, wanted, progress)
+    if isinstance(policy.selector, TopK) and slots is not None:
+        losses |= _selector_losses(policy, decision, slots, batch, wanted, progress)
     if isinstance(skills := model.router.skills, list):
         executed = slice(model.execution.execute)
         previous = settings_before(skills, batch["previous_action"], batch["state"]) - origin[:, 0]
@@ -51,7 +53,7 @@ def policy_losses(
 
 
 def _percept(policy: Policy, batch: Batch) -> Percept:
-    """The batch as a running policy would have it, with decoys among its slots and in new light."""
+    """The batch as a running policy would have it, with decoys among its slots."""
     model, clips, known = policy.model, batch["images"], batch["known"]
     images = {camera: clip[:, 0] for camera, clip in clips.items()}
     percept, travel = Percept(images, batch["state"], batch["previous_action"]), None
@@ -61,7 +63,7 @@ def _percept(policy: Policy, batch: Batch) -> Percept:
         def change_since(scene: Tensor) -> Slots:
             return F.pad(velocity(real, _slots(policy, scene)), (0, 0, 0, decoys))
 
-        percept = percept._replace(slots=relit(with_decoys(real, decoys), model.world.appearance))
+        percept = percept._replace(slots=with_decoys(real, decoys))
         if model.router.foresight:
             percept = percept._replace(velocity=change_since(batch["previous_scene"]))
         if batch["past_scenes"]:
