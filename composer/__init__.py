@@ -28,7 +28,7 @@ def load(
     """
     # Imported here so that commands can refuse bad input before torch has loaded.
     from composer.checkpoint import load_policy
-    from composer.recipe.loader import load_evaluation
+    from composer.recipe.trained import load_evaluation
     from composer.runtime import Agent
 
     folder = Path(path).expanduser()

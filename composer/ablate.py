@@ -13,20 +13,14 @@ from typing import Any
 
 from composer.console import console, run_command
 from composer.data.dataset import Dataset
-from composer.envs.catalogue import OBSTACLE
+from composer.envs.catalogue import OBSTACLE, at_hand
 from composer.errors import InputError
 from composer.folders import earlier_run, first_free, require_free
 from composer.recipe.data import announcement, open_named_data
 from composer.recipe.layers import read_overrides
-from composer.recipe.loader import (
-    Sources,
-    load_evaluation,
-    load_recipe,
-    require_changeable,
-    require_history,
-    require_same,
-)
+from composer.recipe.loader import Sources, load_recipe, require_same
 from composer.recipe.schema import Recipe
+from composer.recipe.trained import load_evaluation, require_changeable, require_history
 
 STAGES = "stages"
 """The folder of checkpoints that the arms share."""
@@ -115,7 +109,7 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
     settings = _layered(options.overrides, _words(arm), [f"seed={seed}"])
     recipe, sources = load_recipe(options.recipe, settings)
     dataset, folder = open_named_data(recipe, sources), out / _slug(arm) / f"seed{seed}"
-    if not recipe.evaluation.episodes or (dataset and not dataset.simulator):
+    if not recipe.evaluation.episodes or (dataset and not at_hand(dataset.simulator)):
         raise InputError(
             "Arms are compared by rollouts: they need evaluation.episodes above 0, "
             "and data with a simulator."

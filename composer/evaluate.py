@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from composer.console import run_command
-from composer.folders import first_free, require_free
-from composer.recipe.loader import load_evaluation
+from composer.errors import InputError
+from composer.folders import first_free, last_taken, require_free
+from composer.recipe.trained import load_evaluation
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -21,14 +22,21 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--episodes", type=int, metavar="N")
     parser.add_argument("--seed", type=int, metavar="S", help="another seed gives other starts")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: evaluation/ in the run")
+    parser.add_argument(
+        "--resume", action="store_true", help="keep the CALVIN chains that are done"
+    )
     options = parser.parse_intermixed_args(arguments)
 
     run = options.run.expanduser()
     flags = {name: getattr(options, name) for name in ("episodes", "seed")}
     overrides = [f"evaluation.{name}={value}" for name, value in flags.items() if value is not None]
     settings = load_evaluation(run, [*options.overrides, *overrides])
-    out = options.out.expanduser() if options.out else first_free(run / "evaluation")
-    require_free(out)
+    default = (last_taken if options.resume else first_free)(run / "evaluation")
+    out = options.out.expanduser() if options.out else default
+    if not options.resume:
+        require_free(out, "Add --resume to finish it, or name a new folder with --out.")
+    elif (out / "results.json").exists() or not (out / "traces").is_dir():
+        raise InputError(f"'{out}' holds no unfinished evaluation. Leave out --resume.")
 
     from composer.evaluation.results import evaluate_saved
 

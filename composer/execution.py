@@ -16,8 +16,9 @@ class Executor:
         self.chunks: deque[tuple[int, np.ndarray]] = deque()
         """Oldest first, each with the step at which it was planned."""
 
-    def is_due(self, time: int) -> bool:
-        return not self.chunks or time - self.chunks[-1][0] >= self.period
+    def wait(self, time: int) -> int:
+        """The steps until the next chunk is needed."""
+        return self.chunks[-1][0] + self.period - time if self.chunks else 0
 
     def add(self, time: int, chunk: np.ndarray) -> None:
         while self.chunks and (self.decay is None or self.chunks[0][0] + len(chunk) <= time):

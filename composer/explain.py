@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import composer
 from composer.console import console, run_command
+from composer.envs.catalogue import at_hand
 from composer.errors import InputError
 from composer.folders import first_free, require_free
-from composer.recipe.loader import load_evaluation
 from composer.recipe.schema import Reevaluation
+from composer.recipe.trained import load_evaluation
 
 if TYPE_CHECKING:
     from composer.runtime import Agent
@@ -87,9 +88,12 @@ def _player(
         roll_out,
     )
 
-    seed, simulator = episode_seed(settings.evaluation, episode), agent.policy.spec.simulator
+    seed, simulator = (
+        episode_seed(settings.evaluation, episode),
+        at_hand(agent.policy.spec.simulator),
+    )
     if simulator and data is None:
-        with make_simulator(simulator, settings.evaluation) as env:
+        with make_simulator(simulator, settings.evaluation, settings.data.root) as env:
             yield partial(roll_out, agent, env, seed)
         return
     dataset = open_recordings(agent, settings.data.root if data is None else data)

@@ -18,6 +18,7 @@ from composer.recipe.model import Model
 from composer.scaling import Scaling
 from composer.spec import Spec
 from perception.dynamics import STEP_SIZE, Path
+from perception.endings import Endings
 from perception.pixels import Images
 from perception.slots import Slots, is_present
 from perception.text import Language
@@ -72,6 +73,7 @@ class Policy(nn.Module):
         self.whole_views = list(spec.cameras)
         """The cameras that reach the router as a whole, not through chosen slots."""
         self.world = self.selector = self.hindsight = self.progress = self.slot_sight = None
+        self.endings = None
         if model.selector.kind != "global":
             size = spec.cameras[self.whole_views.pop(0)]
             settings = model.world.model_dump(exclude={"rarity", "forecast_steps"})
@@ -79,6 +81,7 @@ class Policy(nn.Module):
                 size, self.encoder.channels, spec.state, spec.action, **settings
             )
             slot_width = self.world.slot_width
+            self.endings = Endings(self.world.count, slot_width, self.world.pose_columns)
             self.selector = build_selector(model, slot_width, task_width)
             places = self.selector.places
             seen_width = slot_width * (1 + model.router.foresight) + 2 * past
@@ -151,6 +154,7 @@ class Policy(nn.Module):
         dropped: Bool[Tensor, "batch slots"] | None = None,
         forced: Int[Tensor, " batch"] | None = None,
         progress: float = 1.0,
+        magnify: float = 1.0,
     ) -> Decision:
         """Chooses slots and a skill."""
         slots, history, state = percept.slots, percept.history, self._own_state(percept)
@@ -160,10 +164,12 @@ class Policy(nn.Module):
             allowed = is_present(slots) if dropped is None else is_present(slots) & ~dropped
             luck = torch.rand_like(slots[..., 0]) if luck is None else luck
             selection = self.selector(slots, allowed, task, luck, progress)
-            seen = selection.take(slots)
+            seen = chosen = selection.take(slots)
+            if magnify != 1 and self.endings is not None:
+                seen = self.endings(chosen, magnify)
             if self.model.router.foresight:
                 coming = self.forecast(percept, percept.previous_action[:, None], selection)[:, 0]
-                seen = torch.cat([seen, (coming - seen) / STEP_SIZE], -1)
+                seen = torch.cat([seen, (coming - chosen) / STEP_SIZE], -1)
             if history is not None and history.travel is not None:
                 pace = selection.take(history.rates(history.travel)) / STEP_SIZE
                 seen = torch.cat([seen, pace.clamp(-2, 2)], -1)

@@ -1,6 +1,7 @@
-"""Records a scripted expert's demonstrations in a built-in world."""
+"""Records a scripted expert's demonstrations in a built-in world, or in CALVIN's."""
 
 import argparse
+import re
 import shlex
 from pathlib import Path
 
@@ -17,13 +18,16 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--episodes", type=int, required=True, metavar="N")
     parser.add_argument("--out", type=Path, required=True, metavar="DATA")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
+    parser.add_argument("--scenes", metavar="ABCD", help="for calvin: one or more; default: D")
     options = parser.parse_args(arguments)
+    world, scenes = names[options.env], options.scenes
+    if scenes is not None and (world != "calvin" or not re.fullmatch("(?=.)A?B?C?D?", scenes)):
+        parser.error("--scenes is for calvin, and takes letters from A to D in order, such as ABC")
     if options.episodes < 1 or options.seed < 0:
         parser.error("--episodes must be 1 or more, and --seed 0 or more")
     out = options.out.expanduser()
     require_free(out)
-    world = names[options.env]
-    record(world, out, options.episodes, options.seed)
+    record(world, out, options.episodes, options.seed, **({"scenes": scenes} if scenes else {}))
     root = shlex.quote(f"data.root={out}")
     console.print(f"Train on them with: python -m composer.fit {BUILT_IN[world].recipe} {root}")
 

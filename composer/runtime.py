@@ -46,13 +46,13 @@ class Agent:
         self._read: tuple[str, Language] | None = None
         self.reset()
 
-    def reset(self, seed: int = 0) -> None:
-        """Starts an episode. The same seed and observations give the same actions."""
+    def reset(self, seed: int = 0, time: int = 0) -> None:
+        """Starts afresh at step `time`. The same seed and observations give the same actions."""
         self.memory = Memory(self.policy)
         self._generator = torch.Generator().manual_seed(int(seed))
         self._executor = Executor(self.policy.model.execution)
         self._request: tuple[str, str | None, set[int]] | None = None
-        self._time = 0
+        self._time = time
 
     @torch.inference_mode()
     def act(
@@ -87,7 +87,15 @@ class Agent:
     @property
     def is_due(self) -> bool:
         """Whether the running chunk is used up, so that the next `act` will decide anew."""
-        return self._executor.is_due(self._time)
+        return not self._executor.wait(self._time)
+
+    @property
+    def needed_cameras(self) -> list[str]:
+        """Those whose images matter to the next `act`, unless a new request makes it replan."""
+        policy, wait = self.policy, self._executor.wait(self._time)
+        if wait < policy.model.execution.history:
+            return list(policy.spec.cameras)
+        return [policy.spec.scene_camera] if wait == 1 and policy.world else []
 
     @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
@@ -128,6 +136,7 @@ class Agent:
         decision = self.policy(
             percept,
             language,
+            magnify=self.policy.model.execution.magnify,
             luck=torch.rand(1, self.slot_count, generator=self._generator).to(self.device),
             dropped=self.memory.batch(np.isin(np.arange(self.slot_count), list(drop_slots))),
             forced=None

@@ -14,7 +14,7 @@ from perception.dynamics import Dynamics
 from perception.grouping import Attention, TextbookGrouping, attend
 from perception.pixels import Features, Images, LogOdds, PixelIndex, colours_at, positions_of
 from perception.saliency import Saliency
-from perception.slots import APPEARANCE, CENTRE, COLOUR, SKEWS, SlotReadout, Slots, is_present
+from perception.slots import APPEARANCE, CENTRE, COLOUR, SIZE, SKEWS, SlotReadout, Slots, is_present
 from perception.tracking import match
 
 Encode = Callable[[Images], Features]
@@ -55,6 +55,7 @@ class WorldModel(nn.Module):
         self.coverage, self.reach = coverage, reach
         self.position_code, self.motion_cue = position_code, motion_cue
         self.slot_width = APPEARANCE.start + appearance + SKEWS * skew
+        self.pose_columns = [*range(SIZE), *range(APPEARANCE.start + appearance, self.slot_width)]
         self.background = Background(*image_size, scenes)
         self.saliency = Saliency()
         self.affinity = Affinity()

@@ -11,13 +11,15 @@ world: {slots: 3, appearance: 2, skew: true, coverage: 0.06, reach: 0.6, rarity:
 
 selector: {kind: topk, k: 1, empty: false, relaxed: 0.02, exploration: 0.05, decoys: 0}
 
+# There is one task, and no description of motions to name skills by.
 router: {width: 128, layers: 0, skills: 1}
 
 head: {kind: flow, trunk: mlp, width: 128, blocks: 3, rank: 8, horizon: 8}
 
 actions: {relative_to: [0, 1], scaling: meanstd}
 
-execution: {history: 2, execute: 4, noise: 0.3}
+# The demonstrations stop at 90% overlap and success takes 95%, so near misses are magnified.
+execution: {history: 2, execute: 4, noise: 0.5, magnify: 2.2}
 
 # The goal lies along the diagonal from the bottom left, so the task is the same in that mirror.
 augmentation:
@@ -33,9 +35,11 @@ stages:
     optimizer: {lr: 1e-2}
   policy:
     train: [selector, router, head]
-    losses: {action: 1, orthogonality: 0.01}
-    steps: 12000
+    losses: {action: 1}
+    steps: 6000  # three times as many did worse
     batch_size: 512
-    optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.1}
+    optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.2}
+
+checkpoint: {every_steps: 1000, best_of: 3, episodes: 100}
 
 evaluation: {episodes: 500}

@@ -5,6 +5,7 @@ import pytest
 from safetensors.torch import load_file
 
 from composer import ablate, evaluate, fit, record
+from composer.envs import catalogue
 from composer.errors import InputError
 from composer.evaluation.statistics import summarise
 from composer.recipe.loader import load_recipe
@@ -91,7 +92,8 @@ def test_an_ablation_shares_stages_and_prints_a_table(recording, tiny, tmp_path,
 
 
 @pytest.mark.parametrize("kind", ["diffusion", "flow", "act"])
-def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, kind):
+def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, monkeypatch, kind):
+    monkeypatch.setattr(catalogue, "find_spec", lambda _: None)  # As without its simulator.
     settings = [text for text in tiny if not text.startswith("stages.policy.steps")]
     settings += ["stages.policy.steps=110", "stages.policy.optimizer.lr=3e-3", f"head.kind={kind}"]
     fit.main(

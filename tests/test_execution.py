@@ -138,3 +138,20 @@ def test_the_target_jumps_and_the_expert_turns_at_once():
 
         assert [reaction(seed, lag=0) for seed in range(4)] == [0] * 4
         assert np.mean([reaction(seed, lag=3) for seed in range(2)]) >= 2
+
+
+@pytest.mark.parametrize(("history", "renders"), [(1, 5), (3, 8)])
+def test_only_the_cameras_that_it_asks_for_matter(make_agent, frames, history, renders):
+    agent = make_agent(f"execution.history={history}", "data.cameras=[static, wrist]")
+    background = torch.tensor(np.array([frame["images"]["static"] for frame in frames]))
+    agent.policy.world.background.prime(background, 0.2, 0.01)
+    expected, asked = run(agent, frames), []
+
+    def sparse():
+        for frame in frames:
+            asked.extend(needed := agent.needed_cameras)
+            images = {name: image * (name in needed) for name, image in frame["images"].items()}
+            yield frame | {"images": images}
+
+    actions = [step.action for step in run(agent, sparse())]
+    assert np.array_equal(actions, [step.action for step in expected]) and len(asked) == renders

@@ -117,8 +117,8 @@ def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(tmp_path, monk
 
     roll_out, seen = choice.roll_out, []
 
-    def second_is_best(agent, env, seed):
-        trace = roll_out(agent, env, seed)
+    def second_is_best(agent, env, seed, **options):
+        trace = roll_out(agent, env, seed, **options)
         seen.append((seed, trace.moments[0].observation, trace.steps[0].action))
         trace.about["success"] = len(seen) == 2
         return trace

@@ -12,15 +12,21 @@ import numpy as np
 from composer.console import track
 from composer.data.dataset import Dataset, Frame, Span
 from composer.data.plain_pickle import load_plain
+from composer.envs.catalogue import CALVIN, TABLETOP
 from composer.errors import InputError
 
 ACTION_UNITS = np.array([0.02] * 3 + [0.05] * 3)
 """The metres and radians that a relative action of 1 stands for."""
 CAMERA_KEYS = {"static": "rgb_static", "wrist": "rgb_gripper"}
+CAMERA_SIDES = {"static": 200, "wrist": 84}
 STREAMS = "ep_start_end_ids.npy"
 ANNOTATIONS = "lang_annotations/auto_lang_ann.npy"
 ORIGIN = "recording.json"
-"""Present when the frames were recorded in a built-in world."""
+"""Present when the frames were recorded by a scripted expert."""
+RECORDED = {
+    TABLETOP: "the built-in tabletop world (no CALVIN score)",
+    CALVIN: "scripted runs in CALVIN's simulator (not comparable with published scores)",
+}
 
 
 def frame_path(split: Path, frame_id: int, digits: int = 7) -> Path:
@@ -40,9 +46,10 @@ class CalvinDataset(Dataset):
         self.split = root / "training" if (root / "training").is_dir() else root
         self.annotations = self._find(ANNOTATIONS, Path(ANNOTATIONS).name)
         self.spans = self._read_spans()
+        self.simulator = CALVIN
         if (self.split / ORIGIN).exists():
             self.simulator = json.loads((self.split / ORIGIN).read_bytes())["environment"]
-            self.description = "the built-in tabletop world (no CALVIN score)"
+            self.description = RECORDED[self.simulator]
 
     @staticmethod
     def recognises(root: Path) -> bool:

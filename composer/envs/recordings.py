@@ -1,4 +1,4 @@
-"""Demonstrations from the built-in worlds."""
+"""Demonstrations from the worlds that have a scripted expert."""
 
 import hashlib
 from importlib import import_module
@@ -8,8 +8,8 @@ from composer.envs.catalogue import BUILT_IN
 from composer.folders import cache_folder
 
 
-def record(world: str, out: Path, episodes: int, seed: int) -> None:
-    import_module(BUILT_IN[world].recorder).record(out, episodes, seed)
+def record(world: str, out: Path, episodes: int, seed: int, **options: str) -> None:
+    import_module(BUILT_IN[world].recorder).record(out, episodes, seed, **options)
 
 
 def cached_recording(world: str, episodes: int) -> Path:

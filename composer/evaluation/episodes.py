@@ -6,7 +6,8 @@ import gymnasium
 
 from composer.data import open_dataset
 from composer.data.dataset import Dataset, Episode
-from composer.envs.catalogue import SIMULATORS
+from composer.envs.calvin.sentences import sentences_for
+from composer.envs.catalogue import CALVIN, SIMULATORS
 from composer.errors import InputError
 from composer.evaluation.probe import Probe
 from composer.recipe.schema import Evaluation
@@ -18,7 +19,10 @@ SEEDS_APART = 1_000_000
 UNDISTURBED = Intervention()
 
 
-def make_simulator(name: str, settings: Evaluation) -> gymnasium.Env:
+def make_simulator(name: str, settings: Evaluation, data_root: str | None = None) -> gymnasium.Env:
+    if name == CALVIN:
+        sentences = sentences_for(settings.split, settings.sentences, data_root)
+        return gymnasium.make(name, split=settings.split, sentences=sentences.by_task)
     return gymnasium.make(name, **settings.model_dump(include=set(SIMULATORS[name].options)))
 
 
@@ -48,8 +52,12 @@ def roll_out(
     seed: int,
     intervention: Intervention = UNDISTURBED,
     probe: Probe | None = None,
+    every_frame: bool = True,
 ) -> Trace:
-    """Success is that of the episode's own task, whatever the intervention asks for."""
+    """Success is that of the episode's own task, whatever the intervention asks for.
+
+    Without `every_frame`, a simulator may skip the images that the policy would not use.
+    """
     observation, info = env.reset(seed=seed)
     agent.reset(seed)
     trace, over = Trace(agent, {"seed": seed, "task": info["task"], "kind": info["kind"]}), False
@@ -63,7 +71,11 @@ def roll_out(
         step = trace.act(observation, intervention)
         if probe:
             probe.before_action(step, is_decision=step.planned_at == len(trace.moments) - 1)
+        if not every_frame:
+            env.set_wrapper_attr("needed", agent.needed_cameras, force=False)
         observation, _, terminated, truncated, info = env.step(step.action.copy())
+        if info.get("new_task"):
+            agent.reset(seed, time=len(trace.moments))
         if probe:
             probe.after_action()
         over = terminated or truncated

@@ -9,11 +9,12 @@ from typing import Any
 from composer.checkpoint import load_policy
 from composer.console import console
 from composer.data.dataset import Dataset
-from composer.envs.catalogue import OBSTACLE, PUSHT
+from composer.envs.catalogue import CALVIN, OBSTACLE, PUSHT, at_hand
 from composer.evaluation.episodes import open_recordings
+from composer.evaluation.long_horizon import run_chains
 from composer.evaluation.paths import PATHS, draw_paths
 from composer.evaluation.rollouts import replay_some, simulate
-from composer.recipe.schema import Evaluation, Reevaluation
+from composer.recipe.schema import Reevaluation
 from composer.runtime import Agent
 from composer.trace.report import write_report
 
@@ -30,10 +31,10 @@ LIBRARIES = (
 
 
 def evaluate(
-    agent: Agent, settings: Evaluation, dataset: Dataset | None, out: Path
+    agent: Agent, run: Path, recipe: Reevaluation, dataset: Dataset | None, out: Path
 ) -> dict[str, Any]:
-    """`dataset` is traced where the policy's data has no simulator."""
-    spec = agent.policy.spec
+    """`run` holds the agent's saved policy. `dataset` is traced where there is no simulator."""
+    spec, settings = agent.policy.spec, recipe.evaluation
     results: dict[str, Any] = {
         "data": spec.data,
         "episodes": 0,
@@ -49,7 +50,10 @@ def evaluate(
     }
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
-    elif spec.simulator:
+    elif at_hand(spec.simulator) == CALVIN:
+        results |= run_chains(run, recipe, agent.device.type, out) | {"simulator": CALVIN}
+        results["versions"]["pybullet"] = version("pybullet")
+    elif spec.simulator and spec.simulator != CALVIN:
         results |= simulate(agent, spec.simulator, settings, out)
         results["simulator"] = spec.simulator
         if spec.simulator == OBSTACLE:
@@ -72,8 +76,10 @@ def evaluate(
 
 def evaluate_saved(run: Path, settings: Reevaluation, out: Path) -> None:
     agent = Agent(*load_policy(run, settings.model), candidates=settings.evaluation.candidates)
-    dataset = None if agent.policy.spec.simulator else open_recordings(agent, settings.data.root)
-    publish(evaluate(agent, settings.evaluation, dataset, out), out)
+    dataset = (
+        None if at_hand(agent.policy.spec.simulator) else open_recordings(agent, settings.data.root)
+    )
+    publish(evaluate(agent, run, settings, dataset, out), out)
 
 
 def publish(results: dict[str, Any], out: Path) -> None:
@@ -89,9 +95,13 @@ def publish(results: dict[str, Any], out: Path) -> None:
         for name, rate in [*results["per_task"].items(), ("Success", results)]:
             low, high = rate["interval"]
             console.print(
-                f"  {name:<14}{rate['success']:>7.1%} of {rate['episodes']:<4} "
+                f"  {name:<24}{rate['success']:>7.1%} of {rate['episodes']:<4} "
                 f"(95% interval {low:.1%} to {high:.1%})"
             )
+        if "rates" in results:
+            rates = ", ".join(f"{rate:.1%}" for rate in results["rates"])
+            console.print(f"  Chains with 1 to 5 tasks done: {rates}")
+            console.print(f"  Sentences: {results['sentences']}")
         for name, value in results["measures"].items():
             console.print(f"  Mean {name}: {value:.3f}")
     for warning in results.get("warnings", []):

@@ -3,12 +3,14 @@
 import numpy as np
 
 from composer.data import open_dataset
+from composer.data.calvin import CAMERA_SIDES
 from composer.data.dataset import Dataset
-from composer.envs.catalogue import BUILT_IN, require_installed
+from composer.envs.catalogue import BUILT_IN, CALVIN, at_hand, require_installed
 from composer.envs.recordings import cached_recording
 from composer.errors import InputError, suggest
-from composer.recipe.loader import Sources, require_options
+from composer.recipe.loader import Sources
 from composer.recipe.schema import Recipe
+from composer.recipe.trained import require_options
 
 
 def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
@@ -16,6 +18,7 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
     if recipe.data.root is None:
         world = BUILT_IN[recipe.data.record]
         _check_fit(recipe, sources, list(world.cameras), action=world.action, state=world.state)
+        require_installed(world.simulator)
         _check_rollouts(recipe, sources, world.simulator)
         return None
     try:
@@ -32,15 +35,18 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
         state=len(frame["state"]),
     )
     _check_mirror(recipe, sources, frame["images"])
-    _check_rollouts(recipe, sources, dataset.simulator)
+    sides = {camera: len(image) for camera, image in frame["images"].items()}
+    if dataset.simulator == CALVIN and sides != CAMERA_SIDES:
+        dataset.simulator = None  # Another robot's data, in CALVIN's layout.
+    _check_rollouts(recipe, sources, at_hand(dataset.simulator))
     return dataset
 
 
 def announcement(recipe: Recipe, named: Dataset | None) -> str:
     if named is None:
         return (
-            f"No data.root was given, so this run uses the built-in {recipe.data.record} world. "
-            "Its success rate is no CALVIN score, nor that of any published benchmark."
+            f"No data.root was given, so this run uses scripted {recipe.data.record} episodes. "
+            "Its success rate is no CALVIN score, and compares with no published one."
         )
     return f"Data: {named.description}, from {named.root}"
 
@@ -110,7 +116,7 @@ def _check_mirror(recipe: Recipe, sources: Sources, images: dict[str, np.ndarray
 
 def _check_rollouts(recipe: Recipe, sources: Sources, simulator: str | None) -> None:
     """So that no policy is trained only to find that it cannot be rolled out."""
-    require_options(simulator, recipe.evaluation, sources)
+    require_options(simulator, recipe, sources)
     chooses = recipe.checkpoint.best_of > 1
     if simulator is None and chooses:
         raise sources.error(

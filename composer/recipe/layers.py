@@ -15,7 +15,7 @@ Key = tuple[str, ...]
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parent / "recipes"
 """Inside the package in a wheel; beside it in a checkout."""
-TEXT_KEYS = {("data", "root"), ("evaluation", "instruction")}
+TEXT_KEYS = {("data", "root"), ("evaluation", "instruction"), ("evaluation", "sentences")}
 """On the command line these are taken as typed, not as YAML."""
 DATA_ROOT = ("data", "root")
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
-from composer.envs.catalogue import SIMULATORS
 from composer.errors import InputError, suggest
 from composer.recipe.heads import HEADS
 from composer.recipe.layers import (
@@ -22,11 +21,8 @@ from composer.recipe.layers import (
     read_files,
     read_overrides,
 )
-from composer.recipe.model import Model
-from composer.recipe.schema import Evaluation, Recipe, Reevaluation
+from composer.recipe.schema import Recipe
 from composer.recipe.section import Conflict
-from composer.spec import Spec
-from composer.stored import CONFIG, read_config
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -41,15 +37,6 @@ KINDS: dict[str, Mapping[str, type[BaseModel]]] = {
 }
 """For each section that comes in kinds, the schema of each kind."""
 KINDS["head"] = HEADS
-AFTER_TRAINING = (
-    "evaluation",
-    "execution",
-    "head.steps",
-    "head.sampler",
-    "head.spread",
-    "data.root",
-)
-"""The sections and keys that can change without training again."""
 
 
 class Sources:
@@ -73,49 +60,7 @@ class Sources:
 def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> tuple[Recipe, Sources]:
     path = find_recipe(str(name))
     sources = Sources(path, _applicable([*read_files(path), *read_overrides(overrides)]))
-    return _validate(Recipe, sources), sources
-
-
-def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
-    """A trained policy's settings. Apart from its run it has no recipe, and gets defaults."""
-    path, typed = run / "recipe.yaml", read_overrides(overrides)
-    require_changeable(typed)
-    folder, config = read_config(run)
-    saved = read_files(path) if path.exists() else []
-    settings = [s for s in saved if s.key[0] in ("data", "evaluation")]
-    sources = Sources(path, [*flatten(config["model"], (), folder / CONFIG), *settings, *typed])
-    loaded, spec = _validate(Reevaluation, sources), Spec.model_validate(config["spec"])
-    require_history(spec.history, loaded, sources)
-    require_options(spec.simulator, loaded.evaluation, sources)
-    return loaded
-
-
-def require_changeable(overrides: list[Setting]) -> None:
-    for setting in overrides:
-        if not {setting.key[0], ".".join(setting.key)} & set(AFTER_TRAINING):
-            raise InputError(
-                f"{setting.place}: only {', '.join(AFTER_TRAINING)} can change after training."
-            )
-
-
-def require_history(trained: int, model: Model, sources: Sources) -> None:
-    if model.execution.history > trained:
-        raise sources.error(
-            "execution.history",
-            f"this policy is trained on up to {trained}. Ask for no more, or train with more.",
-        )
-
-
-def require_options(simulator: str | None, settings: Evaluation, sources: Sources) -> None:
-    """Refuses a setting that belongs to another simulator, and would silently do nothing."""
-    if simulator is None:
-        return
-    for owner in SIMULATORS.values():
-        for option in sorted({*owner.options} - {*SIMULATORS[simulator].options}):
-            if getattr(settings, option) != Evaluation.model_fields[option].default:
-                raise sources.error(
-                    f"evaluation.{option}", f"{simulator} has no such option. Leave it out."
-                )
+    return validate(Recipe, sources), sources
 
 
 def to_yaml(recipe: Recipe) -> str:
@@ -149,7 +94,7 @@ def differences(run: Path, recipe: Recipe, ignoring: set[str]) -> str:
     )
 
 
-def _validate(schema: type[Schema], sources: Sources) -> Schema:
+def validate(schema: type[Schema], sources: Sources) -> Schema:
     defaults = {
         name: {"kind": next(iter(KINDS[name]))} for name in schema.model_fields if name in KINDS
     }

@@ -142,6 +142,7 @@ class Execution(Section):
     execute: PositiveInt = 4
     ensemble: float | None = None
     noise: NonNegativeFloat = 1.0
+    magnify: Annotated[float, Field(ge=1)] = 1.0
 
 
 class Model(Section):

@@ -151,6 +151,8 @@ class Evaluation(Section):
     camera: bool = False
     move_target: bool = False
     offset: Annotated[float, Field(ge=-0.3, le=0.3)] | None = None
+    sentences: Annotated[str, Field(min_length=1), AfterValidator(_absolute)] | None = None
+    workers: NonNegativeInt = 0
     instruction: str | None = None
     drop_targets: bool = False
     candidates: PositiveInt = 1

@@ -51,6 +51,7 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "foresight": policy.model.router.foresight,
         "usesSkill": policy.model.head.conditioning != "none",
         "usesNoise": policy.model.head.is_random and policy.model.execution.noise > 0,
+        "magnify": policy.model.execution.magnify,
         "history": policy.model.execution.history,
         "candidates": agent.candidates,
     }

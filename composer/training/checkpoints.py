@@ -13,6 +13,11 @@ import torch
 from composer.policy import Policy
 from composer.recipe.schema import WORLD_LOSSES, Checkpoint, Recipe, Stage
 
+ONLY_IN_ACTING: Any = {
+    "execution": {"ensemble", "noise", "magnify"},
+    "head": {"steps", "sampler", "spread"},
+}
+
 
 def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
     """Equal for two stages exactly when they would train the same, so that runs can share one.
@@ -21,7 +26,11 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
     """
     facts = [world_key(recipe, earlier), recipe.hardware.precision, stage.model_dump()]
     if not stage.losses.weights.keys() <= WORLD_LOSSES:
-        facts += [recipe.model.model_dump(), recipe.augmentation.model_dump(), recipe.skill_names]
+        facts += [
+            recipe.model.model_dump(exclude=ONLY_IN_ACTING),
+            recipe.augmentation.model_dump(),
+            recipe.skill_names,
+        ]
     return _digest(facts)
 
 

@@ -25,7 +25,9 @@ def choose_checkpoint(
         for step, path in kept.items():
             load_trained_parts(agent.policy, stage, read_checkpoint(path))
             starts = track(seeds, f"Trying step {step}", episodes)
-            rate = success_rate([roll_out(agent, env, seed).about for seed in starts])
+            rate = success_rate(
+                [roll_out(agent, env, seed, every_frame=False).about for seed in starts]
+            )
             console.print(f"Step {step} succeeds in {rate['success']:.1%} of {episodes}.")
             tried.append({"step": step, **rate})
     best = max(tried, key=lambda entry: (entry["success"], entry["step"]))["step"]

@@ -1,4 +1,4 @@
-"""Sets what a policy takes from its data's statistics, before any gradient."""
+"""Sets what a policy takes from its data's statistics, and not from gradients."""
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from composer.data.cache import FrameCache
 from composer.data.sampler import Sampler
 from composer.policy import Policy
 
-FRAMES, WINDOWS = 255, 20_000
+FRAMES, WINDOWS, ENDINGS = 255, 20_000, 512
 LEAST_PACE = 0.01
 
 
@@ -36,3 +36,13 @@ def prime(policy: Policy, frames: FrameCache, mirrored: bool) -> None:
         rows = np.linspace(0, len(frames) // (1 + mirrored) - 1, FRAMES).astype(int)
         images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
         policy.world.background.prime(images, policy.world.coverage, policy.model.world.rarity)
+
+
+@torch.no_grad()
+def note_endings(policy: Policy, frames: FrameCache) -> None:
+    """This alone needs the trained world model."""
+    if policy.endings is not None:
+        last = (frames.first_rows + frames.lengths - 1)[:: len(frames.lengths) // ENDINGS + 1]
+        images = torch.from_numpy(frames.images(policy.spec.scene_camera, last))
+        policy.cpu().eval()
+        policy.endings.fit(torch.cat([policy.look(some).slots for some in images.split(16)]))

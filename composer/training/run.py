@@ -20,7 +20,7 @@ from composer.parts import build_encoder
 from composer.policy import Policy
 from composer.recipe.data import training_data
 from composer.recipe.loader import Sources, differences, to_yaml
-from composer.recipe.schema import Recipe
+from composer.recipe.schema import Recipe, Reevaluation
 from composer.runtime import Agent
 from composer.spec import Spec
 from composer.training.advice import advise
@@ -76,12 +76,9 @@ def run(
     warnings = advise(policy, frames, sentences, histories)
     save_policy(policy, text, out / "policy")
 
-    results = evaluate(
-        Agent(policy, text, device.type, recipe.evaluation.candidates),
-        recipe.evaluation,
-        dataset,
-        out,
-    )
+    agent = Agent(policy, text, device.type, recipe.evaluation.candidates)
+    settings = Reevaluation(**{name: getattr(recipe, name) for name in Reevaluation.model_fields})
+    results = evaluate(agent, out, settings, dataset, out)
     results["seeds"]["training"] = recipe.seed
     seconds = round(time.monotonic() - started)
     results |= {"warnings": warnings, "seconds": seconds, "training_seconds": training_seconds}

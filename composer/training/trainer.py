@@ -28,7 +28,7 @@ from composer.training.checkpoints import (
     world_key,
 )
 from composer.training.hardware import keep_freed_memory, uses_bf16
-from composer.training.priming import prime
+from composer.training.priming import note_endings, prime
 from composer.training.stage import StageModule, batch_loader
 
 History = list[dict[str, float]]
@@ -65,6 +65,7 @@ class Training:
                 histories[name] = self._fit_stage(jobs[name])
             else:
                 console.print(f"Stage {name} is skipped: {self._reason_to_skip(stage)}.")
+        note_endings(self.policy, self.frames)
         return histories
 
     def jobs(self) -> list[Job]:

@@ -5,12 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from skills.condition import Condition, Widths
-from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+from skills.heads.base import LOSS_SCALE, ActionHead, Actions, Valid, masked_mean
 from skills.layers import EncoderLayer, learned_tokens
-
-LOSS_SCALE = 0.2
-"""Unlike a squared error's, L1's gradient does not shrink as the fit improves. Unscaled, it drowns
-the losses that teach the selector and the router, under weights that suit the other heads."""
 
 
 class ActHead(ActionHead):

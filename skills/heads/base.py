@@ -11,6 +11,10 @@ Actions = Float[Tensor, "batch horizon action"]
 Valid = Bool[Tensor, "batch horizon"]
 """False past the end of an episode."""
 
+LOSS_SCALE = 0.2
+"""For L1 and for a flow's velocity, whose gradients stay large however good the fit. Unscaled, they
+drown the losses that teach the selector and the router, under weights that suit diffusion."""
+
 
 class ActionHead(nn.Module, ABC):
     @abstractmethod

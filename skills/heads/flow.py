@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from skills.condition import Condition
-from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+from skills.heads.base import LOSS_SCALE, ActionHead, Actions, Valid, masked_mean
 
 Times = Literal["beta", "uniform"]
 
@@ -20,7 +20,7 @@ class FlowHead(ActionHead):
         noise = torch.randn_like(actions)
         time = draw_times(len(actions), self.times).to(actions.device)
         guess = self.velocity(noise.lerp(actions, time[..., None]), time, condition)
-        return {"action": masked_mean((guess - (actions - noise)).square(), valid)}
+        return {"action": LOSS_SCALE * masked_mean((guess - (actions - noise)).square(), valid)}
 
     def sample(self, condition: Condition, noise: Actions) -> Actions:
         actions = noise

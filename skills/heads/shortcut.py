@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from skills.condition import Condition
-from skills.heads.base import Actions, Valid, masked_mean
+from skills.heads.base import LOSS_SCALE, Actions, Valid, masked_mean
 from skills.heads.flow import FlowHead
 
 STRIDES = (1.0, 0.5, 0.25)
@@ -24,7 +24,7 @@ class ShortcutHead(FlowHead):
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         flow = super().loss(_striding(condition, actions.new_zeros(1, 1)), actions, valid)["action"]
         some = slice(max(1, round(TAUGHT_SHARE * len(actions))))
-        strides = self._stride_loss(condition.rows(some), actions[some], valid[some])
+        strides = LOSS_SCALE * self._stride_loss(condition.rows(some), actions[some], valid[some])
         return {"action": flow + TAUGHT_SHARE * strides, "flow": flow, "strides": strides}
 
     def sample(self, condition: Condition, noise: Actions) -> Actions:

@@ -11,6 +11,7 @@ function inputsOf(version) {
       Instruction: step.instruction || "none",
       Skill: data.usesSkill ? step.skill + (step.forced ? " (forced)" : "") : "none: this head takes no skill",
       Slots: hasSlots && `${slots}; nothing else of “${data.sceneCamera}”`,
+      Magnified: hasSlots && data.magnify > 1 && `a near miss of where demonstrations end, up to ${data.magnify} times`,
       Dropped: step.dropped_slots.length && `slots ${step.dropped_slots.join(", ")} could not be chosen`,
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Whole views": data.wholeViews.join(", ") || "none",

@@ -1,0 +1,30 @@
+"""Runs one of our policies in CALVIN's own evaluation script."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import composer
+from composer.envs.calvin.simulator import CAMERAS
+
+
+class CalvinModel:
+    """Has the two methods of calvin_agent's `CalvinBaseModel`. It never reads `scene_obs`."""
+
+    def __init__(self, run: str | Path, seed: int = 0, **options: Any) -> None:
+        """`options` are those of `composer.load`."""
+        self.agent, self.seed = composer.load(run, **options), seed
+
+    def reset(self) -> None:
+        """Called before every task. The task before may have ended in the middle of a chunk."""
+        self.agent.reset(self.seed)
+
+    def step(self, obs: dict[str, Any], goal: str) -> np.ndarray:
+        images = {
+            camera: np.asarray(obs["rgb_obs"][f"rgb_{CAMERAS[camera]}"], np.uint8)
+            for camera in self.agent.policy.spec.cameras
+        }
+        step = self.agent.act({"images": images, "state": obs["robot_obs"], "instruction": goal})
+        # A copy, since one version of calvin_env scales it in place.
+        return step.action.astype(np.float64)

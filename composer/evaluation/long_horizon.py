@@ -1,0 +1,135 @@
+"""CALVIN's long-horizon protocol, spread over processes. A finished chain is never run again."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import gymnasium
+import torch
+from scipy.stats import sem
+
+from composer.checkpoint import WEIGHTS, load_policy
+from composer.console import console, track
+from composer.envs.calvin.chains import LENGTH
+from composer.envs.calvin.sentences import sentences_for
+from composer.envs.calvin.simulator import RENDERER, commit
+from composer.envs.catalogue import CALVIN
+from composer.evaluation.costs import CostTally
+from composer.evaluation.episodes import episode_seed, make_simulator, roll_out
+from composer.evaluation.statistics import Outcome, success_rate, summarise
+from composer.recipe.schema import Reevaluation
+from composer.runtime import Agent
+from composer.stored import read_config
+from composer.trace.trace import Intervention
+
+MOST_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that a worker needs. The settings are JSON, so that this can be a cache's key."""
+
+    run: Path
+    settings: str
+    device: str
+    out: Path
+
+
+def run_chains(run: Path, settings: Reevaluation, device: str, out: Path) -> dict[str, Any]:
+    evaluation = settings.evaluation
+    sentences = sentences_for(evaluation.split, evaluation.sentences, settings.data.root)
+    conditions = _conditions(run, settings, sentences.by_task)
+    files = [out / f"traces/episode_{number:04d}.json" for number in range(evaluation.episodes)]
+    left = [
+        number
+        for number, file in enumerate(files)
+        if not file.exists() or json.loads(file.read_bytes())["conditions"] != conditions
+    ]
+    if len(left) < len(files):
+        console.print(f"{len(files) - len(left)} chains are done already.")
+    if left:
+        workers = min(evaluation.workers or min(os.cpu_count() or 1, MOST_WORKERS), len(left))
+        job = partial(_run_chain, Assignment(run, settings.model_dump_json(), device, out))
+        pool = ProcessPoolExecutor(workers, get_context("spawn"))
+        try:
+            for number, outcome in zip(
+                left, track(pool.map(job, left), "Chains", len(left)), strict=True
+            ):
+                unfinished = files[number].with_suffix(".unfinished")
+                unfinished.write_text(json.dumps(outcome | {"conditions": conditions}))
+                unfinished.replace(files[number])
+        finally:
+            pool.shutdown(cancel_futures=True)
+    outcomes = [json.loads(file.read_bytes()) for file in files]
+    costs = [outcome.pop("costs") for outcome in outcomes]
+    return score(outcomes) | {
+        "costs": costs[0]
+        | {name: mean(c[name] for c in costs) for name in ("latency_ms", "jitter")},
+        "sentences": sentences.source,
+        "renderer": RENDERER,
+        "simulator_commit": commit(),
+    }
+
+
+def score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """A chain is a success if all its tasks are. A task counts only where it was reached."""
+    lengths = [outcome["measures"]["length"] for outcome in outcomes]
+    attempts = [
+        {"kind": task, "success": place < length}
+        for outcome, length in zip(outcomes, lengths, strict=True)
+        for place, task in enumerate(outcome["task"].split()[: length + 1])
+    ]
+    average, error = mean(lengths), 1.96 * float(sem(lengths)) if len(lengths) > 1 else LENGTH
+    return success_rate(outcomes) | {
+        "average_length": average,
+        "length_interval": [max(0, average - error), min(LENGTH, average + error)],
+        "rates": [mean(length > done for length in lengths) for done in range(LENGTH)],
+        "measures": {"length": average},
+        "per_task": summarise(attempts)["per_task"],
+        "per_episode": list(outcomes),
+    }
+
+
+def _conditions(run: Path, settings: Reevaluation, sentences: dict[str, str]) -> str:
+    """Changes with anything that a chain's outcome depends on."""
+    with (read_config(run)[0] / WEIGHTS).open("rb") as weights:
+        digest = hashlib.file_digest(weights, "sha256")
+    unimportant = {"data": True, "evaluation": {"episodes", "workers", "sentences"}}
+    facts = [settings.model_dump(exclude=unimportant), sentences, commit()]  # type: ignore[arg-type]
+    digest.update(json.dumps(facts).encode())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _worker(assignment: Assignment) -> tuple[Reevaluation, Agent, gymnasium.Env]:
+    torch.set_num_threads(1)
+    settings = Reevaluation.model_validate(json.loads(assignment.settings))
+    parts = load_policy(assignment.run, settings.model)
+    agent = Agent(*parts, assignment.device, settings.evaluation.candidates)
+    return settings, agent, make_simulator(CALVIN, settings.evaluation, settings.data.root)
+
+
+def _run_chain(assignment: Assignment, number: int) -> Outcome:
+    settings, agent, env = _worker(assignment)
+    seed, said = episode_seed(settings.evaluation, number), settings.evaluation.instruction
+    trace = roll_out(agent, env, seed, Intervention(instruction=said), every_frame=False)
+    stem, costs = f"traces/episode_{number:04d}", CostTally(agent)
+    trace.save(assignment.out / stem)
+    costs.add(trace)
+    instructions = dict.fromkeys(moment.observation["instruction"] for moment in trace.moments)
+    return {
+        "episode": number,
+        **trace.about,
+        "instruction": "; ".join(instructions),
+        "steps": len(trace.moments),
+        "trace": f"{stem}.jsonl",
+        "costs": costs.summary(),
+    }

@@ -1,0 +1,49 @@
+"""Where objects are when demonstrations end, and a magnifying glass for the last stretch.
+
+Demonstrations often stop when a thing is near enough, so they never show how to mend a small miss.
+Shown as a larger one, it is mended in the way that they do show.
+"""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from perception.slots import CENTRE, MAGNIFICATION, SIZE, Slots, is_present
+from perception.tracking import aligned
+
+REACH = 2.5
+"""The glass fades over this many times the scatter of the demonstrations' own ends."""
+LEAST_SCATTER = 2e-3
+USUALLY = 0.9
+
+
+class Endings(nn.Module):
+    middle: Float[Tensor, "objects width"]
+    """Zeros for an object that has no one place to end in."""
+    scatter: Float[Tensor, "objects width"]
+
+    def __init__(self, slots: int, width: int, pose: list[int]) -> None:
+        """`pose` lists the columns that tell where a slot is and which way it lies."""
+        super().__init__()
+        self.pose = pose
+        self.register_buffer("middle", torch.zeros(slots, width))
+        self.register_buffer("scatter", torch.ones(slots, width))
+
+    def fit(self, last: Slots) -> None:
+        """`last` has each demonstration's last frame."""
+        last = aligned(last, last[:1].expand_as(last))
+        seen = is_present(last)
+        values = last.masked_fill(~seen[..., None], torch.nan)
+        middle = values.nanmean(0).nan_to_num()
+        scatter = (values - middle).square().nanmean(0).sqrt().nan_to_num()
+        is_small = scatter[:, CENTRE].norm(dim=-1) < middle[:, SIZE] / MAGNIFICATION / 2
+        self.middle.copy_(middle * (is_small & (seen.float().mean(0) > USUALLY))[:, None])
+        self.scatter.copy_(scatter.clamp(min=LEAST_SCATTER))
+
+    def forward(self, slots: Slots, factor: float) -> Slots:
+        """A slot at its end looks `factor` times as far from it. Further away, it is as it was."""
+        miss = (slots[:, :, None] - self.middle)[..., self.pose]
+        distance = (miss / self.scatter[:, self.pose]).square().mean(-1)
+        both = is_present(slots)[..., None] & is_present(self.middle)
+        added = ((factor - 1) * (-distance / REACH**2).exp() * both)[..., None] * miss
+        return slots.index_add(-1, torch.tensor(self.pose, device=slots.device), added.sum(2))
