@@ -30,7 +30,8 @@ def load(
     from composer.checkpoint import load_policy
     from composer.recipe.trained import load_evaluation
     from composer.runtime import Agent
+    from composer.stored import read_config
 
-    folder = Path(path).expanduser()
+    folder, _ = read_config(Path(path).expanduser())
     model = load_evaluation(folder, overrides).model
     return Agent(*load_policy(folder, model), device, candidates)

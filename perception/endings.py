@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from perception.slots import CENTRE, MAGNIFICATION, SIZE, Slots, is_present
-from perception.tracking import aligned
+from perception.slots import CENTRE, COLOUR, MAGNIFICATION, SIZE, Slots, is_present
+from perception.tracking import NEWCOMER, aligned
 
 REACH = 2.5
 """The glass fades over this many times the scatter of the demonstrations' own ends."""
@@ -42,8 +42,9 @@ class Endings(nn.Module):
 
     def forward(self, slots: Slots, factor: float) -> Slots:
         """A slot at its end looks `factor` times as far from it. Further away, it is as it was."""
-        miss = (slots[:, :, None] - self.middle)[..., self.pose]
+        offset = slots[:, :, None] - self.middle
+        miss, is_alike = offset[..., self.pose], offset[..., COLOUR].norm(dim=-1) < NEWCOMER / 2
         distance = (miss / self.scatter[:, self.pose]).square().mean(-1)
-        both = is_present(slots)[..., None] & is_present(self.middle)
-        added = ((factor - 1) * (-distance / REACH**2).exp() * both)[..., None] * miss
+        is_it = is_present(slots)[..., None] & is_present(self.middle) & is_alike
+        added = ((factor - 1) * (-distance / REACH**2).exp() * is_it)[..., None] * miss
         return slots.index_add(-1, torch.tensor(self.pose, device=slots.device), added.sum(2))

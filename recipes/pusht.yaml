@@ -6,10 +6,18 @@ encoder: {kind: conv, widths: [16, 32, 32], readout: softmax}
 
 text: {queries: 1, noise: 0}
 
-# Nothing here stands still but the goal, which is background. Skew tells which way the T points.
-world: {slots: 3, appearance: 2, skew: true, coverage: 0.06, reach: 0.6, rarity: 0, forecast_steps: 2}
+world:
+  slots: 2  # a spare one would pick up slivers of the goal's edge
+  motion_cue: false  # it can split the T's outline from its inside
+  skew: true  # tells which way the T points
+  rarity: 0  # nothing stands still but the goal, which is background
+  appearance: 2
+  coverage: 0.06
+  reach: 0.6
+  forecast_steps: 2
 
-selector: {kind: topk, k: 1, empty: false, relaxed: 0.02, exploration: 0.05, decoys: 0}
+# Only the action loss teaches this choice, and it does so reliably only while the choice is soft.
+selector: {kind: topk, k: 1, empty: false, relaxed: 1, exploration: 0.05, decoys: 0}
 
 # There is one task, and no description of motions to name skills by.
 router: {width: 128, layers: 0, skills: 1}
@@ -40,6 +48,6 @@ stages:
     batch_size: 512
     optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.2}
 
-checkpoint: {every_steps: 1000, best_of: 3, episodes: 100}
+checkpoint: {every_steps: 500, best_of: 3, episodes: 100}
 
 evaluation: {episodes: 500}

@@ -61,6 +61,19 @@ def test_given_the_ideal_denoiser_samples_have_the_datas_spread(schedule, sample
     assert head.sample(None, torch.randn(4, 100, 50)).std() == pytest.approx(SIGMA_DATA, rel=0.08)
 
 
+@pytest.mark.parametrize("steps", [3, 16, 60])
+def test_ddim_keeps_to_the_schedule_with_any_number_of_steps(steps):
+    def oracle(noisy, level, _):
+        signal = head.schedule.alphas_cumprod[round(100 * level.item())].item()
+        assert noisy.item() == pytest.approx(signal**0.5 * 2 + (1 - signal) ** 0.5, abs=0.01)
+        calls.append(level)
+        return torch.full_like(noisy, 2)
+
+    head, calls = DiffusionHead(oracle, steps=steps, sampler="ddim"), []
+    head.sample(None, torch.ones(1, 1, 1))
+    assert len(calls) == steps
+
+
 def test_edm_spans_its_range_of_noise():
     assert sigma_at(torch.tensor([[0.0], [1.0]])).ravel().tolist() == pytest.approx(
         [1e-3, 80], 1e-4

@@ -1,10 +1,10 @@
 """Denoising diffusion on the cosine schedule. The trunk predicts clean actions."""
 
 import zlib
+from itertools import pairwise
 from typing import Any, Literal
 
 import torch
-from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
 from torch import Tensor, nn
 
@@ -20,15 +20,14 @@ class DiffusionHead(ActionHead):
     def __init__(self, denoiser: nn.Module, *, steps: int, sampler: Sampler) -> None:
         super().__init__()
         self.denoiser, self.sampler = denoiser, sampler
-        # By default the library clips samples, and starts four steps at level 75 of 100.
-        self.schedule: Any = (DDIMScheduler if sampler == "ddim" else DDPMScheduler)(
+        self.levels = [round(LEVELS * (1 - step / steps)) - 1 for step in range(steps)]
+        self.schedule: Any = DDPMScheduler(
             num_train_timesteps=LEVELS,
             beta_schedule="squaredcos_cap_v2",
             prediction_type="sample",
             clip_sample=False,
-            timestep_spacing="trailing",
         )
-        self.schedule.set_timesteps(steps)
+        self.schedule.set_timesteps(timesteps=self.levels)
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         level = torch.randint(LEVELS, (len(actions),), device=actions.device)
@@ -38,12 +37,21 @@ class DiffusionHead(ActionHead):
 
     def sample(self, condition: Condition, noise: Actions) -> Actions:
         actions, luck = noise, generators(noise) if self.sampler == "ddpm" else None
-        for level in self.schedule.timesteps.tolist():
-            clean = self.denoiser(
-                actions, noise.new_full((len(noise), 1), level / LEVELS), condition
-            )
-            actions = self.schedule.step(clean, level, actions, generator=luck).prev_sample
-        return clean
+        for level, lower in pairwise(self.levels):
+            clean = self._denoise(actions, level, condition)
+            if luck:
+                actions = self.schedule.step(clean, level, actions, generator=luck).prev_sample
+            else:
+                # The library's DDIM lands on the wrong level unless the steps divide the levels.
+                signal, next_signal = self.schedule.alphas_cumprod[[level, lower]]
+                left = (actions - signal**0.5 * clean) / (1 - signal) ** 0.5
+                actions = next_signal**0.5 * clean + (1 - next_signal) ** 0.5 * left
+        return self._denoise(actions, self.levels[-1], condition)
+
+    def _denoise(self, actions: Actions, level: int, condition: Condition) -> Actions:
+        return self.denoiser(
+            actions, actions.new_full((len(actions), 1), level / LEVELS), condition
+        )
 
 
 def generators(noise: Actions) -> list[torch.Generator]:
