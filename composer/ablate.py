@@ -61,6 +61,8 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_intermixed_args(arguments)
     if not options.arm and not options.heads:
         parser.error("say what to compare, with --arm or --heads")
+    if options.reuse and len(set(options.seeds)) > 1:
+        parser.error("--reuse takes one seed, since each seed trains a world model of its own")
 
     out = options.out.expanduser() if options.out else first_free(Path("runs", "ablation"))
     if not (out / STAGES).is_dir():

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from composer.envs.calvin.chains import CHAINS
-from composer.envs.calvin.sentences import sentences_for
-from composer.envs.catalogue import CALVIN, SIMULATORS
 from composer.errors import InputError
 from composer.recipe.layers import Setting, flatten, read_files, read_overrides
 from composer.recipe.loader import Sources, validate
 from composer.recipe.model import Model
-from composer.recipe.schema import Evaluation, Recipe, Reevaluation
+from composer.recipe.schema import Reevaluation
+from composer.recipe.suitability import require_options
 from composer.spec import Spec
 from composer.stored import CONFIG, read_config
 
@@ -53,24 +51,3 @@ def require_history(trained: int, model: Model, sources: Sources) -> None:
             "execution.history",
             f"this policy is trained on up to {trained}. Ask for no more, or train with more.",
         )
-
-
-def require_options(simulator: str | None, recipe: Recipe | Reevaluation, sources: Sources) -> None:
-    """Refuses a setting that belongs to another simulator, and would silently do nothing."""
-    if simulator is None:
-        return
-    settings = recipe.evaluation
-    for owner in SIMULATORS.values():
-        for option in sorted({*owner.options} - {*SIMULATORS[simulator].options}):
-            if getattr(settings, option) != Evaluation.model_fields[option].default:
-                raise sources.error(
-                    f"evaluation.{option}", f"{simulator} has no such option. Leave it out."
-                )
-    if simulator == CALVIN:
-        if settings.episodes > CHAINS and settings.split == "exam":
-            raise sources.error(
-                "evaluation.episodes", f"CALVIN has {CHAINS} chains. Ask for no more."
-            )
-        if settings.drop_targets:
-            raise sources.error("evaluation.drop_targets", f"{CALVIN} has no such option.")
-        sentences_for(settings.split, settings.sentences, recipe.data.root)

@@ -9,15 +9,23 @@ from composer.evaluation.statistics import success_rate
 from composer.recipe.schema import Evaluation, Stage
 from composer.runtime import Agent
 from composer.training.checkpoints import load_trained_parts, read_checkpoint
+from composer.training.trainer import Training
 
 FIRST_SEED = 2**53
 """Beyond the starts of every `evaluation.seed`."""
 
 
-def choose_checkpoint(
-    agent: Agent, stage: Stage, kept: dict[int, Path], episodes: int
-) -> dict[str, Any]:
-    """Leaves the best one loaded, or of equals the latest."""
+def choose_checkpoint(training: Training, agent: Agent) -> dict[str, Any] | None:
+    """Leaves the best one loaded, or of equals the latest. None if there is nothing to choose."""
+    for job in training.jobs()[-1:]:
+        # A stage that was trained under other `checkpoint` settings may have kept fewer.
+        kept = {step: path for step, path in training.candidates(job).items() if path.exists()}
+        if len(kept) > 1:
+            return _best(agent, job.stage, kept, training.recipe.checkpoint.episodes)
+    return None
+
+
+def _best(agent: Agent, stage: Stage, kept: dict[int, Path], episodes: int) -> dict[str, Any]:
     simulator, tried = agent.policy.spec.simulator, []
     assert simulator is not None
     seeds = range(FIRST_SEED, FIRST_SEED + episodes)

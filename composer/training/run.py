@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,12 +13,11 @@ from composer.console import console
 from composer.data.cache import FrameCache
 from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
-from composer.errors import InputError
 from composer.evaluation.results import evaluate, publish
 from composer.parts import build_encoder
 from composer.policy import Policy
 from composer.recipe.data import training_data
-from composer.recipe.loader import Sources, differences, to_yaml
+from composer.recipe.loader import Sources, to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
 from composer.runtime import Agent
 from composer.spec import Spec
@@ -28,6 +26,7 @@ from composer.training.batches import Sentences
 from composer.training.checkpoints import copy_checkpoint
 from composer.training.choice import choose_checkpoint
 from composer.training.hardware import choose_device
+from composer.training.reuse import reusable
 from composer.training.trainer import Training
 from perception.text import TextEncoder, TextTooLongError
 
@@ -57,7 +56,7 @@ def run(
     frames = FrameCache(shown, list(policy.spec.cameras))
     checkpoints = store or out / "checkpoints"
     training = Training(recipe, policy, frames, sentences, out, checkpoints, device)
-    borrowed = _reusable(training, reuse) if reuse else {}
+    borrowed = reusable(training, reuse) if reuse else {}
 
     out.mkdir(parents=True, exist_ok=True)
     (out / "recipe.yaml").write_text(to_yaml(recipe), encoding="utf-8")
@@ -68,7 +67,7 @@ def run(
     console.print(f"Training on {episodes}, {len(frames)} frames, on the {device.type.upper()}.")
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
     histories = training.fit()
-    choice = _choose(training, Agent(policy, text, device.type))
+    choice = choose_checkpoint(training, Agent(policy, text, device.type))
     training_seconds = round(time.monotonic() - started)
     if store is None:
         for slots in checkpoints.glob("slots-*.npy"):
@@ -85,32 +84,6 @@ def run(
     publish(results | {"checkpoint": choice, "training": histories}, out)
     console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
     console.print(f"Finished in {seconds / 60:.1f} minutes.")
-
-
-def _reusable(training: Training, earlier: Path) -> dict[Path, Path]:
-    """The earlier run's checkpoints of stages that would come out the same, and where each goes."""
-    jobs = training.jobs()
-    targets = [
-        path for job in jobs for path in (*training.candidates(job).values(), job.checkpoint)
-    ]
-    found = {earlier / "checkpoints" / target.name: target for target in targets}
-    if found := {source: target for source, target in found.items() if source.exists()}:
-        return {source: target for source, target in found.items() if not target.exists()}
-    changed = differences(earlier, training.recipe, ignoring={"head", "checkpoint", "evaluation"})
-    raise InputError(
-        f"'{earlier}' has no stage that this run could reuse: "
-        f"{changed or 'it has no world stage, or its data or checkpoints have changed'}. "
-        "Repeat its settings, or leave out --reuse."
-    )
-
-
-def _choose(training: Training, agent: Agent) -> dict[str, Any] | None:
-    for job in training.jobs()[-1:]:
-        # A stage that was trained under other `checkpoint` settings may have kept fewer.
-        kept = {step: path for step, path in training.candidates(job).items() if path.exists()}
-        if len(kept) > 1:
-            return choose_checkpoint(agent, job.stage, kept, training.recipe.checkpoint.episodes)
-    return None
 
 
 def _load_pretrained(recipe: Recipe, sources: Sources) -> TextEncoder:
