@@ -46,7 +46,8 @@ class Simulator:
         ]
         """In the order of `scene_obs`, which differs between scenes."""
         self.info: Info = self.env.get_info()
-        self.image("static")  # The first image lacks its shadows.
+        for camera in CAMERAS:
+            self.image(camera)  # The first two images lack their shadows.
 
     def reset(self, robot_obs: np.ndarray, scene_obs: np.ndarray) -> None:
         # calvin_env keeps the last gripper command, which would tie a chain to the one before it.
