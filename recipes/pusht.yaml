@@ -44,7 +44,7 @@ stages:
   policy:
     train: [selector, router, head]
     losses: {action: 1}
-    steps: 6000  # three times as many did worse
+    steps: 6000
     batch_size: 512
     optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.2}
 
