@@ -1,6 +1,8 @@
 """These need calvin_env. A process holds one simulator at a time, so each test closes its own."""
 
 import json
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import gymnasium
@@ -54,6 +56,12 @@ def test_a_real_frame_renders_as_it_was_recorded(outside_data):
         env.simulator.reset(real["robot_obs"], real["scene_obs"])
         for camera, key in (("static", "rgb_static"), ("wrist", "rgb_gripper")):
             assert np.abs(env.simulator.image(camera) - real[key].astype(int)).mean() < 2
+
+
+def test_a_policy_can_be_loaded_after_the_simulator():
+    program = "import composer, gymnasium; gymnasium.make('composer/Calvin-v0')"
+    done = subprocess.run([sys.executable, "-c", f"{program}; import composer.runtime"])
+    assert done.returncode == 0
 
 
 @pytest.fixture(scope="module")

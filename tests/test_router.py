@@ -10,7 +10,7 @@ from skills.vocabulary import label_chunks
 
 
 def test_the_gate_is_exactly_one_hot_and_carries_a_gradient():
-    router = Router(8, 16, tokens=3, width=32, layers=1)
+    router = Router(8, 16, tokens=3, width=32, layers=1, expansion=2)
     route = router(torch.randn(5, 3, 32))
     assert torch.equal(route.gate, torch.eye(8)[route.logits.argmax(-1)])
     (route.gate * torch.arange(8)).sum().backward()

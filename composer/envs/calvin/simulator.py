@@ -1,5 +1,6 @@
 """calvin_env, stepped without rendering. A process can hold only one at a time."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,10 @@ import numpy as np
 
 from composer.envs.calvin.rules import Task
 from composer.envs.catalogue import CALVIN, require_installed
+
+with suppress(ImportError):
+    # Torch imports this late, and the process crashes if pybullet has loaded Mesa by then.
+    import triton  # noqa: F401
 
 CAMERAS = {"static": "static", "wrist": "gripper"}
 """Our name for each camera, and CALVIN's."""
