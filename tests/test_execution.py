@@ -9,18 +9,14 @@ import torch
 
 from composer.errors import InputError
 from composer.runtime import Agent
-from skills.heads.base import ActionHead
 
 
-class Scripted(ActionHead):
+class Scripted(torch.nn.Module):
     """Its n-th chunk is n + k / 10 at step k."""
 
     def __init__(self, per_step=0.1):
         super().__init__()
         self.per_step, self.conditions = per_step, []
-
-    def loss(self, condition, actions, valid):
-        raise NotImplementedError
 
     def sample(self, condition, noise):
         self.conditions.append(condition)

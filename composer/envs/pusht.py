@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from composer.envs import split_number
 from composer.envs.catalogue import PUSHT, require_installed
+from composer.envs.conventions import observation_space
 
 SIDE, TABLE, PUSHER_RADIUS = 96, 512, 15
 SPLITS_APART = 2**60
@@ -21,11 +22,8 @@ class PushTEnv(gymnasium.Env):
         self.first_seed = SPLITS_APART * (split_number("exam") - split_number(split))
         self.inner = gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos")
         self.action_space = self.inner.action_space
-        self.observation_space = spaces.Dict(
-            images=spaces.Dict(img=spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8)),
-            state=spaces.Box(0, TABLE, (2,), np.float64),
-            instruction=spaces.Text(0, min_length=0),
-        )
+        state = spaces.Box(0, TABLE, (2,), np.float64)
+        self.observation_space = observation_space({"img": SIDE}, state)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -24,6 +24,7 @@ from composer.envs.calvin.simulator import RENDERER, commit
 from composer.envs.catalogue import CALVIN
 from composer.evaluation.costs import CostTally
 from composer.evaluation.episodes import episode_seed, make_simulator, roll_out
+from composer.evaluation.rollouts import saved, trace_stem
 from composer.evaluation.statistics import Outcome, success_rate, summarise
 from composer.recipe.schema import Reevaluation
 from composer.runtime import Agent
@@ -47,7 +48,7 @@ def run_chains(run: Path, settings: Reevaluation, device: str, out: Path) -> dic
     evaluation = settings.evaluation
     sentences = sentences_for(evaluation.split, evaluation.sentences, settings.data.root)
     conditions = _conditions(run, settings, sentences.by_task)
-    files = [out / f"traces/episode_{number:04d}.json" for number in range(evaluation.episodes)]
+    files = [out / f"{trace_stem(number)}.json" for number in range(evaluation.episodes)]
     left = [
         number
         for number, file in enumerate(files)
@@ -121,15 +122,6 @@ def _run_chain(assignment: Assignment, number: int) -> Outcome:
     settings, agent, env = _worker(assignment)
     seed, said = episode_seed(settings.evaluation, number), settings.evaluation.instruction
     trace = roll_out(agent, env, seed, Intervention(instruction=said), every_frame=False)
-    stem, costs = f"traces/episode_{number:04d}", CostTally(agent)
-    trace.save(assignment.out / stem)
+    costs = CostTally(agent)
     costs.add(trace)
-    instructions = dict.fromkeys(moment.observation["instruction"] for moment in trace.moments)
-    return {
-        "episode": number,
-        **trace.about,
-        "instruction": "; ".join(instructions),
-        "steps": len(trace.moments),
-        "trace": f"{stem}.jsonl",
-        "costs": costs.summary(),
-    }
+    return saved(trace, number, assignment.out) | {"costs": costs.summary()}

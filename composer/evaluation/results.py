@@ -48,18 +48,19 @@ def evaluate(
         "execution": agent.policy.model.execution.model_dump(),
         "versions": {name: version(name) for name in LIBRARIES},
     }
+    simulator = at_hand(spec.simulator)
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
-    elif at_hand(spec.simulator) == CALVIN:
+    elif simulator == CALVIN:
         results |= run_chains(run, recipe, agent.device.type, out) | {"simulator": CALVIN}
         results["versions"]["pybullet"] = version("pybullet")
-    elif spec.simulator and spec.simulator != CALVIN:
-        results |= simulate(agent, spec.simulator, settings, out)
-        results["simulator"] = spec.simulator
-        if spec.simulator == OBSTACLE:
+    elif simulator:
+        results |= simulate(agent, simulator, settings, out)
+        results["simulator"] = simulator
+        if simulator == OBSTACLE:
             results["paths"] = PATHS
             draw_paths({agent.policy.model.head.kind: {"": (out, results)}}, out / PATHS)
-        elif spec.simulator == PUSHT:
+        elif simulator == PUSHT:
             results["versions"] |= {name: version(name) for name in ("gym-pusht", "pymunk")}
         else:
             results["renderer"] = os.environ.get("MUJOCO_GL", "default")

@@ -55,13 +55,22 @@ def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path)
     return outcomes
 
 
+def saved(trace: Trace, episode: int, out: Path) -> Outcome:
+    """Writes an episode's trace, and returns its entry in the results."""
+    stem = trace_stem(episode)
+    trace.save(out / stem)
+    said = "; ".join(dict.fromkeys(moment.observation["instruction"] for moment in trace.moments))
+    outcome = {"episode": episode, **trace.about, "instruction": said, "steps": len(trace.moments)}
+    return outcome | {"trace": f"{stem}.jsonl"}
+
+
+def trace_stem(episode: int) -> str:
+    return f"traces/episode_{episode:04d}"
+
+
 def _keep(trace: Trace, episode: int, out: Path, draw: bool) -> Outcome:
     """Every episode that is drawn, or is not a success, also gets a page."""
-    stem = f"traces/episode_{episode:04d}"
-    trace.save(out / stem)
-    said = trace.moments[0].observation["instruction"]
-    outcome = {"episode": episode, **trace.about, "instruction": said, "steps": len(trace.moments)}
-    outcome["trace"] = f"{stem}.jsonl"
+    outcome, stem = saved(trace, episode, out), trace_stem(episode)
     if draw:
         outcome["picture"] = f"{stem}.png"
         draw_trace(trace, out / outcome["picture"])

@@ -16,6 +16,7 @@ from composer.envs.calvin.practice import random_chain, random_start
 from composer.envs.calvin.rules import Task
 from composer.envs.calvin.sentences import sentences_for
 from composer.envs.calvin.simulator import Simulator
+from composer.envs.conventions import checked_action, observation_space, start_for
 
 TASK_STEPS = 360
 
@@ -35,11 +36,10 @@ class CalvinEnv(gymnasium.Env):
         self.images: dict[str, np.ndarray] = {}
         self.expert: Expert | None = None
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
-        images = {name: spaces.Box(0, 255, (n, n, 3), np.uint8) for name, n in CAMERA_SIDES.items()}
-        self.observation_space = spaces.Dict(
-            images=spaces.Dict(dict(images)),
-            state=spaces.Box(-2 * np.pi, 2 * np.pi, (15,), np.float64),
-            instruction=spaces.Text(400, charset=string.printable),
+        self.observation_space = observation_space(
+            CAMERA_SIDES,
+            spaces.Box(-2 * np.pi, 2 * np.pi, (15,), np.float64),
+            spaces.Text(400, charset=string.printable),
         )
 
     @property
@@ -50,23 +50,19 @@ class CalvinEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
-        number = int(self.np_random.integers(2**63))
-        if self.split == split_number("exam"):
-            self.chain = official_chain((number if seed is None else seed) % CHAINS)
-            self.simulator.reset(ROBOT, start_scene(self.chain.start))
+        start = start_for(self.np_random, seed, self.split)
+        if isinstance(start, np.random.Generator):
+            self.chain = random_chain(start)
+            random_start(self.simulator, self.chain.start, start)
         else:
-            rng = np.random.default_rng([number, self.split])
-            self.chain = random_chain(rng)
-            random_start(self.simulator, self.chain.start, rng)
+            self.chain = official_chain(start % CHAINS)
+            self.simulator.reset(ROBOT, start_scene(self.chain.start))
         self.done = 0
         self._begin_task()
         return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        action = np.asarray(action, dtype=np.float64)
-        if action.shape != (7,) or not np.isfinite(action).all():
-            raise ValueError(f"An action is 7 finite numbers, not {action}.")
-        self.simulator.step(action)
+        self.simulator.step(checked_action(action, 7))
         self.steps += 1
         if solved := self.simulator.has_done(self.task, self.since):
             self.done += 1

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from composer.envs import split_number
+from composer.envs.conventions import checked_action, observation_space, start_for
 from composer.errors import InputError
 
 STEPS = 40
@@ -30,30 +31,24 @@ class ObstacleEnv(gymnasium.Env):
             raise InputError(f"The obstacle's offset is at most {MOST_OFFSET}, not {offset}.")
         self.split, self.fixed_offset = split_number(split), offset
         self.action_space = spaces.Box(-1, 1, (1,), np.float32)
-        self.observation_space = spaces.Dict(
-            images=spaces.Dict(img=spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8)),
-            state=spaces.Box(np.array([-1, 0]), np.array([1, 2]), dtype=np.float64),
-            instruction=spaces.Text(0, min_length=0),
-        )
+        state = spaces.Box(np.array([-1, 0]), np.array([1, 2]), dtype=np.float64)
+        self.observation_space = observation_space({"img": SIDE}, state)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
-        number = int(self.np_random.integers(2**63))
-        if self.split == split_number("exam"):
-            x, offset = EXAM[(number if seed is None else seed) % len(EXAM)]
+        start = start_for(self.np_random, seed, self.split)
+        if isinstance(start, np.random.Generator):
+            x, offset = start.uniform(EXAM[0], EXAM[-1])
         else:
-            rng = np.random.default_rng([number, self.split])
-            x, offset = rng.uniform(EXAM[0], EXAM[-1])
+            x, offset = EXAM[start % len(EXAM)]
         self.offset = float(offset if self.fixed_offset is None else self.fixed_offset)
         self.path, self.has_hit = [np.array([x, HEIGHTS[0]])], False
         return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        action = np.asarray(action, dtype=np.float64)
-        if action.shape != (1,) or not np.isfinite(action).all():
-            raise ValueError(f"An action is 1 finite number, not {action}.")
+        action = checked_action(action, 1)
         start, end = self.path[-1], np.array([action[0].clip(-1, 1), HEIGHTS[len(self.path)]])
         self.path.append(end)
         # The whole move counts, so that the point cannot jump across the obstacle.

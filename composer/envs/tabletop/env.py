@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from composer.envs import split_number
 from composer.envs.cameras import Camera
+from composer.envs.conventions import checked_action, observation_space
 from composer.envs.tabletop.distractors import MOST
 from composer.envs.tabletop.expert import Expert
 from composer.envs.tabletop.looks import Change
@@ -47,12 +48,11 @@ class TabletopEnv(gymnasium.Env):
         self.distractors, self.split, self.render_mode = _checked(distractors), split, render_mode
         self.world = World(Change(split == "exam", texture, lighting, camera))
         self.cameras = {name: Camera(self.world.model, size) for name, size in CAMERAS.items()}
-        images = {name: spaces.Box(0, 255, (n, n, 3), np.uint8) for name, n in CAMERAS.items()}
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
-        self.observation_space = spaces.Dict(
-            images=spaces.Dict(dict(images)),
-            state=spaces.Box(-np.pi, np.pi, (15,), np.float64),
-            instruction=spaces.Text(200, charset=string.ascii_lowercase + " ,"),
+        self.observation_space = observation_space(
+            CAMERAS,
+            spaces.Box(-np.pi, np.pi, (15,), np.float64),
+            spaces.Text(200, charset=string.ascii_lowercase + " ,"),
         )
 
     def reset(
@@ -73,9 +73,7 @@ class TabletopEnv(gymnasium.Env):
         return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        action = np.asarray(action, dtype=np.float64)
-        if action.shape != (7,) or not np.isfinite(action).all():
-            raise ValueError(f"An action is 7 finite numbers, not {action}.")
+        action = checked_action(action, 7)
         if self.surprise:
             self.surprise.before(action)
         self.world.step(action)
