@@ -19,12 +19,12 @@ from composer.data.calvin import (
 from composer.data.dataset import Frame, Span
 
 
-def write_frame(split: Path, frame_id: int, frame: Frame, **more: np.ndarray) -> None:
+def write_frame(split: Path, frame_id: int, frame: Frame, hold: int = 1, **more: np.ndarray) -> None:
     state, action = frame["state"], frame["action"]
     arrays = {key: frame["images"][camera] for camera, key in CAMERA_KEYS.items()} | {
         "robot_obs": state,
         "rel_actions": action,
-        "actions": np.append(state[:6] + action[:6] * ACTION_UNITS, action[6]),
+        "actions": np.append(state[:6] + hold * action[:6] * ACTION_UNITS, action[6]),
         **more,
     }
     # np.savez_compressed has no level to set, and its own would double the time to record.

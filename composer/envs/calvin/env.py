@@ -72,7 +72,7 @@ class CalvinEnv(gymnasium.Env):
 
     def expert_action(self) -> np.ndarray:
         """Call it once a step, since the expert remembers how far it has come."""
-        self.expert = self.expert or Expert(self.simulator, self.task)
+        self.expert = self.expert or Expert(self.simulator, self.chain.tasks[self.done :])
         return self.expert.act()
 
     def close(self) -> None:

@@ -42,6 +42,11 @@ class Layout:
         return self.simulator.observed["robot_obs"][6]
 
     @property
+    def grip(self) -> int:
+        """The last command to the fingers."""
+        return self.simulator.info["robot_info"]["gripper_action"]
+
+    @property
     def drawer(self) -> float:
         return self.simulator.observed["scene_obs"][1]
 
@@ -51,10 +56,11 @@ class Layout:
 
     @property
     def held(self) -> str | None:
-        robot = self.simulator.info["robot_info"]
-        touched = [contact[2] for contact in robot["contacts"]]
+        """The block that the closed fingers both touch."""
+        touches = {(c[2], c[3]) for c in self.simulator.info["robot_info"]["contacts"]}
+        touched = [body for body, _ in touches]
         colours = (colour for colour in COLOURS if touched.count(self._block(colour)["uid"]) > 1)
-        return next(colours, None) if robot["gripper_action"] < 0 else None
+        return next(colours, None) if self.grip < 0 and self.gap > 0.02 else None
 
     def fixture(self, name: str) -> np.ndarray:
         link, offset = FROM_LINK[name]
@@ -69,6 +75,12 @@ class Layout:
         x, y, _ = axes[0] if abs(axes[0, 2]) < 0.7 else axes[1]
         return float(np.arctan2(y, x))
 
+    def symmetry(self, colour: str) -> float:
+        """The turn after which it is the same again."""
+        shape = self.simulator.env.p.getCollisionShapeData(self._block(colour)["uid"], -1)
+        length, width, _ = shape[0][3]
+        return np.pi if length > 1.1 * width else np.pi / 2
+
     def place(self, colour: str) -> str:
         _, y, z = self.position(colour)
         return "drawer" if z < 0.43 else "slider" if y > 0.025 else "table"
@@ -76,11 +88,11 @@ class Layout:
     def on_table(self) -> list[str]:
         return [c for c in COLOURS if self.place(c) == "table" and c != self.held]
 
-    def freest(self, spots: np.ndarray) -> np.ndarray:
-        """The first spot with room for the held block, or else the one with the most."""
-        others = np.array([self.position(c) for c in COLOURS if c != self.held])
+    def freest(self, spots: np.ndarray, colour: str) -> np.ndarray:
+        """The first spot with room for this block, or else the one with the most."""
+        others = np.array([self.position(c) for c in COLOURS if c != colour])
         room = np.linalg.norm(spots[:, None] - others, axis=-1).min(-1)
-        return spots[np.minimum(room, 0.1).argmax()]
+        return spots[np.minimum(room, 0.07).argmax()]
 
     def _link(self, name: str) -> tuple[int, int]:
         table = self.simulator.info["scene_info"]["fixed_objects"]["table"]

@@ -1,63 +1,76 @@
-"""The expert's arm movements. Each yields relative actions, and looks again at every step."""
+"""The expert's arm: where to head for next, and the relative action that goes there."""
 
-from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from composer.data.calvin import ACTION_UNITS
 from composer.envs.calvin.layout import Layout, wrapped
 
-Motion = Iterator[np.ndarray]
-Goal = np.ndarray | Callable[[], np.ndarray]
-
+RIGHT, BACK, UP = np.eye(3)
 OPEN, CLOSED = 1, -1
 AHEAD, LEANING = np.pi / 2, -0.6
 """The yaw at which the fingers open along x, and the pitch that keeps the hand off the cabinet."""
-AISLE, ALOFT = -0.1, 0.56
+AISLE, ALOFT = -0.07, 0.56
 """In front of this y and above this z, nothing is in the hand's way."""
-GAIN = 0.4
+CORRIDOR = 0.04
+"""How far beside its line of approach the hand may come in."""
+LEVER = 0.04
+"""The metres that a radian of misalignment counts as."""
+LAG = 1.5
+"""In steps, of the arm behind its commands."""
 SLACK = np.array([0.025] * 3 + [0.15] * 3)
 """CALVIN adds actions to a target pose. It is kept this near, or a blocked arm would wind it up."""
 
 
+class Aim(NamedTuple):
+    point: np.ndarray
+    grip: int
+    pitch: float = 0
+    yaw: float = AHEAD
+    speed: float = 0.8
+
+
 class Arm:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.pitch, self.yaw = layout.hand[4:]
-        self.grip = layout.simulator.info["robot_info"]["gripper_action"]
+    def __init__(self, layout: Layout, hold: int) -> None:
+        """Each action lasts for `hold` steps."""
+        self.see, self.hold = layout, hold
 
-    def move(
-        self, goal: Goal, within: float = 0.008, speed: float = 0.8, patience: int = 50
-    ) -> Motion:
-        """Goes straight there, turning to `pitch` and `yaw` on the way."""
-        for _ in range(patience):
-            point = goal() if callable(goal) else goal
-            error = wrapped(np.array([*point, np.pi, self.pitch, self.yaw]) - self.layout.hand)
-            if np.linalg.norm(error[:3]) < within and np.abs(error[3:]).max() < 10 * within:
-                return
-            drift = self.layout.drift
-            action = (GAIN * error - drift + drift.clip(-SLACK, SLACK)) / ACTION_UNITS
-            action[:3] /= max(1, np.abs(action[:3]).max() / speed)
-            yield np.append(action.clip(-1, 1), self.grip)
+    def action(self, aim: Aim) -> np.ndarray:
+        drift = self.see.drift
+        unwind = (drift.clip(-SLACK, SLACK) - drift) / self.hold
+        action = (self._error(aim) / (self.hold + LAG) + unwind) / ACTION_UNITS
+        action[:3] /= max(1, np.abs(action[:3]).max() / aim.speed)
+        return np.append(action.clip(-1, 1), aim.grip)
 
-    def travel(self, goal: np.ndarray, grip: int, pitch: float, yaw: float = AHEAD) -> Motion:
-        """Goes round whatever is between here and a goal that is itself in the open.
+    def shifted(self, by: np.ndarray | float, grip: int) -> Aim:
+        hand = self.see.hand
+        return Aim(hand[:3] + by, grip, hand[4], hand[5])
+
+    def distance(self, aim: Aim) -> float:
+        error = self._error(aim)
+        return float(max(np.linalg.norm(error[:3]), LEVER * np.abs(error[3:]).max()))
+
+    def reach(self, aim: Aim, approach: np.ndarray) -> Aim:
+        """Goes round whatever is in the way, then in from `aim.point + approach` as down a funnel.
 
         The fingers wait until they are clear, or they would close on what they have just let go.
         """
-        x, y, z = self.layout.hand[:3]
-        if np.linalg.norm(goal[:2] - [x, y]) > 0.04:
-            if y > AISLE + 0.06:
-                yield from self.move(np.array([x, AISLE + 0.03, max(z + 0.02, 0.53)]), 0.03)
-            elif z < ALOFT - 0.04:
-                yield from self.move(np.array([x, y, ALOFT]), 0.04)
-            self.grip, self.pitch, self.yaw = grip, pitch, yaw
-            over = np.array([goal[0], min(goal[1], AISLE + 0.03), max(goal[2], ALOFT)])
-            yield from self.move(over, 0.03, speed=1)
-        self.grip, self.pitch, self.yaw = grip, pitch, yaw
-        yield from self.move(goal, 0.012)
+        (x, y, z), grip = self.see.hand[:3], self.see.grip
+        offset, length = self.see.hand[:3] - aim.point, float(np.linalg.norm(approach))
+        aside = float(np.linalg.norm(np.cross(offset, approach / length)))
+        if aside < CORRIDOR:
+            astray = max(aside, LEVER * np.abs(self._error(aim)[3:]).max())
+            share = np.clip(3 * (astray - 0.006) / length, 0, 1)
+            return aim._replace(point=aim.point + share * approach, speed=0.6)
+        if y > AISLE + 0.03:
+            return self.shifted(np.array([0, AISLE - 0.02 - y, max(0.01, 0.54 - z)]), grip)
+        if z < ALOFT - 0.022:
+            return self.shifted((ALOFT + 0.02 - z) * UP, grip)
+        over = aim.point + approach
+        if np.linalg.norm(over[:2] - [x, y]) > CORRIDOR:
+            over = np.array([over[0], min(over[1], AISLE), max(over[2], ALOFT)])
+        return aim._replace(point=over, speed=1)
 
-    def set_grip(self, grip: int, steps: int = 6) -> Motion:
-        changes, self.grip = grip != self.grip, grip
-        for _ in range(steps * changes):
-            yield np.append(np.zeros(6), grip)
+    def _error(self, aim: Aim) -> np.ndarray:
+        return wrapped(np.array([*aim.point, np.pi, aim.pitch, aim.yaw]) - self.see.hand)

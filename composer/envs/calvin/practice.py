@@ -31,7 +31,7 @@ def random_start(simulator: Simulator, state: State, rng: np.random.Generator) -
                 0.01,
             ]
         else:
-            spots = rng.uniform([low, -0.135], [min(high, 0.3), -0.08], (64, 2))
+            spots = rng.uniform([low, -0.135], [min(high, 0.25), -0.08], (64, 2))
             room = np.linalg.norm(spots[:, None] - taken, axis=-1).min(-1)
             taken.append(spot := spots[np.minimum(room, APART).argmax()])
         blocks += [*spot, REST_HEIGHT, 0, 0, np.pi / 2 + rng.uniform(-0.45, 0.45)]

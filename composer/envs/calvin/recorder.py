@@ -1,15 +1,12 @@
 """Records the expert through random chains. Each task that it does is one annotated window."""
 
-import os
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from itertools import count
-from multiprocessing import get_context
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
 
-from composer.console import track
 from composer.data.calvin import CAMERA_SIDES
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
@@ -21,39 +18,39 @@ from composer.envs.calvin.sentences import own_wordings
 from composer.envs.calvin.simulator import Simulator
 from composer.envs.catalogue import CALVIN, require_installed
 from composer.folders import building
+from composer.processes import in_processes
 
-MOST_STEPS = 200
+MOST_STEPS = 160
 """For one task. Each window owns this many frame ids, so that no process waits for another."""
-KNOCK_RATE = 0.15
-KNOCK_SIZE = np.array([0.4, 0.4, 0.25, 0.3, 0.3, 0.3, 0])
+KNOCK = np.array([0.5, 0.5, 0.35, 0.4, 0.4, 0.6, 0])
 """Knocks move the hand off course but are not recorded as actions: they teach recovery."""
+KNOCK_RATE, TREMOR = 0.15, 0.15
+"""The share of actions that are knocked, and the part of a knock that all the others get."""
+FUMBLE_RATE = 0.008
+"""For each step, the chance that empty fingers do the opposite of what they are told."""
 
 Moments = list[tuple[Frame, np.ndarray]]
 """Each frame with its `scene_obs`."""
 
 
-def record(out: Path, episodes: int, seed: int, scenes: str = "D") -> None:
-    """The scenes share the chains evenly, and every 34 chains hold each task at least once."""
+def record(out: Path, episodes: int, seed: int, scenes: str = "D", hold: int = 4) -> None:
+    """The scenes share the episodes evenly. Each frame's action lasts for `hold` steps."""
     require_installed(CALVIN)
-    chains = range(-(-episodes // LENGTH))
+    batches = range(-(-episodes // LENGTH))
     windows: list[tuple[Span, str]] = []
     scene_info = {}
     with building(out) as folder:
         (split := folder / "training").mkdir()
-        for scene, share in zip(scenes, np.array_split(chains, len(scenes)), strict=True):
+        for scene, share in zip(scenes, np.array_split(batches, len(scenes)), strict=True):
             if not (numbers := share.tolist()):
                 continue
             # New processes for each scene, since one can hold only one simulator.
-            workers = min(os.cpu_count() or 1, 16, len(numbers))
-            with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-                jobs = pool.map(partial(_record_chain, split, scene, seed, episodes), numbers)
-                found = [
-                    w for job in track(jobs, f"Recording scene {scene}", len(numbers)) for w in job
-                ]
+            job = partial(_record_some, split, scene, hold, seed, episodes)
+            found = [w for some in in_processes(job, numbers, f"Recording {scene}") for w in some]
             scene_info[f"calvin_scene_{scene}"] = [found[0][0].ids[0], found[-1][0].ids[-1]]
             windows += found
         spans, tasks = zip(*windows, strict=True)
-        write_index(split, spans, tasks, {"environment": CALVIN, "seed": seed})
+        write_index(split, spans, tasks, {"environment": CALVIN, "seed": seed, "hold": hold})
         np.save(split / "scene_info.npy", np.array(scene_info))
 
 
@@ -62,44 +59,48 @@ def _simulator(scene: str) -> Simulator:
     return Simulator(scene)
 
 
-def _record_chain(
-    split: Path, scene: str, seed: int, episodes: int, number: int
+def _record_some(
+    split: Path, scene: str, hold: int, seed: int, episodes: int, number: int
 ) -> list[tuple[Span, str]]:
     rng, first = np.random.default_rng([seed, number]), number * LENGTH
-    played = play_chain(_simulator(scene), TASKS[number % len(TASKS)], rng, episodes - first)
+    played = _successes(_simulator(scene), TASKS[number % len(TASKS)], hold, rng)
     windows = []
-    for window, (task, moments) in enumerate(played, start=first):
+    for window, (task, moments) in enumerate(islice(played, min(LENGTH, episodes - first)), first):
         for frame_id, (frame, scene_obs) in zip(count(window * MOST_STEPS), moments):
-            write_frame(split, frame_id, frame, scene_obs=scene_obs)
+            write_frame(split, frame_id, frame, hold, scene_obs=scene_obs)
         ids = range(window * MOST_STEPS, window * MOST_STEPS + len(moments))
         windows.append((Span(ids, str(rng.choice(own_wordings(task, "train")))), task.name))
     return windows
 
 
-def play_chain(
-    simulator: Simulator, including: Task, rng: np.random.Generator, most: int = LENGTH
-) -> list[tuple[Task, Moments]]:
-    """Tries new chains until the expert gets through one, or through its first `most` tasks."""
+def _successes(
+    simulator: Simulator, including: Task, hold: int, rng: np.random.Generator
+) -> Iterator[tuple[Task, Moments]]:
+    """From one chain after another. Each has `including` in it, so that rare tasks get a share."""
     while True:
-        chain, played = random_chain(rng, including), []
+        chain = random_chain(rng, including)
         random_start(simulator, chain.start, rng)
-        for task in chain.tasks[:most]:
-            if not (moments := demonstrate(simulator, task, rng)):
+        for done, task in enumerate(chain.tasks):
+            if not (moments := _demonstrate(simulator, chain.tasks[done:], hold, rng)):
                 break
-            played.append((task, moments))
-        else:
-            return played
+            yield task, moments
 
 
-def demonstrate(simulator: Simulator, task: Task, rng: np.random.Generator) -> Moments:
-    """Empty if the expert fails."""
-    expert, since, moments = Expert(simulator, task), simulator.info, []
-    for _ in range(MOST_STEPS):
+def _demonstrate(
+    simulator: Simulator, tasks: Sequence[Task], hold: int, rng: np.random.Generator
+) -> Moments:
+    """Of the first task. Empty if the expert fails."""
+    expert, since, moments = Expert(simulator, tasks, hold), simulator.info, []
+    for _ in range(0, MOST_STEPS, hold):
         images = {camera: simulator.image(camera) for camera in CAMERA_SIDES}
         frame = Frame(images=images, state=simulator.observed["robot_obs"], action=expert.act())
         moments.append((frame, simulator.observed["scene_obs"]))
-        knock = rng.normal(size=7) * KNOCK_SIZE * (rng.random() < KNOCK_RATE)
-        simulator.step(frame["action"] + knock)
-        if simulator.has_done(task, since):
-            return moments
+        strength = (1 if rng.random() < KNOCK_RATE else TREMOR) / hold**0.5
+        action = frame["action"] + strength * KNOCK * rng.normal(size=7)
+        if rng.random() < FUMBLE_RATE * hold and not expert.see.held:
+            action[6] *= -1
+        for _ in range(hold):
+            simulator.step(action)
+            if simulator.has_done(tasks[0], since):
+                return moments
     return []

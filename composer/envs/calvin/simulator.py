@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -69,7 +70,28 @@ class Simulator:
         return bool(self.oracle.get_task_info_for_set(since, self.info, {task.name}))
 
     def image(self, camera: str) -> np.ndarray:
-        return np.ascontiguousarray(self.cameras[CAMERAS[camera]].render()[0], np.uint8)
+        # Left to itself, pybullet also draws masks, which takes a quarter of the time.
+        return self._render(camera, self.env.p.ER_NO_SEGMENTATION_MASK)[0]
+
+    def segmentation(self) -> dict[str, np.ndarray]:
+        """Each block's mask in the static camera. For measuring only."""
+        _, bodies = self._render("static", 0)
+        blocks = self.info["scene_info"]["movable_objects"]
+        return {f"{c} block": bodies == blocks[f"block_{c}"]["uid"] for c in self.colours}
+
+    def _render(self, camera: str, flags: int) -> tuple[np.ndarray, np.ndarray]:
+        """Through calvin_env's own camera, which takes no flags and discards the masks."""
+        import pybullet
+
+        draw, drawn = pybullet.getCameraImage, []
+
+        def with_flags(**view: Any) -> Any:
+            drawn.append(draw(**view, flags=flags))
+            return drawn[0]
+
+        with patch.object(pybullet, "getCameraImage", with_flags):
+            image, _ = self.cameras[CAMERAS[camera]].render()
+        return np.ascontiguousarray(image, np.uint8), np.asarray(drawn[0][4])
 
     def close(self) -> None:
         self.env.close()

@@ -2,6 +2,16 @@
 # {thing} and {way} are the task's. The last two of each list are kept for tuning and for the exam.
 
 rotate:
+  - rotate the {thing} cube to the {way}
+  - "{way} turn for the {thing} block"
+  - grasp the {thing} block and turn it {way}
+  - twirl the {thing} block {way}
+  - pivot the {thing} object towards the {way}
+  - revolve the {thing} block to the {way}
+  - turn the {thing} piece round to the {way}
+  - pinch the {thing} brick and spin it {way}
+  - rotate {way} the {thing} block
+  - wheel the {thing} block round to the {way}
   - rotate the {thing} block {way}
   - turn the {thing} block to the {way}
   - grab the {thing} block and twist it {way}
@@ -11,6 +21,16 @@ rotate:
   - twist the {thing} cube {way}
   - swivel the {thing} block to the {way}
 push:
+  - push the {thing} cube {way}
+  - slide the {thing} object over to the {way}
+  - move the {thing} block {way}
+  - sweep the {thing} block to the {way}
+  - go and push the {thing} piece to the {way}
+  - bump the {thing} block to the {way}
+  - skid the {thing} brick {way}
+  - bring the {thing} block further {way}
+  - push {way} the {thing} block
+  - hustle the {thing} block to the {way}
   - push the {thing} block to the {way}
   - slide the {thing} block {way}
   - shift the {thing} one towards the {way}
@@ -20,6 +40,15 @@ push:
   - nudge the {thing} cube {way}
   - scoot the {thing} block to the {way}
 slider:
+  - push the cabinet door {way}
+  - move the slider to the {way}
+  - slide the sliding door all the way {way}
+  - grab the door and shove it {way}
+  - the door should go to the {way}
+  - run the door along to the {way}
+  - move the door {way}
+  - drag the door's handle to the {way}
+  - slide {way} the door
   - slide the door to the {way}
   - move the cabinet's door {way}
   - push the slider {way}
@@ -28,6 +57,14 @@ slider:
   - pull the cabinet door across to the {way}
   - send the door over to the {way}
 drawer open:
+  - open up the drawer
+  - pull the drawer open
+  - grab the drawer's handle and open it
+  - pull on the drawer
+  - tug the drawer out
+  - go and open the drawer under the table
+  - bring the drawer out
+  - pull the handle so that the drawer opens
   - open the drawer
   - pull the drawer out
   - take the drawer by its handle and pull
@@ -36,6 +73,14 @@ drawer open:
   - draw the drawer towards you
   - pull out the drawer below the table
 drawer close:
+  - close up the drawer
+  - push the drawer closed
+  - grab the drawer's handle and close it
+  - push on the drawer
+  - shove the drawer in
+  - go and shut the drawer under the table
+  - press the drawer back in
+  - push the handle so that the drawer closes
   - close the drawer
   - push the drawer in
   - take the drawer by its handle and push
@@ -44,6 +89,14 @@ drawer close:
   - get the drawer closed
   - push the drawer below the table shut
 lift table:
+  - lift the {thing} block
+  - grasp the {thing} block on the table and lift it up
+  - pick the {thing} cube up from the table
+  - hoist the {thing} block
+  - take the {thing} object up off the table
+  - raise the {thing} block over the table
+  - pick up the {thing} piece that lies on the table
+  - lift up the {thing} brick
   - pick up the {thing} block
   - lift the {thing} block off the table
   - grab the {thing} one and raise it
@@ -52,6 +105,14 @@ lift table:
   - raise the {thing} cube
   - hold the {thing} block up above the table
 lift slider:
+  - lift the {thing} block in the cabinet
+  - grasp the {thing} block on the shelf and lift it up
+  - take the {thing} cube out of the sliding cabinet
+  - hoist the {thing} block that is behind the door
+  - pick up the {thing} object from the slider
+  - get the {thing} piece from the shelf
+  - reach into the cabinet and pick up the {thing} block
+  - remove the {thing} brick from the cabinet
   - pick the {thing} block out of the cabinet
   - lift the {thing} block off the shelf
   - grab the {thing} one behind the sliding door
@@ -60,6 +121,14 @@ lift slider:
   - fetch the {thing} cube from the shelf
   - get the {thing} block out of the cabinet
 lift drawer:
+  - lift the {thing} block in the drawer
+  - grasp the {thing} block in the drawer and lift it up
+  - take the {thing} cube out of the drawer
+  - hoist the {thing} block that is inside the drawer
+  - pick up the {thing} object from the drawer
+  - get the {thing} piece from the drawer
+  - reach into the drawer and pick up the {thing} block
+  - remove the {thing} brick from the drawer
   - pick the {thing} block out of the drawer
   - lift the {thing} block that lies in the drawer
   - grab the {thing} one in the drawer
@@ -67,6 +136,14 @@ lift drawer:
   - fetch the {thing} cube from the drawer
   - get the {thing} block out of the open drawer
 place slider:
+  - put the block into the cabinet
+  - place it in the slider
+  - put the object that you hold on the shelf
+  - store the block in the cabinet
+  - set it down behind the door
+  - lay the grasped cube in the sliding cabinet
+  - bring the block to the shelf and let go
+  - deposit this piece in the cabinet
   - put it in the cabinet
   - place the block on the shelf
   - set the block that you hold behind the sliding door
@@ -75,6 +152,15 @@ place slider:
   - stow it on the shelf
   - set this block down inside the cabinet
 place drawer:
+  - put the block into the drawer
+  - place it in the drawer
+  - put the object that you hold in the drawer
+  - store the block in the drawer
+  - set it down in the drawer
+  - lay the grasped cube in the open drawer
+  - bring the block to the drawer and let go
+  - deposit this piece in the drawer
+  - leave the held block in the drawer
   - put it in the drawer
   - place the block in the open drawer
   - drop the block that you hold into the drawer
@@ -82,6 +168,14 @@ place drawer:
   - stow it in the drawer
   - set this block down inside the drawer
 stack:
+  - stack the block on another one
+  - put the grasped block on top of a second block
+  - stack it
+  - set this cube on another cube
+  - place one block on the other
+  - make a stack of two blocks
+  - lay the held piece on a block
+  - stack the objects on top of each other
   - put it on another block
   - stack the blocks
   - set the block that you hold on top of another
@@ -89,6 +183,14 @@ stack:
   - pile this block onto the other
   - place it on top of a block
 unstack:
+  - unstack them
+  - take the stacked block away
+  - lift the top cube from the other one
+  - take one block off the other
+  - undo the stack
+  - remove the upper block from the tower
+  - pick up the block that lies on top of the stack
+  - separate the stacked blocks
   - take the top block off
   - unstack the blocks
   - lift the upper block off the stack
@@ -96,6 +198,14 @@ unstack:
   - take the tower apart
   - pick the top block off the pile
 light lightbulb:
+  - turn the light bulb {way}
+  - switch {way} the bulb
+  - push the switch to turn {way} the yellow lamp
+  - the bulb should be {way}
+  - work the switch so that the yellow light is {way}
+  - flip the light bulb {way}
+  - turn {way} the yellow light
+  - get the bulb to go {way}
   - turn {way} the bulb
   - switch the yellow light {way}
   - move the switch so that the lamp goes {way}
@@ -103,6 +213,14 @@ light lightbulb:
   - put the yellow lamp {way}
   - make the bulb go {way}
 light led:
+  - turn the led light {way}
+  - switch {way} the led
+  - press the button so that the green light is {way}
+  - the led should be {way}
+  - hit the button to switch the led {way}
+  - flip the led {way}
+  - turn {way} the green light
+  - get the led to go {way}
   - turn {way} the led
   - switch the green light {way}
   - push the button so that the led goes {way}
@@ -110,6 +228,14 @@ light led:
   - put the green light {way}
   - make the led go {way}
 sweep:
+  - push the object off the table into the drawer
+  - slide the block into the drawer
+  - sweep the cube into the open drawer
+  - push the block over the edge so that it falls into the drawer
+  - drag the block into the drawer
+  - knock the block off the edge, into the drawer
+  - slide it off the table and down into the drawer
+  - sweep it into the drawer
   - push the block into the drawer
   - sweep the block off the table into the drawer
   - drag the block over the edge, into the drawer

@@ -1,0 +1,31 @@
+"""Spreads jobs over the machine's cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import TypeVar
+
+from composer.console import track
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+MOST_WORKERS = 16
+
+
+def cores() -> int:
+    """Those that this process may use, which under SLURM or taskset is not all."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_processes(
+    work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int = 0
+) -> Iterator[Result]:
+    """Results in the jobs' order. The processes are fresh, since renderers do not survive a fork."""
+    workers = min(workers or min(cores(), MOST_WORKERS), len(jobs))
+    pool = ProcessPoolExecutor(workers, get_context("spawn"))
+    try:
+        yield from track(pool.map(work, jobs), label, len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
