@@ -17,5 +17,5 @@ lint: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev,pusht]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,metaworld,onnx,pusht]"
 	touch $@

@@ -111,7 +111,9 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
     settings = _layered(options.overrides, _words(arm), [f"seed={seed}"])
     recipe, sources = load_recipe(options.recipe, settings)
     dataset, folder = open_named_data(recipe, sources), out / _slug(arm) / f"seed{seed}"
-    if not recipe.evaluation.episodes or (dataset and not at_hand(dataset.simulator)):
+    if not recipe.evaluation.episodes or (
+        dataset and not at_hand(dataset.simulator, recipe.evaluation)
+    ):
         raise InputError(
             "Arms are compared by rollouts: they need evaluation.episodes above 0, "
             "and data with a simulator."

@@ -90,13 +90,13 @@ def _player(
 
     seed, simulator = (
         episode_seed(settings.evaluation, episode),
-        at_hand(agent.policy.spec.simulator),
+        at_hand(agent.policy.spec.simulator, settings.evaluation),
     )
     if simulator and data is None:
-        with make_simulator(simulator, settings.evaluation, settings.data.root) as env:
+        with make_simulator(agent.policy.spec, settings.evaluation, settings.data.root) as env:
             yield partial(roll_out, agent, env, seed)
         return
-    dataset = open_recordings(agent, settings.data.root if data is None else data)
+    dataset = open_recordings(agent, settings.data.root if data is None else data, settings.data)
     if data is None:
         dataset = dataset.held_out() or dataset
     if episode >= len(dataset):

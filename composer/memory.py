@@ -23,7 +23,7 @@ class Memory:
     last_look: Percept | None = None
     """Hidden objects stay in it, where they were expected to be."""
     recent: tuple[Observation, ...] = ()
-    """Copies of the latest observations, newest first."""
+    """The latest observations, newest first."""
     done: tuple[np.ndarray, ...] = ()
     """The actions since the last look."""
 
@@ -42,17 +42,21 @@ class Memory:
             kept = torch.where(is_present(slots)[..., None], slots, expected)
         earlier = (self.batch(seen["images"][spec.scene_camera]) for seen in self.recent)
         changes = [velocity(slots, policy.look(image, slots).slots) for image in earlier]
+        if not changes and self.last_look is not None and self.last_look.slots is not None:
+            changes = [velocity(slots, self.last_look.slots) / done.shape[1]]
         changes += [torch.zeros_like(slots)] * spec.history
         history = self._history(observation, changes)
         percept = percept._replace(slots=slots, velocity=changes[0], history=history)
         return percept, scene, replace(self, last_look=percept._replace(slots=kept), done=())
 
     def after(self, observation: Observation, action: np.ndarray) -> "Memory":
-        images = {name: np.array(observation["images"][name]) for name in self.policy.spec.cameras}
-        recent = ({"images": images, "state": np.array(observation["state"])}, *self.recent)
-        # One is always kept, since the world model needs its slots' velocities.
-        count = max(1, self.policy.model.execution.history - 1)
-        return replace(self, recent=recent[:count], done=(*self.done, action.copy()))
+        settings = self.policy.model.execution
+        recent = (observation, *self.recent)[: max(settings.glance, settings.history - 1)]
+        return replace(self, recent=recent, done=(*self.done, action.copy()))
+
+    def with_look(self, looked: "Memory", since: int) -> "Memory":
+        """Takes over a look that another memory had `since` actions ago."""
+        return replace(self, last_look=looked.last_look, done=self.done[len(self.done) - since :])
 
     @torch.inference_mode()
     def forecast(self, actions: np.ndarray) -> np.ndarray:

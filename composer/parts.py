@@ -47,7 +47,9 @@ def build_readout(
 def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Selector:
     match model.selector:
         case recipe.TopKSelector() as selector:
-            return TopK(slot_width, task_width, **selector.model_dump(exclude={"kind", "decoys"}))
+            return TopK(
+                slot_width, task_width, **selector.model_dump(exclude={"kind", "decoys", "order"})
+            )
         case recipe.RandomSelector() as selector:
             return AtRandom(selector.k)
         case recipe.PlainSelector():

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 
 from composer.history import History
 from composer.parts import build_encoder, build_head, build_readout, build_selector
-from composer.recipe.model import Model
+from composer.recipe.model import Model, TopKSelector
 from composer.scaling import Scaling
 from composer.spec import Spec
 from perception.dynamics import STEP_SIZE, Path
+from perception.encoders import ConvEncoder
 from perception.endings import Endings
 from perception.pixels import Images
 from perception.slots import Slots, is_present
@@ -25,11 +26,12 @@ from perception.text import Language
 from perception.world_model import Scene, WorldModel
 from skills.condition import Condition, Widths
 from skills.heads.base import Actions
+from skills.heads.joining import Join, JoiningHead
 from skills.hindsight import Hindsight
 from skills.planner import ProgressScore
 from skills.reader import InstructionReader
 from skills.router import Route, Router
-from skills.selector import Selection, TopK
+from skills.selector import Selection
 from skills.sight import Sight
 
 
@@ -86,14 +88,20 @@ class Policy(nn.Module):
             places = self.selector.places
             seen_width = slot_width * (1 + model.router.foresight) + 2 * past
             self.slot_sight = Sight(seen_width, state_width, width)
-            if isinstance(self.selector, TopK):
-                self.hindsight = Hindsight(spec.state)
+            if isinstance(model.selector, TopKSelector):
+                self.hindsight = Hindsight(spec.state, model.selector.order == "arrival")
                 self.progress = ProgressScore(places * slot_width, task_width)
         self.reader = InstructionReader(
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise
         )
+        self.view_encoders = nn.ModuleList(
+            ConvEncoder(model.encoder.size, model.encoder.views)
+            for _ in self.whole_views
+            if model.encoder.views
+        )
         readouts = [
-            build_readout(model, self.encoder, spec.cameras[name]) for name in self.whole_views
+            build_readout(model, encoder, spec.cameras[name])
+            for name, encoder in self._encoders_by_view().items()
         ]
         self.readouts = nn.ModuleList(readouts)
         self.view_sights = nn.ModuleList(
@@ -106,11 +114,12 @@ class Policy(nn.Module):
 
     def parts(self) -> dict[str, list[nn.Module]]:
         """The modules that a stage means by each part's name."""
+        views = self.view_encoders, self.readouts, self.view_sights
         parts: dict[str, list[nn.Module | None]] = {
             "encoder": [self.encoder],
             "world": [self.world],
             "selector": [self.selector, self.hindsight, self.progress],
-            "router": [self.reader, self.slot_sight, self.readouts, self.view_sights, self.router],
+            "router": [self.reader, self.slot_sight, *views, self.router],
             "head": [self.head],
         }
         return {name: [m for m in modules if m is not None] for name, modules in parts.items()}
@@ -121,10 +130,17 @@ class Policy(nn.Module):
         zero = torch.zeros_like(state[:, 0])
         return torch.stack([zero if c is None else state[:, c] for c in columns], -1)[:, None]
 
-    def sample(self, percept: Percept, condition: Condition, noise: Actions) -> Actions:
-        """Chunks in the dataset's own units."""
-        scaled = self.head.sample(condition, noise)
-        return self.chunk_scaling.undo(scaled) + self.origin(percept.state)
+    def sample(
+        self, percept: Percept, condition: Condition, noise: Actions, join: Join | None = None
+    ) -> Actions:
+        """Chunks in the dataset's own units, as `join` is. Some heads cannot join, and jump."""
+        origin = self.origin(percept.state)
+        if join is not None and isinstance(self.head, JoiningHead):
+            join = join._replace(running=self.chunk_scaling(join.running - origin))
+            scaled = self.head.sample(condition, noise, join)
+        else:
+            scaled = self.head.sample(condition, noise)
+        return self.chunk_scaling.undo(scaled) + origin
 
     def look(self, images: Images, expected: Slots | None = None) -> Scene:
         assert self.world is not None
@@ -174,12 +190,12 @@ class Policy(nn.Module):
                 pace = selection.take(history.rates(history.travel)) / STEP_SIZE
                 seen = torch.cat([seen, pace.clamp(-2, 2)], -1)
             tokens.append(self.slot_sight(seen, state))
-        for camera, readout, sight in zip(
-            self.whole_views, self.readouts, self.view_sights, strict=True
+        for (camera, encoder), readout, sight in zip(
+            self._encoders_by_view().items(), self.readouts, self.view_sights, strict=True
         ):
-            seen = readout(self.encoder(percept.images[camera]))
+            seen = readout(encoder(percept.images[camera]))
             if history is not None:
-                then = readout(self.encoder(history.images[camera].flatten(0, 1)))
+                then = readout(encoder(history.images[camera].flatten(0, 1)))
                 changes = seen[:, None] - then.unflatten(0, history.known.shape)
                 seen = torch.cat([seen, history.rates(changes)], -1)
             tokens.append(sight(seen, state))
@@ -187,6 +203,10 @@ class Policy(nn.Module):
         return Decision(
             Condition(route.tokens, state, route.skills, route.gate), route, selection, task
         )
+
+    def _encoders_by_view(self) -> dict[str, Any]:
+        encoders = list(self.view_encoders) or [self.encoder] * len(self.whole_views)
+        return dict(zip(self.whole_views, encoders, strict=True))
 
     def _own_state(self, percept: Percept) -> Float[Tensor, "batch width"]:
         state, history = self.state_scaling(percept.state), percept.history

@@ -22,7 +22,7 @@ def cores() -> int:
 def in_processes(
     work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int = 0
 ) -> Iterator[Result]:
-    """Results in the jobs' order. The processes are fresh, since renderers do not survive a fork."""
+    """Results in the jobs' order. Each process is fresh, since no renderer survives a fork."""
     workers = min(workers or min(cores(), MOST_WORKERS), len(jobs))
     pool = ProcessPoolExecutor(workers, get_context("spawn"))
     try:

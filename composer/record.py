@@ -1,4 +1,4 @@
-"""Records a scripted expert's demonstrations in a built-in world, or in CALVIN's."""
+"""Records a scripted expert's demonstrations in a built-in world, CALVIN or Meta-World."""
 
 import argparse
 import re
@@ -19,15 +19,21 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DATA")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
     parser.add_argument("--scenes", metavar="ABCD", help="for calvin: one or more; default: D")
+    parser.add_argument(
+        "--hold", type=int, metavar="STEPS", help="for calvin: steps to each frame; default: 4"
+    )
     options = parser.parse_args(arguments)
     world, scenes = names[options.env], options.scenes
     if scenes is not None and (world != "calvin" or not re.fullmatch("(?=.)A?B?C?D?", scenes)):
         parser.error("--scenes is for calvin, and takes letters from A to D in order, such as ABC")
+    if options.hold is not None and (world != "calvin" or not 1 <= options.hold <= 6):
+        parser.error("--hold is for calvin, and takes 1 to 6 steps")
     if options.episodes < 1 or options.seed < 0:
         parser.error("--episodes must be 1 or more, and --seed 0 or more")
     out = options.out.expanduser()
     require_free(out)
-    record(world, out, options.episodes, options.seed, **({"scenes": scenes} if scenes else {}))
+    given = {name: value for name in ("scenes", "hold") if (value := getattr(options, name))}
+    record(world, out, options.episodes, options.seed, **given)
     root = shlex.quote(f"data.root={out}")
     console.print(f"Train on them with: python -m composer.fit {BUILT_IN[world].recipe} {root}")
 

@@ -1,60 +1,42 @@
 """Runs a policy step by step: it plans a chunk, hands it out, and says why."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 import torch
 
-from composer.errors import InputError, suggest
 from composer.execution import Executor
 from composer.memory import Memory, Observation
-from composer.policy import Decision, Percept, Policy
-from composer.recipe.schema import PLANNING_NEEDS
-from perception.text import Language, TextEncoder, TextTooLongError
-from perception.world_model import Scene
+from composer.planning import Plan, Planner, Request, Step, enlarged
+from composer.policy import Policy
+from perception.text import TextEncoder
 
 
-@dataclass(frozen=True)
-class Step:
-    action: np.ndarray
-    """In the dataset's own units."""
-    skill: str
-    skill_probs: dict[str, float]
-    slots: list[int]
-    """The chosen slots, best first. Nothing else of the scene camera reached the head."""
-    slot_scores: np.ndarray
-    masks: np.ndarray
-    """Slots x height x width, from 0 to 1."""
-    planned_at: int
-    """The step whose observation led to this action, and to all of the above."""
-    averaged_with: tuple[int, ...] = ()
-    """Under temporal ensembling, the earlier decisions that also have a share in this action."""
+class Agent(Planner):
+    """It counts the robot's steps, and beats: the `hold` steps for which one action lasts."""
 
-
-class Agent:
     def __init__(
         self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1
     ) -> None:
-        """With several `candidates`, it runs the chunk whose forecast shows the most progress."""
-        if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
-            raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
-        self.device, self.candidates = torch.device(device), candidates
-        self.policy, self.text = policy.to(device).eval(), text.to(device)
-        self.skills = policy.spec.skills
-        self.slot_count = 0 if policy.world is None else policy.world.count
-        self._read: tuple[str, Language] | None = None
+        super().__init__(policy, text, device, candidates)
+        self._background = ThreadPoolExecutor(1)
         self.reset()
 
-    def reset(self, seed: int = 0, time: int = 0) -> None:
-        """Starts afresh at step `time`. The same seed and observations give the same actions."""
-        self.memory = Memory(self.policy)
+    def reset(self, seed: int = 0, time: int = 0, hold: int | None = None) -> None:
+        """Starts afresh at step `time`. The same seed and observations give the same actions.
+
+        `hold=1` is for going through recorded frames, each of which is a whole beat.
+        """
+        self.memory, self.hold = Memory(self.policy), hold or self.policy.spec.hold
         self._generator = torch.Generator().manual_seed(int(seed))
         self._executor = Executor(self.policy.model.execution)
-        self._request: tuple[str, str | None, set[int]] | None = None
-        self._time = time
+        self._request: Request | None = None
+        self._coming: tuple[int, Future[Plan]] | None = None
+        self._time, self._beat, self._held = time, 0, 0
 
-    @torch.inference_mode()
     def act(
         self,
         observation: Observation,
@@ -62,22 +44,23 @@ class Agent:
         drop_slots: Iterable[int] = (),
     ) -> Step:
         """The next action. A new instruction or a changed intervention replans at once."""
-        self.policy.spec.check(observation)
-        request = (observation["instruction"], force_skill, {int(slot) for slot in drop_slots})
-        if self.is_due or request != self._request:
-            chunk, self._decided = self._plan(observation, *request)
-            if request != self._request:
-                self._executor.chunks.clear()
-            self._executor.add(self._time, chunk)
-            self._request = request
-        step = replace(
-            self._decided,
-            action=self.policy.spec.legal(self._executor.action(self._time)),
-            averaged_with=tuple(time for time, _ in self._executor.chunks)[:-1],
-        )
-        self.memory = self.memory.after(observation, step.action)
-        self._time += 1
-        return step
+        seen = self.policy.spec.checked(observation)
+        request = Request(seen["instruction"], force_skill, frozenset(map(int, drop_slots)))
+        if request != self._request or not self._held:
+            size = np.shape(observation["images"][self.policy.spec.scene_camera])[:2]
+            stalled = self._prepare(seen, request, size)
+            self._step = replace(
+                self.latest.step,
+                action=self.policy.spec.legal(self._executor.action(self._beat)),
+                averaged_with=self._executor.earlier_steps,
+                stalled=stalled,
+            )
+            self.memory = self.memory.after(seen, self._step.action)
+            self._beat, self._held = self._beat + 1, self.hold
+        else:
+            self._step = replace(self._step, stalled=0.0)
+        self._time, self._held = self._time + 1, self._held - 1
+        return replace(self._step, action=self._step.action.copy())
 
     def executed(self, action: np.ndarray) -> None:
         """Says that the robot did this in place of the last action, so that tracking follows it."""
@@ -86,96 +69,57 @@ class Agent:
 
     @property
     def is_due(self) -> bool:
-        """Whether the running chunk is used up, so that the next `act` will decide anew."""
-        return not self._executor.wait(self._time)
+        """Whether the next `act` will look, and decide anew."""
+        return not self._held and not self._beats_to_look
 
     @property
     def needed_cameras(self) -> list[str]:
         """Those whose images matter to the next `act`, unless a new request makes it replan."""
-        policy, wait = self.policy, self._executor.wait(self._time)
-        if wait < policy.model.execution.history:
+        policy, settings, beats = self.policy, self.policy.model.execution, self._beats_to_look
+        if self._held:
+            return []
+        if beats < settings.history:
             return list(policy.spec.cameras)
-        return [policy.spec.scene_camera] if wait == 1 and policy.world else []
+        return [policy.spec.scene_camera] if beats == 1 and settings.glance and policy.world else []
 
     @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
         """The slots that a decision on this observation would have. It changes nothing."""
-        self.policy.spec.check(observation)
-        return self._masks(self.memory.look(observation)[1])
+        return self.masks_of(self.memory.look(self.policy.spec.checked(observation))[1])
 
-    @torch.inference_mode()
-    def check(
-        self, instruction: str, force_skill: str | None, drop_slots: Iterable[int]
-    ) -> Language:
-        """Raises if `act` would refuse these. Returns the instruction as the policy reads it."""
-        if force_skill is not None and force_skill not in self.skills:
-            raise InputError(
-                f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}"
-            )
-        if unknown := set(drop_slots) - set(range(self.slot_count)):
-            raise InputError(
-                f"Slot {min(unknown)} cannot be dropped: "
-                f"this policy has {self.slot_count} slots, counted from 0."
-            )
-        if self._read is None or self._read[0] != instruction:
-            try:
-                self._read = instruction, self.text([instruction])
-            except TextTooLongError as error:
-                raise InputError(str(error)) from None
-        return self._read[1]
+    @property
+    def _beats_to_look(self) -> int:
+        if self._coming:
+            return self._coming[0] + self._executor.period - self._beat
+        return self._executor.wait(self._beat)
 
-    def _plan(
-        self,
-        observation: Observation,
-        instruction: str,
-        force_skill: str | None,
-        drop_slots: set[int],
-    ) -> tuple[np.ndarray, Step]:
-        language = self.check(instruction, force_skill, drop_slots)
-        percept, scene, self.memory = self.memory.look(observation)
-        decision = self.policy(
-            percept,
-            language,
-            magnify=self.policy.model.execution.magnify,
-            luck=torch.rand(1, self.slot_count, generator=self._generator).to(self.device),
-            dropped=self.memory.batch(np.isin(np.arange(self.slot_count), list(drop_slots))),
-            forced=None
-            if force_skill is None
-            else self.memory.batch(self.skills.index(force_skill)),
-        )
-        chunk = self._best_chunk(percept, decision)
-        return chunk, self._explained(chunk, decision, scene)
+    def _prepare(self, seen: Observation, request: Request, size: tuple[int, ...]) -> float:
+        """Sees to it that a chunk covers this beat. Returns the seconds that one was late."""
+        settings, stalled = self.policy.model.execution, 0.0
+        is_new = request != self._request
+        if self._coming and (is_new or self._beat == self._coming[0] + settings.delay):
+            (beat, coming), started = self._coming, perf_counter()
+            if not coming.done():
+                wait([coming])
+                stalled = 0.0 if is_new else perf_counter() - started
+            self._coming = None
+            self._take(coming.result(), beat, size)
+        if not (is_new or self._beats_to_look <= 0):
+            return stalled
+        job = (self.memory, seen, request, self._generator, self._time)
+        if is_new or not settings.delay:
+            plan = self.plan(*job)
+            if is_new:
+                self._executor.chunks.clear()
+            self._take(plan, self._beat, size)
+            self._request = request
+        else:
+            running = (self._executor.rest(self._beat), settings.delay) if settings.join else None
+            self._coming = self._beat, self._background.submit(self.plan, *job, running)
+        return stalled
 
-    def _best_chunk(self, percept: Percept, decision: Decision) -> np.ndarray:
-        policy, count = self.policy, self.candidates
-        shape = (count, policy.model.head.horizon, policy.spec.action)
-        noise = torch.randn(shape, generator=self._generator).to(self.device)
-        condition = decision.condition.repeated(count)
-        drawn = policy.sample(percept, condition, policy.model.execution.noise * noise)
-        chunks = policy.spec.legal(drawn.cpu().numpy())
-        if count == 1:
-            return chunks[0]
-        assert policy.progress is not None
-        near = self.memory.batch(chunks[:, : policy.model.world.forecast_steps])[0]
-        outcomes = policy.forecast(percept, near, decision.selection)[:, -1]
-        return chunks[int(policy.progress(outcomes, decision.task.expand(count, -1)).argmax())]
-
-    def _explained(self, chunk: np.ndarray, decision: Decision, scene: Scene | None) -> Step:
-        route, selection = decision.route, decision.selection
-        chosen = selection.index[0].tolist() if selection else []
-        return Step(
-            action=chunk[0],
-            skill=self.skills[int(route.index)],
-            skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
-            slots=[slot for slot in chosen if slot < self.slot_count],
-            slot_scores=selection.scores[0].cpu().numpy() if selection else np.zeros(0, np.float32),
-            masks=self._masks(scene),
-            planned_at=self._time,
-        )
-
-    def _masks(self, scene: Scene | None) -> np.ndarray:
-        if scene is None or self.policy.world is None:
-            return np.zeros(
-                (0, *self.policy.spec.cameras[self.policy.spec.scene_camera]), np.float32
-            )
-        return self.policy.world.masks(scene)[0].cpu().numpy()
+    def _take(self, plan: Plan, beat: int, size: tuple[int, ...]) -> None:
+        """`beat` is that of the plan's look, and of its chunk's first action."""
+        self.latest = plan._replace(step=replace(plan.step, masks=enlarged(plan.step.masks, size)))
+        self._executor.add(beat, plan.chunk, plan.step.planned_at)
+        self.memory = self.memory.with_look(plan.memory, self._beat - beat)

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from composer.data.survey import LEAST_RANGE
+
 TRIM = 0.001
 """The share of values at either end that do not count, so that an outlier cannot set the scale."""
-LEAST_RANGE = 2e-3
-"""A column that varies less is only shifted: scaled up, its first new value would be huge."""
 
 
 class Scaling(nn.Module):
@@ -37,6 +37,7 @@ class Scaling(nn.Module):
             trim = TRIM if how == "trimmed" else 0
             low = np.quantile(values, trim, axis=0, method="higher")
             high = np.quantile(values, 1 - trim, axis=0, method="lower")
+        # Such a column is only shifted: scaled up, its first new value would be huge.
         constant = high - low < LEAST_RANGE
         self.middle.copy_(torch.from_numpy((low + high) / 2))
         self.half_range.copy_(torch.from_numpy(np.where(constant, 1, (high - low) / 2)))

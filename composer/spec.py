@@ -6,22 +6,30 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from composer.images import resized
+
 
 class Spec(BaseModel, frozen=True):
     cameras: dict[str, tuple[int, int]]
     """Height and width. The first camera is the scene's, which the slots come from."""
+    recorded: dict[str, tuple[int, int]] = {}
+    """The cameras' sizes in the data. Such images are shrunk as they were for training."""
     state: int
     action: int
     history: int = 1
     """The most observations that one decision can use."""
+    hold: int = 1
+    """For how many of the robot's steps each action lasts."""
     angles: tuple[int, ...] = ()
     switches: tuple[int, ...] = ()
     action_limit: float | None = None
     skills: list[str]
     sentence_width: int
     word_width: int
+    has_language: bool = True
     can_plan: bool = False
     simulator: str | None = None
+    simulator_options: dict[str, Any] = {}
     data: str = ""
     """Where the demonstrations came from."""
 
@@ -29,30 +37,33 @@ class Spec(BaseModel, frozen=True):
     def scene_camera(self) -> str:
         return next(iter(self.cameras))
 
-    def check(self, observation: Mapping[str, Any]) -> None:
-        """Raises a ValueError that names the field at fault."""
+    def checked(self, observation: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy, as the policy takes it. Raises a ValueError that names the field at fault."""
         for field in ("images", "state", "instruction"):
             if not isinstance(observation, Mapping) or field not in observation:
                 raise ValueError(f"The observation has no '{field}'.")
-        images = observation["images"]
+        images, taken = observation["images"], {}
         for camera, size in self.cameras.items():
             if not isinstance(images, Mapping) or camera not in images:
                 raise ValueError(f"The observation's 'images' have no camera '{camera}'.")
             image = np.asarray(images[camera])
-            if image.dtype != np.uint8 or image.shape != (*size, 3):
+            shapes = dict.fromkeys([(*self.recorded.get(camera, size), 3), (*size, 3)])
+            if image.dtype != np.uint8 or image.shape not in shapes:
                 raise ValueError(
-                    f"Camera '{camera}' must give uint8 of shape {(*size, 3)}, "
+                    f"Camera '{camera}' must give uint8 of shape {' or '.join(map(str, shapes))}, "
                     f"not {image.dtype} of shape {image.shape}."
                 )
-        state = np.asarray(observation["state"])
+            taken[camera] = np.array(resized(image, size), order="C")
+        state = np.array(observation["state"])
         if (
             state.shape != (self.state,)
             or state.dtype.kind not in "fiu"
-            or not np.isfinite(state).all()
+            or not (np.abs(state) < np.finfo(np.float32).max).all()
         ):
             raise ValueError(f"'state' must be {self.state} finite numbers, not {state}.")
         if not isinstance(observation["instruction"], str):
             raise ValueError("'instruction' must be text. Data without language uses \"\".")
+        return {"images": taken, "state": state, "instruction": observation["instruction"]}
 
     def legal(self, actions: np.ndarray) -> np.ndarray:
         """Brings actions within what the robot accepts."""

@@ -15,23 +15,29 @@ Used = Bool[Tensor, "batch slots"]
 
 MARGIN = 2.0
 """Pixels this close to being akin to a known object start no new slot, or it would split."""
-CANDIDATES = 256
-"""About this many pixels are tried as seeds."""
+PATCHES, LEVELS = 256, 6
+"""The patches that are tried as seeds, and the steps in colour and position that part them."""
 
 
-def attend(
-    keys: Keys,
-    weight: Weight,
-    count: int,
-    iterations: int,
-    expected: tuple[Keys, Used] | None = None,
-) -> Attention:
-    """Groups by distance between keys. Slots start from the data, and spare ones stay empty.
+def patches(
+    looks: Float[Tensor, "batch pixels 5"], weight: Weight
+) -> tuple[Float[Tensor, "batch patches 5"], Weight]:
+    """The mean and size of the largest groups of pixels that are alike in `looks`, from 0 to 1.
 
-    `expected` objects keep a slot each even where they touch something that looks the same.
+    A sample of pixels would miss small objects, and would depend on the pixels' order.
     """
-    stride = max(1, keys.shape[1] // CANDIDATES)
-    queries, used = _seed(keys[:, ::stride], weight[:, ::stride], count, expected)
+    digits = LEVELS ** torch.arange(5, device=looks.device)
+    group = ((looks * (LEVELS - 1e-3)).floor() @ digits.float()).long()[..., None]
+    counted = F.pad(looks, (0, 1), value=1) * (weight > 0.5)[..., None]
+    sums = looks.new_zeros(len(looks), LEVELS**5, 6).scatter_add(
+        1, group.expand(-1, -1, 6), counted
+    )
+    sums = sums.gather(1, _largest(sums[..., 5], PATCHES)[..., None].expand(-1, -1, 6))
+    return sums[..., :5] / sums[..., 5:].clamp(min=1), sums[..., 5]
+
+
+def attend(keys: Keys, weight: Weight, queries: Keys, used: Used, iterations: int) -> Attention:
+    """Groups by distance between keys. Slots that are not `used` stay empty."""
     extended = _extend(keys).mT.contiguous()
     for _ in range(iterations):
         odds = 2 * _kinship(queries, extended).masked_fill_(~used[..., None], -30)
@@ -54,11 +60,20 @@ def _kinship(queries: Keys, extended: Tensor) -> Tensor:
     return torch.cat([2 * queries, lengths, -torch.ones_like(lengths)], -1) @ extended
 
 
-def _seed(
-    keys: Keys, weight: Weight, count: int, expected: tuple[Keys, Used] | None
-) -> tuple[Keys, Used]:
-    """Starts each slot at the pixel akin to the most unclaimed others, until none are left."""
-    extended, unclaimed = _extend(keys).mT, (weight > 0.5).float()[:, None]
+def _largest(counts: Tensor, how_many: int) -> Tensor:
+    """Of equal ones the first, in any runtime."""
+    places = counts.shape[-1]
+    return (counts.long() * places - torch.arange(places, device=counts.device)).topk(how_many)[1]
+
+
+def seed(
+    keys: Keys, sizes: Weight, count: int, expected: tuple[Keys, Used] | None
+) -> tuple[Keys, Float[Tensor, "batch slots"]]:
+    """Starts each slot at the patch akin to the most unclaimed pixels, and says to how many.
+
+    `expected` objects keep a slot each even where they touch something that looks the same.
+    """
+    extended, unclaimed = _extend(keys).mT, sizes[:, None]
     seeds, gains = [], []
 
     def claim(members: Float[Tensor, "batch slots pixels"], margin: float) -> Tensor:
@@ -73,12 +88,13 @@ def _seed(
         unclaimed = claim(
             ((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed, MARGIN
         )
-    akin, batch = _kinship(keys, extended).gt_(0), torch.arange(len(keys), device=keys.device)
+    akin = (_kinship(keys, extended) > 0).float()
+    batch = torch.arange(len(keys), device=keys.device)
     for _ in range(count):
-        best = (unclaimed @ akin * unclaimed).argmax(-1)
+        best = (unclaimed @ akin * unclaimed.sign()).argmax(-1)
         unclaimed = claim(akin[batch[:, None], best] * unclaimed, margin=0)
-    gain, order = torch.cat(gains, 1).sort(descending=True, stable=True)
-    return torch.cat(seeds, 1).take_along_dim(order[:, :count, None], dim=1), gain[:, :count] > 1
+    order = _largest(gain := torch.cat(gains, 1), count)
+    return torch.cat(seeds, 1)[batch[:, None], order], gain.gather(1, order)
 
 
 class TextbookGrouping(nn.Module):

@@ -44,7 +44,9 @@ def _cues(colours: Float[Tensor, "batch height width 3"], pixels: slice) -> Tens
     colours = colours.flatten(1, 2)
     position = positions_of(torch.arange(height * width, device=colours.device), height, width)
     moments = torch.cat([torch.ones_like(position[:, :1]), position, position.square()], -1)
-    usual = colours[:, ::13].median(1, keepdim=True).values
+    some = colours[:, ::13]
+    # The median, which ONNX has no operator for.
+    usual = some.topk((some.shape[1] + 1) // 2, 1, largest=False).values[:, -1:]
     cues = [2 * colours[:, pixels] - 1, 4 * (colours[:, pixels] - usual)]
     for bins in BINS:
         red, green, blue = (colours * (bins - 1e-3)).long().unbind(-1)

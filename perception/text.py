@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import open_clip
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import AutoTokenizer
@@ -16,11 +16,19 @@ from perception.hub import hub_model
 
 MOST_TOKENS = 77
 """CLIP's context."""
+MOST_CHARACTERS = 4000
+"""Far more than that holds. A longer text would take minutes merely to count its tokens."""
 
 
 class Language(NamedTuple):
     sentence: Float[Tensor, "batch clip"]
     words: Float[Tensor, "batch tokens channels"]
+    is_word: Bool[Tensor, "batch tokens"]
+
+
+class Tokens(NamedTuple):
+    clip_ids: Int[Tensor, "batch length"]
+    word_ids: Int[Tensor, "batch tokens"]
     is_word: Bool[Tensor, "batch tokens"]
 
 
@@ -55,14 +63,29 @@ class TextEncoder(nn.Module):
         self.requires_grad_(False).eval()
 
     def forward(self, texts: Sequence[str]) -> Language:
+        return self.embed(self.tokens(texts))
+
+    def tokens(self, texts: Sequence[str]) -> Tokens:
+        clip_ids = self._clip_ids(texts)
         encoded = self.word_tokenizer.encode_batch([" ".join(text.split()) for text in texts])
-        ids = torch.tensor([text.ids for text in encoded], device=self.words.device)
+        ids = torch.tensor([text.ids for text in encoded], device=clip_ids.device)
         mask = torch.tensor([text.attention_mask for text in encoded], device=ids.device)
-        words = self.words(input_ids=ids, attention_mask=mask).last_hidden_state
-        return Language(self.sentences(texts), words, mask.bool())
+        return Tokens(clip_ids, ids, mask.bool())
+
+    def embed(self, tokens: Tokens) -> Language:
+        words = self.words(input_ids=tokens.word_ids, attention_mask=tokens.is_word.long())
+        return Language(self._sentences(tokens.clip_ids), words.last_hidden_state, tokens.is_word)
 
     def sentences(self, texts: Sequence[str]) -> Float[Tensor, "batch clip"]:
         """CLIP embeddings of unit length."""
+        return self._sentences(self._clip_ids(texts))
+
+    def _sentences(self, ids: Int[Tensor, "batch length"]) -> Float[Tensor, "batch clip"]:
+        return F.normalize(self.clip(ids), dim=-1)
+
+    def _clip_ids(self, texts: Sequence[str]) -> Int[Tensor, "batch length"]:
+        if (longest := max(map(len, texts))) > MOST_CHARACTERS:
+            raise TextTooLongError(f"An instruction has {longest} characters. Shorten it.")
         lengths = [len(self.clip_tokenizer.encode(text)) + 2 for text in texts]
         if (longest := max(lengths)) > MOST_TOKENS:
             raise TextTooLongError(
@@ -70,8 +93,7 @@ class TextEncoder(nn.Module):
                 f"and CLIP reads {MOST_TOKENS}. Shorten it."
             )
         # Attention is causal, so leaving out the padding changes nothing but the cost.
-        tokens = self.clip_tokenizer(list(texts), context_length=longest)
-        return F.normalize(self.clip(tokens.to(self.words.device)), dim=-1)
+        return self.clip_tokenizer(list(texts), context_length=longest).to(self.words.device)
 
 
 def _pretrained_clip(name: str, weights: str) -> nn.Module:

@@ -16,6 +16,8 @@ CENTRE_WEIGHT = 20
 """A slot's two numbers for position matter more than its many for looks, which mostly flicker."""
 PAIRS, PAINTED = 1024, 256
 """Pixels drawn from a frame for the affinity loss, and for the two painting losses."""
+SHADES, FEW_PIXELS = 3, 200
+"""Steps in each colour channel. A colour with fewer pixels than that gains little by its rarity."""
 
 
 def world_losses(
@@ -36,7 +38,8 @@ def world_losses(
         part.unflatten(0, clips.shape[:2]) for part in (scene.slots, scene.pixels, scene.log_odds)
     )
     now, foreground = clips[:, 1], log_odds[:, 1].sigmoid()
-    here, nearby = _pairs(world, pixels[:, 1], PAIRS)
+    here = _favouring_rare_colours(now, pixels[:, 1], foreground)
+    nearby = random_neighbours(here, *world.size, NEIGHBOURHOOD)
     both_objects = foreground.gather(1, here) * foreground.gather(1, nearby)
 
     start, later = slots[:, 1].detach(), followed(slots[:, 1:].detach())[:, 1:]
@@ -69,16 +72,19 @@ def followed(path: Path) -> Path:
     return torch.stack(frames, 1)
 
 
-def _pairs(world: WorldModel, pixels: PixelIndex, count: int) -> tuple[PixelIndex, PixelIndex]:
-    here = pixels.gather(
-        1, torch.randint(pixels.shape[1], (len(pixels), count), device=pixels.device)
-    )
-    return here, random_neighbours(here, *world.size, NEIGHBOURHOOD)
+def _favouring_rare_colours(images: Images, pixels: PixelIndex, foreground: Tensor) -> PixelIndex:
+    """Drawn evenly, two small blocks would too seldom meet as strangers to be told apart."""
+    red, green, blue = (colours_at(images, pixels) * (SHADES - 1e-3)).long().unbind(-1)
+    shade, weight = (red * SHADES + green) * SHADES + blue, foreground.gather(1, pixels) + 1e-6
+    counts = weight.new_zeros(len(shade), SHADES**3).scatter_add(1, shade, weight)
+    chance = weight / (counts.gather(1, shade) + FEW_PIXELS)
+    return pixels.gather(1, torch.multinomial(chance, PAIRS, replacement=True))
 
 
 def _painting_error(world: WorldModel, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:
     """Measured on and around the objects, since the background has its own loss."""
-    _, pixels = _pairs(world, objects, PAINTED)
+    drawn = torch.randint(objects.shape[1], (len(objects), PAINTED), device=objects.device)
+    pixels = random_neighbours(objects.gather(1, drawn), *world.size, NEIGHBOURHOOD)
     background = world.background.colour.detach()[
         world.background.scene_of(images)[:, None], pixels
     ]

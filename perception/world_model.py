@@ -11,7 +11,7 @@ from perception.affinity import Affinity
 from perception.background import Background
 from perception.decoder import Decoder
 from perception.dynamics import Dynamics
-from perception.grouping import Attention, TextbookGrouping, attend
+from perception.grouping import Attention, TextbookGrouping, attend, patches, seed
 from perception.pixels import Features, Images, LogOdds, PixelIndex, colours_at, positions_of
 from perception.saliency import Saliency
 from perception.slots import APPEARANCE, CENTRE, COLOUR, SIZE, SKEWS, SlotReadout, Slots, is_present
@@ -44,6 +44,7 @@ class WorldModel(nn.Module):
         grouping: Literal["affinity", "textbook"],
         iterations: int,
         coverage: float,
+        smallest: float,
         reach: float,
         scenes: int,
         neighbours: int,
@@ -53,6 +54,7 @@ class WorldModel(nn.Module):
         super().__init__()
         self.size, self.count, self.iterations = image_size, slots, iterations
         self.coverage, self.reach = coverage, reach
+        self.least_pixels = smallest * image_size[0] * image_size[1]
         self.position_code, self.motion_cue = position_code, motion_cue
         self.slot_width = APPEARANCE.start + appearance + SKEWS * skew
         self.pose_columns = [*range(SIZE), *range(APPEARANCE.start + appearance, self.slot_width)]
@@ -74,7 +76,9 @@ class WorldModel(nn.Module):
             log_odds = self.background(images)
             budget = max(1, round(self.coverage * log_odds.shape[1]))
             familiar = (log_odds > 0).sum(-1) <= budget
-            if not familiar.all():
+            if torch.compiler.is_exporting():
+                log_odds = log_odds.where(familiar[:, None], self.saliency(images))
+            elif not familiar.all():
                 log_odds[~familiar] = self.saliency(images[~familiar])
             odds, pixels = log_odds.topk(budget, sorted=False)
         # With the background blanked, an object looks the same on any table.
@@ -108,7 +112,11 @@ class WorldModel(nn.Module):
             if expected is not None and self.motion_cue:
                 colours = ((expected[..., COLOUR] + 1) / 2).clamp(0, 1)
                 seeds = self._keys(colours, expected[..., CENTRE]), is_present(expected)
-            return attend(self._keys(colour, position), weight, self.count, self.iterations, seeds)
+            looks, sizes = patches(torch.cat([colour, (position + 1) / 2], -1), weight)
+            tried = self._keys(looks[..., :3], 2 * looks[..., 3:] - 1)
+            queries, pixels = seed(tried, sizes, self.count, seeds)
+            used = pixels > self.least_pixels
+            return attend(self._keys(colour, position), weight, queries, used, self.iterations)
 
     def _keys(self, colour: Tensor, position: Tensor) -> Tensor:
         return torch.cat([self.affinity(colour), position / self.reach], -1)

@@ -8,8 +8,10 @@ seed: 0
 data:
   root: null
   cameras: [static, wrist]
+  play: 0.1  # the share of the unannotated frames that the world model also learns from
 
-encoder: {kind: timm, name: resnet18.a1_in1k, size: 224, stages: 3}
+# The wrist camera reaches the router as a grid of tokens, and the static one as chosen slots.
+encoder: {kind: timm, name: resnet18.a1_in1k, size: 168, stages: 4, readout: grid}
 
 text:
   clip: ViT-B-32-quickgelu
@@ -17,15 +19,17 @@ text:
   words: sentence-transformers/all-MiniLM-L6-v2
   queries: 8
 
-world: {slots: 18, appearance: 32, coverage: 0.4, reach: 0.5, scenes: 4}
+world: {slots: 18, appearance: 32, coverage: 0.42, smallest: 0.0005, reach: 0.4, rarity: 0.03, scenes: 4}
 
-selector: {kind: topk, k: 3}
+selector: {kind: topk, k: 3, order: time}
 
 router: {width: 512, layers: 4, skills: calvin}
 
 head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, steps: 4}
 
-execution: {execute: 5}
+execution: {execute: 5, glance: false}
+
+augmentation: {shift: 4}
 
 stages:
   world:
@@ -49,13 +53,14 @@ evaluation: {episodes: 200}
 # With no data.root, these settings replace the ones above.
 without_data:
   data: {demonstrations: 2000, cameras: [static]}  # no wrist view: the chosen slots are all that the head sees
-  encoder: {size: 64, stages: 1}
+  encoder: {size: 64, stages: 1, readout: keypoints}
   text: {queries: 3}
-  world: {slots: 14, appearance: 8, coverage: 0.15, reach: 0.25, scenes: 1}
-  selector: {k: 2}
+  world: {slots: 14, appearance: 8, coverage: 0.15, smallest: 0.001, reach: 0.25, rarity: 0.01, scenes: 1}
+  selector: {k: 2, order: arrival}
   router: {width: 96, layers: 1, skills: tabletop}
   head: {width: 96, blocks: 2, horizon: 4}
-  execution: {execute: 4}
+  execution: {execute: 4, glance: true}
+  augmentation: {shift: 0}
   stages:
     world:
       steps: 1000

@@ -23,8 +23,13 @@ DOUBT = 3.0
 
 
 class Hindsight(nn.Module):
-    def __init__(self, state_width: int) -> None:
+    def __init__(self, state_width: int, by_arrival: bool) -> None:
+        """Without `by_arrival`, objects rank by the time spent at them, late time above all.
+
+        That suits episodes which begin at the object of the task before.
+        """
         super().__init__()
+        self.by_arrival = by_arrival
         self.projection = nn.Parameter(torch.zeros(3, state_width))
         self.log_weight = nn.Parameter(torch.zeros(state_width))
 
@@ -43,7 +48,9 @@ class Hindsight(nn.Module):
 
         with torch.no_grad():
             early = torch.linspace(2, 0, at.shape[1], device=at.device)[:, None]
-            first = F.pad((early * at).mean(1), (0, 1), value=-1)
+            first = F.pad(
+                ((early if self.by_arrival else 2 - early) * at).mean(1), (0, 1), value=-1
+            )
             later = F.pad(at.mean(1), (0, 1), value=PASSING)
             dwell = torch.stack([first, *[later] * (selection.index.shape[1] - 1)], 1)
             evidence = (SHARPNESS * dwell).masked_fill(selection.log_probs < 0.9 * BARRED, -1e4)

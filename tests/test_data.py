@@ -13,6 +13,8 @@ from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Span
 from composer.data.sampler import Sampler
 from composer.errors import InputError
+from composer.recipe.data import training_part
+from composer.recipe.schema import Data
 from composer.scaling import Scaling
 
 SPANS = [Span(range(2000, 2005), "second"), Span(range(1000, 1003), "first")]
@@ -64,7 +66,7 @@ def test_the_cache_is_outside_the_dataset_reused_and_never_stale(split, monkeypa
     assert sorted(split.rglob("*")) == before
 
     data, reads = composer.open_dataset(split), []
-    monkeypatch.setattr(data, "read", lambda i: reads.append(i) or coded_frame(i))
+    monkeypatch.setattr(data, "frames", lambda ids: reads.extend(ids) or map(coded_frame, ids))
     FrameCache(data, ["static"])
     assert len(reads) == 1
 
@@ -86,6 +88,20 @@ def test_a_bad_frame_is_refused_by_name(split, damage):
     damage(frame_path(split, 2002))
     with pytest.raises(InputError, match="episode_0002002"):
         FrameCache(composer.open_dataset(split), ["static"])
+
+
+def test_unannotated_play_teaches_only_the_world_model(split):
+    for frame_id in range(1003, 1010):
+        write_frame(split, frame_id, coded_frame(frame_id))
+    np.save(split / "ep_start_end_ids.npy", [[1000, 1009], [2000, 2004]])
+    settings = Data(play=1.0)
+    cache = FrameCache(training_part(settings, composer.open_dataset(split)), ["static"], settings)
+    annotated, everything = (
+        set(cache.state[cache.sampler([0], play).draw(0, 500, 1).rows, 0].ravel())
+        for play in (False, True)
+    )
+    assert annotated == {*SPANS[0].ids, *SPANS[1].ids}
+    assert everything - annotated == set(range(1003, 1010))
 
 
 def test_a_pickle_that_would_run_code_is_refused(split, tmp_path):

@@ -1,27 +1,38 @@
 """One reader for each format, and one cache and one sampler for them all."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from composer.data.calvin import CalvinDataset
-from composer.data.dataset import Dataset
+from composer.data.dataset import Dataset, Reader
+from composer.data.hdf5 import Hdf5Dataset
+from composer.data.hub import downloaded, is_hub_id
+from composer.data.lerobot import LeRobotDataset
 from composer.data.replay_buffer import ReplayBuffer
 from composer.errors import InputError
 
-READERS: tuple[type[Dataset], ...] = (CalvinDataset, ReplayBuffer)
+READERS: tuple[type[Reader], ...] = (LeRobotDataset, CalvinDataset, ReplayBuffer, Hdf5Dataset)
 
 
-def open_dataset(path: str | Path) -> Dataset:
-    """Opens a folder of demonstrations in whichever known format it has."""
-    root = Path(path).expanduser()
-    if not root.is_dir():
+def open_dataset(path: str | Path, state: Sequence[str] = ()) -> Dataset:
+    """Opens demonstrations in whichever known format they have, on disk or by their Hub id.
+
+    `state` names the fields of a LeRobot or HDF5 dataset that make up the robot's own state.
+    """
+    root = (
+        downloaded(path) if isinstance(path, str) and is_hub_id(path) else Path(path).expanduser()
+    )
+    if not root.exists():
         raise InputError(f"There is no folder '{root}'. Name the folder that holds the dataset.")
     for reader in READERS:
         if reader.recognises(root):
-            dataset = reader(root)
+            if state and reader not in (LeRobotDataset, Hdf5Dataset):
+                raise InputError(f"'{root}' has no fields to choose a state from. Name none.")
+            dataset = reader(root, state)
             if not len(dataset):
                 raise InputError(f"'{root}' holds no episodes.")
+            dataset.spans = [replace(span, number=n) for n, span in enumerate(dataset.spans)]
             return dataset
-    raise InputError(
-        f"'{root}' is not a known kind of dataset. Name a CALVIN folder (it holds training/) "
-        "or a Diffusion Policy replay buffer (a .zarr folder)."
-    )
+    kinds = ", or ".join(reader.looks_like for reader in READERS)
+    raise InputError(f"'{root}' is not a known kind of dataset. Name {kinds}.")

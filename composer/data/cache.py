@@ -1,43 +1,88 @@
-"""Any dataset's frames, decoded once into flat arrays outside the dataset's folder."""
+"""Any dataset's frames, decoded once into flat files outside the dataset's folder."""
 
 import hashlib
 import json
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
-from composer.console import track
-from composer.data.dataset import Dataset, Frame
+from composer.data.dataset import Dataset, Frame, Span
+from composer.data.findings import findings, sound
+from composer.data.sampler import Sampler
+from composer.data.screening import Fault, screen
 from composer.errors import InputError
 from composer.folders import building, cache_folder, require_space
+from composer.images import resized, within
+from composer.recipe.schema import Data
 
-VERSION = 1
+VERSION = 2
+MOST_ROWS = 200_000
+"""For statistics, whose memory must not grow with the dataset."""
 
 
 class FrameCache:
-    """One row for each distinct frame. Vectors are held in memory; images stay on disk."""
+    """One row for each distinct frame. All of it stays on disk."""
 
-    def __init__(self, dataset: Dataset, cameras: Sequence[str]) -> None:
-        ids = dataset.frame_ids()
-        key = json.dumps(
-            [VERSION, dataset.fingerprint(), hashlib.sha256(ids.data).hexdigest(), cameras]
-        ).encode()
-        self.folder = cache_folder() / "frames" / hashlib.sha256(key).hexdigest()[:16]
-        first = dataset.read(ids[0])
-        self.image_shapes = {camera: first["images"][camera].shape for camera in cameras}
+    def __init__(
+        self, dataset: Dataset, cameras: Sequence[str], settings: Data | None = None
+    ) -> None:
+        settings, example, stretches = settings or Data(), dataset.example(), dataset.stretches()
+        self.image_shapes = {
+            camera: (*within(example["images"][camera].shape[:2], settings.largest_side), 3)
+            for camera in cameras
+        }
+        self._starts = np.array([ids.start for ids in stretches])
+        self._rows = np.cumsum([0, *map(len, stretches)])
+        stored = _digest(
+            VERSION, dataset.fingerprint(), str(stretches), [*self.image_shapes.items()]
+        )
+        self.folder = cache_folder() / "frames" / stored
         if not self.folder.exists():
             with building(self.folder) as folder:
-                self._fill(folder, dataset, ids, first)
-        self.state = np.load(self.folder / "state.npy")
-        self.action = np.load(self.folder / "action.npy")
-        self.first_rows = ids.searchsorted([span.ids[0] for span in dataset.spans])
-        self.lengths = np.array([len(span.ids) for span in dataset.spans])
-        self.instructions = [span.instruction for span in dataset.spans]
+                self._fill(folder, dataset, example)
+
+        faults = [Fault(*fault) for fault in json.loads((self.folder / "faults.json").read_bytes())]
+        faults = [f for f in faults if f.harmful and (settings.judge_cameras or not f.of_camera)]
+        self.offset = settings.action_offset
+        self.episodes = self._usable(sound(dataset.spans, faults, settings.faults))
+        spoilt = {finding.span for finding in findings(dataset.play, faults)}
+        self.play = self._usable([span for span in dataset.play if span not in spoilt])
+        if not self.episodes:
+            raise InputError(f"No episode is longer than data.action_offset={self.offset}.")
+        self.key = _digest(stored, self.offset, str(self.episodes), str(self.play))
+        """Stands for all that training can learn from the data."""
+        self.first_rows, self.lengths = self._places(self.episodes)
+        self.instructions = [span.instruction for span in self.episodes]
+        self._map()
 
     def __len__(self) -> int:
-        return len(self.state)
+        return int(self._rows[-1])
+
+    def __getstate__(self) -> dict[str, object]:
+        """A loader's process maps the files for itself."""
+        return {
+            name: value for name, value in vars(self).items() if name not in ("state", "action")
+        }
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._map()
+
+    def sampler(self, seed: list[int], with_play: bool = False) -> Sampler:
+        spans = [*self.episodes, *self.play] if with_play else self.episodes
+        return Sampler(*self._places(spans), seed, np.array([span.weight for span in spans]))
+
+    def typical_rows(self) -> np.ndarray:
+        """The episodes' rows in order, or of a large dataset some from all over it."""
+        stride = -(-self.lengths.sum() // MOST_ROWS)
+        drawn, ends = np.arange(0, self.lengths.sum(), stride), self.lengths.cumsum()
+        episode = ends.searchsorted(drawn, side="right")
+        return np.unique(drawn + (self.first_rows + self.lengths - ends)[episode])
 
     def images(self, camera: str, rows: np.ndarray) -> np.ndarray:
         """Read rather than mapped, so that the process's memory does not grow with the data."""
@@ -49,31 +94,57 @@ class FrameCache:
                     raise InputError(f"The cache '{self.folder}' is cut short. Delete it.")
         return images.reshape(*rows.shape, *images.shape[1:])
 
+    def _map(self) -> None:
+        self.state = np.asarray(np.load(self.folder / "state.npy", "r"))
+        self.action = np.asarray(np.load(self.folder / "action.npy", "r"))[self.offset :]
+
+    def _usable(self, spans: Sequence[Span]) -> list[Span]:
+        """Each has one instruction, and an action for every frame."""
+        pieces = (piece for span in spans for piece in span.pieces())
+        return [
+            replace(piece, ids=piece.ids[: len(piece.ids) - self.offset])
+            for piece in pieces
+            if len(piece.ids) > self.offset
+        ]
+
+    def _places(self, spans: Sequence[Span]) -> tuple[np.ndarray, np.ndarray]:
+        starts, lengths = np.array([(span.ids.start, len(span.ids)) for span in spans]).T
+        stretch = self._starts.searchsorted(starts, side="right") - 1
+        return self._rows[stretch] + starts - self._starts[stretch], lengths
+
     def _image_file(self, folder: Path, camera: str) -> Path:
         return folder / f"camera{list(self.image_shapes).index(camera)}.bin"
 
-    def _fill(self, folder: Path, dataset: Dataset, ids: np.ndarray, first: Frame) -> None:
-        size = len(ids) * sum(map(math.prod, self.image_shapes.values()))
-        require_space(folder, size, "Set COMPOSER_CACHE to a folder on a larger disk.")
-        state = np.empty((len(ids), *first["state"].shape), np.float32)
-        action = np.empty((len(ids), *first["action"].shape), np.float32)
-        for row, frame_id in enumerate(track(ids.tolist(), "Caching frames", len(ids))):
-            frame = dataset.read(frame_id)
-            if fault := _fault(frame, first):
-                raise InputError(f"{dataset.locate(frame_id)}: {fault}. Mend or replace the frame.")
-            state[row], action[row] = frame["state"], frame["action"]
-            for camera in self.image_shapes:
-                with self._image_file(folder, camera).open("ab") as file:
-                    file.write(frame["images"][camera].tobytes())
-        np.save(folder / "state.npy", state)
-        np.save(folder / "action.npy", action)
+    def _fill(self, folder: Path, dataset: Dataset, example: Frame) -> None:
+        sizes = {camera: len(self) * math.prod(s) for camera, s in self.image_shapes.items()}
+        remedy = "Set COMPOSER_CACHE to a folder on a larger disk, or lower data.largest_side."
+        require_space(folder, sum(sizes.values()), remedy)
+        state, action = (
+            np.lib.format.open_memmap(folder / f"{name}.npy", "w+", np.float32, (len(self), width))
+            for name, width in (
+                ("state", example["state"].size),
+                ("action", example["action"].size),
+            )
+        )
+        with ExitStack() as stack:
+            files = {c: stack.enter_context(self._image_file(folder, c).open("wb")) for c in sizes}
+            for camera, file in files.items():
+                file.truncate(sizes[camera])
+            writing = Lock()
+
+            def keep(row: int, frame: Frame) -> None:
+                state[row], action[row] = frame["state"], frame["action"]
+                for camera, (height, width, _) in self.image_shapes.items():
+                    pixels = resized(frame["images"][camera], (height, width)).tobytes()
+                    with writing:
+                        files[camera].seek(row * len(pixels))
+                        files[camera].write(pixels)
+
+            faults = screen(dataset, list(sizes), keep, "Checking and caching frames")
+        state.flush()
+        action.flush()
+        (folder / "faults.json").write_text(json.dumps(faults))
 
 
-def _fault(frame: Frame, first: Frame) -> str | None:
-    for camera, image in frame["images"].items():
-        if image.dtype != np.uint8 or image.shape != (*first["images"][camera].shape[:2], 3):
-            return f"camera '{camera}' is not a uint8 RGB image of the first frame's size"
-    for name in ("state", "action"):
-        if frame[name].shape != first[name].shape or not np.isfinite(frame[name]).all():
-            return f"the {name} is not {first[name].size} finite numbers"
-    return None
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -2,15 +2,15 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
-from composer.console import track
-from composer.data.dataset import Dataset, Frame, Span
+from composer.data.dataset import Dataset, Frame, Reader, Span, Unreadable
 from composer.data.plain_pickle import load_plain
 from composer.envs.catalogue import CALVIN, TABLETOP
 from composer.errors import InputError
@@ -19,6 +19,8 @@ ACTION_UNITS = np.array([0.02] * 3 + [0.05] * 3)
 """The metres and radians that a relative action of 1 stands for."""
 CAMERA_KEYS = {"static": "rgb_static", "wrist": "rgb_gripper"}
 CAMERA_SIDES = {"static": 200, "wrist": 84}
+PIECE = 64
+"""Frames, as in an annotated window."""
 STREAMS = "ep_start_end_ids.npy"
 ANNOTATIONS = "lang_annotations/auto_lang_ann.npy"
 ORIGIN = "recording.json"
@@ -33,22 +35,25 @@ def frame_path(split: Path, frame_id: int, digits: int = 7) -> Path:
     return split / f"episode_{frame_id:0{digits}d}.npz"
 
 
-class CalvinDataset(Dataset):
+class CalvinDataset(Reader):
     """One split. A window's first and last frame both belong to its episode."""
 
     angles = (3, 4, 5)
     switches = (6,)
     action_limit = 1.0
     description = "CALVIN-format data"
+    looks_like = "a CALVIN folder (it holds training/)"
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
         super().__init__(root)
         self.split = root / "training" if (root / "training").is_dir() else root
         self.annotations = self._find(ANNOTATIONS, Path(ANNOTATIONS).name)
+        self.streams = np.load(self._find(STREAMS)).reshape(-1, 2)
         self.spans = self._read_spans()
         self.simulator = CALVIN
         if (self.split / ORIGIN).exists():
-            self.simulator = json.loads((self.split / ORIGIN).read_bytes())["environment"]
+            origin = json.loads((self.split / ORIGIN).read_bytes())
+            self.simulator, self.hold = origin["environment"], origin.get("hold", 1)
             self.description = RECORDED[self.simulator]
 
     @staticmethod
@@ -58,26 +63,32 @@ class CalvinDataset(Dataset):
             for split in (root / "training", root)
         )
 
-    def read(self, frame_id: int) -> Frame:
-        path = self._path(frame_id)
-        try:
-            with np.load(path) as file:
-                images = {camera: file[key] for camera, key in CAMERA_KEYS.items()}
-                return Frame(images=images, state=file["robot_obs"], action=file["rel_actions"])
-        except (OSError, EOFError, KeyError, ValueError, BadZipFile, zlib.error) as error:
-            raise InputError(f"{path}: unreadable frame ({error}). Unpack it again.") from error
+    def frames(self, ids: range) -> Iterator[Frame]:
+        return map(_read, map(self.file_of, ids))
 
-    def files(self) -> Iterator[Path]:
+    def files(self) -> Iterator[Path | str]:
         yield self.annotations
-        ids = self.frame_ids().tolist()
-        yield from map(self._path, track(ids, "Checking files", len(ids)))
+        for ids in self.stretches():
+            yield from map(self.file_of, ids)
 
-    def held_out(self) -> "CalvinDataset | None":
+    def file_of(self, frame_id: int, camera: str | None = None) -> str:
+        return self._name % frame_id
+
+    def unannotated(self) -> list[Span]:
+        """The rest of the play streams, in pieces."""
+        used, pieces = self.stretches(), []
+        starts, stops = [ids.start for ids in used], [ids.stop for ids in used]
+        for first, last in sorted(self.streams.tolist()):
+            inside = slice(bisect_left(starts, first), bisect_right(starts, last))
+            for start, stop in zip(
+                [first, *stops[inside]], [*starts[inside], last + 1], strict=True
+            ):
+                pieces += [range(n, min(n + PIECE, stop)) for n in range(start, stop, PIECE)]
+        return [Span(ids) for ids in pieces]
+
+    def held_out(self) -> Dataset | None:
         validation = self.root / "validation"
-        return CalvinDataset(validation) if validation.is_dir() else None
-
-    def locate(self, frame_id: int) -> str:
-        return str(self._path(frame_id))
+        return CalvinDataset(validation) if validation.is_dir() else super().held_out()
 
     def _find(self, *names: str) -> Path:
         for name in names:
@@ -86,8 +97,7 @@ class CalvinDataset(Dataset):
         raise InputError(f"{self.split}: {names[0]} is missing. Unpack the whole CALVIN split.")
 
     def _read_spans(self) -> list[Span]:
-        streams = np.load(self._find(STREAMS)).reshape(-1, 2)
-        content = load_plain(self.annotations)
+        streams, content = self.streams, load_plain(self.annotations)
         try:
             windows = list(zip(content["info"]["indx"], content["language"]["ann"], strict=True))
         except (KeyError, TypeError, ValueError) as error:
@@ -100,15 +110,26 @@ class CalvinDataset(Dataset):
                     f"{self.annotations}: frames {first} to {last} lie in no stream of {STREAMS}. "
                     "Get the annotations that belong to this split."
                 )
-        return [Span(range(first, last + 1), str(text)) for (first, last), text in windows]
+        return [
+            Span(range(int(first), int(last) + 1), str(text)) for (first, last), text in windows
+        ]
 
     @cached_property
-    def _digits(self) -> int:
+    def _name(self) -> str:
         """Ids are padded to 7 digits by the official writer, but not in every copy."""
         first = self.spans[0].ids[0]
-        return next(
+        digits = next(
             (n for n in (7, *range(12, 0, -1)) if frame_path(self.split, first, n).exists()), 7
         )
+        return str(self.split / "episode_").replace("%", "%%") + f"%0{digits}d.npz"
 
-    def _path(self, frame_id: int) -> Path:
-        return frame_path(self.split, frame_id, self._digits)
+
+def _read(path: str) -> Frame:
+    try:
+        with np.load(path) as file:
+            images = {camera: file[key] for camera, key in CAMERA_KEYS.items()}
+            return Frame(images=images, state=file["robot_obs"], action=file["rel_actions"])
+    except FileNotFoundError:
+        raise Unreadable(path, "the file is missing") from None
+    except (OSError, EOFError, KeyError, ValueError, BadZipFile, zlib.error) as error:
+        raise Unreadable(path, f"the frame is damaged ({error})") from error

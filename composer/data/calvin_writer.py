@@ -19,7 +19,9 @@ from composer.data.calvin import (
 from composer.data.dataset import Frame, Span
 
 
-def write_frame(split: Path, frame_id: int, frame: Frame, hold: int = 1, **more: np.ndarray) -> None:
+def write_frame(
+    split: Path, frame_id: int, frame: Frame, hold: int = 1, **more: np.ndarray
+) -> None:
     state, action = frame["state"], frame["action"]
     arrays = {key: frame["images"][camera] for camera, key in CAMERA_KEYS.items()} | {
         "robot_obs": state,

@@ -1,12 +1,12 @@
 """Doubles a dataset by a symmetry of its task."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from composer.data.dataset import Dataset, Frame, Span
+from composer.data.dataset import Dataset, Frame
 from composer.recipe.schema import Augmentation
 
 MIRRORS = {
@@ -25,19 +25,15 @@ class Mirrored(Dataset):
         assert settings.mirror and settings.points
         super().__init__(original.root)
         self.original, self.mirror, self.points = original, settings.mirror, settings.points
-        self.spans = original.spans + [
-            Span(range(span.ids.start + self._gap, span.ids.stop + self._gap), span.instruction)
-            for span in original.spans
-        ]
+        self.spans = original.spans + [span.moved(self._gap) for span in original.spans]
+        self.play = original.play
 
-    @staticmethod
-    def recognises(root: Path) -> bool:
-        return False
+    def frames(self, ids: range) -> Iterator[Frame]:
+        start = ids.start % self._gap
+        frames = self.original.frames(range(start, start + len(ids)))
+        return frames if ids.start < self._gap else map(self._mirrored, frames)
 
-    def read(self, frame_id: int) -> Frame:
-        frame = self.original.read(frame_id % self._gap)
-        if frame_id < self._gap:
-            return frame
+    def _mirrored(self, frame: Frame) -> Frame:
         swaps, axes = MIRRORS[self.mirror]
         images = {
             camera: np.flip(
@@ -54,15 +50,15 @@ class Mirrored(Dataset):
             values[columns] = point
         return Frame(images=images, state=frame["state"], action=frame["action"])
 
-    def files(self) -> Iterable[Path]:
+    def files(self) -> Iterable[Path | str]:
         return self.original.files()
 
     def fingerprint(self) -> str:
-        return f"{super().fingerprint()} {self.mirror} {self.points}"
+        return f"{self.original.fingerprint()} {self.mirror} {self.points}"
 
-    def locate(self, frame_id: int) -> str:
-        return self.original.locate(frame_id % self._gap)
+    def file_of(self, frame_id: int, camera: str | None = None) -> str:
+        return self.original.file_of(frame_id % self._gap, camera)
 
     @cached_property
     def _gap(self) -> int:
-        return max(span.ids.stop for span in self.original.spans)
+        return self.original.stretches()[-1].stop

@@ -3,21 +3,23 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
-from composer.data.dataset import Dataset, Frame, Span
+from composer.data.dataset import Frame, Reader, Span, Unreadable
 from composer.envs.catalogue import OBSTACLE, PUSHT
 from composer.errors import InputError
 
 ENDS = "meta/episode_ends"
 
 
-class ReplayBuffer(Dataset):
+class ReplayBuffer(Reader):
     description = "a Diffusion Policy replay buffer"
+    looks_like = f"{description} (a .zarr folder)"
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
         import zarr  # Takes half a second, which only this format should cost.
 
         super().__init__(root)
@@ -46,33 +48,35 @@ class ReplayBuffer(Dataset):
                 self.simulator, self.description = PUSHT, "Push-T demonstrations"
         if group.attrs.get("environment") == OBSTACLE:
             self.simulator, self.description = OBSTACLE, "the built-in obstacle world"
-        self._decoded: dict[str, tuple[int, np.ndarray]] = {}
+        self._decoded: dict[tuple[str, int], tuple[int, np.ndarray]] = {}
 
     @staticmethod
     def recognises(root: Path) -> bool:
         return bool(_stores(root))
 
-    def read(self, frame_id: int) -> Frame:
-        images = {camera: self._image(camera, frame_id) for camera in self.cameras}
-        state, action = self.state[frame_id].copy(), self.action[frame_id].copy()
-        return Frame(images=images, state=state, action=action)
+    def frames(self, ids: range) -> Iterator[Frame]:
+        for frame_id in ids:
+            images = {camera: self._image(camera, frame_id) for camera in self.cameras}
+            state, action = self.state[frame_id].copy(), self.action[frame_id].copy()
+            yield Frame(images=images, state=state, action=action)
+
+    def file_of(self, frame_id: int, camera: str | None = None) -> str:
+        return str(self.store / "data" / (camera or ""))
 
     def files(self) -> Iterator[Path]:
         return (path for path in sorted(self.store.rglob("*")) if path.is_file())
 
     def _image(self, camera: str, frame_id: int) -> np.ndarray:
-        """Keeps the last chunk, since one frame costs as much to decode as all of its chunk."""
-        array = self.cameras[camera]
+        """Each thread keeps its last chunk, since one frame costs as much as all of its chunk."""
+        array, key = self.cameras[camera], (camera, get_ident())
         chunk, row = divmod(frame_id, length := array.chunks[0])
-        if self._decoded.get(camera, (None,))[0] != chunk:
+        if self._decoded.get(key, (None,))[0] != chunk:
             try:
                 pixels = array[chunk * length : (chunk + 1) * length]
             except (RuntimeError, ValueError) as error:
-                raise InputError(
-                    f"{self.locate(frame_id)}: {camera} is damaged ({error})."
-                ) from error
-            self._decoded[camera] = chunk, pixels.round().astype(np.uint8)
-        return self._decoded[camera][1][row].copy()
+                raise Unreadable(self.file_of(frame_id, camera), "a chunk is damaged") from error
+            self._decoded[key] = chunk, pixels.round().astype(np.uint8)
+        return self._decoded[key][1][row].copy()
 
 
 def write_replay_buffer(

@@ -21,16 +21,22 @@ class Windows(NamedTuple):
 class Sampler:
     """A batch depends on the seed and the step alone, so a resumed run sees the same."""
 
-    def __init__(self, first_rows: np.ndarray, lengths: np.ndarray, seed: list[int]) -> None:
+    def __init__(
+        self,
+        first_rows: np.ndarray,
+        lengths: np.ndarray,
+        seed: list[int],
+        weights: np.ndarray | float = 1.0,
+    ) -> None:
+        """`weights` say how likely a frame of each episode is."""
         self.first_rows, self.lengths, self.seed = first_rows, lengths, seed
-        self.ends = lengths.cumsum()
+        self.ends = (lengths * weights).cumsum()
 
     def draw(self, step: int, batch_size: int, length: int) -> Windows:
-        """Every frame of every episode is as likely as any other."""
-        drawn = np.random.default_rng([*self.seed, step]).integers(self.ends[-1], size=batch_size)
-        episode = self.ends.searchsorted(drawn, side="right")
+        rng = np.random.default_rng([*self.seed, step])
+        episode = self.ends.searchsorted(self.ends[-1] * rng.random(batch_size))
         first, frames = self.first_rows[episode], self.lengths[episode]
-        start = drawn - (self.ends[episode] - frames)
+        start = rng.integers(frames)
         steps = start[:, None] + np.arange(length)
         rows = first[:, None] + np.minimum(steps, frames[:, None] - 1)
         before, elapsed = first + np.maximum(start - 1, 0), (start / frames).astype(np.float32)

@@ -6,6 +6,8 @@ import sys
 from composer.errors import InputError, suggest
 
 SPLITS = ("train", "tune", "exam")
+WORDINGS_OF = {"train": slice(-2), "tune": slice(-2, -1), "exam": slice(-1, None)}
+"""Each split's part of a list of sentences for one task."""
 NO_RENDERER = (
     "MuJoCo cannot render here ({}). On Debian or Ubuntu, run: "
     "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libopengl0"

@@ -1,12 +1,16 @@
 """What commands must know of each world before they import it."""
 
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from composer.errors import InputError
 
+if TYPE_CHECKING:
+    from composer.recipe.schema import Evaluation
+
 TABLETOP, OBSTACLE, PUSHT = "composer/Tabletop-v0", "composer/Obstacle-v0", "composer/PushT-v0"
-CALVIN = "composer/Calvin-v0"
+CALVIN, METAWORLD, LIBERO = "composer/Calvin-v0", "composer/MetaWorld-v0", "composer/Libero-v0"
+MAPPED = "composer/Mapped-v0"
 
 
 class Simulator(NamedTuple):
@@ -15,6 +19,10 @@ class Simulator(NamedTuple):
     """The `evaluation` settings that concern it, and not every simulator."""
     needs: tuple[str, str] | None = None
     """A module that is not always installed, and how to get it."""
+    dispensable: bool = False
+    """It takes more than pip to install, so runs on its data do without it."""
+    libraries: tuple[str, ...] = ("mujoco",)
+    """Those whose versions can move a score."""
 
 
 class Recordable(NamedTuple):
@@ -35,15 +43,36 @@ SIMULATORS = {
         "composer.envs.tabletop.env:TabletopEnv",
         ("split", "distractors", "texture", "lighting", "camera", "move_target"),
     ),
-    OBSTACLE: Simulator("composer.envs.obstacle.env:ObstacleEnv", ("split", "offset")),
+    OBSTACLE: Simulator(
+        "composer.envs.obstacle.env:ObstacleEnv", ("split", "offset"), libraries=()
+    ),
     PUSHT: Simulator(
-        "composer.envs.pusht:PushTEnv", ("split",), ("gym_pusht", f'{INSTALL} ".[pusht]"')
+        "composer.envs.pusht:PushTEnv",
+        ("split",),
+        ("gym_pusht", f'{INSTALL} ".[pusht]"'),
+        libraries=("gym-pusht", "pymunk"),
     ),
     CALVIN: Simulator(
         "composer.envs.calvin.env:CalvinEnv",
         ("split", "sentences", "workers"),
         ("calvin_env", f'Install a git clone of mees/calvin_env. {INSTALL} ".[calvin]"'),
+        dispensable=True,
+        libraries=("pybullet",),
     ),
+    METAWORLD: Simulator(
+        "composer.envs.metaworld.env:MetaWorldEnv",
+        ("split",),
+        ("metaworld", f'{INSTALL} ".[metaworld]"'),
+        libraries=("metaworld", "mujoco"),
+    ),
+    LIBERO: Simulator(
+        "composer.envs.libero:LiberoEnv",
+        ("split",),
+        ("libero", f'{INSTALL} ".[libero]"'),
+        dispensable=True,
+        libraries=("robosuite", "mujoco"),
+    ),
+    MAPPED: Simulator("composer.envs.mapped:MappedEnv", (), libraries=()),
 }
 BUILT_IN = {
     "tabletop": Recordable(
@@ -51,7 +80,10 @@ BUILT_IN = {
     ),
     "obstacle": Recordable(OBSTACLE, "composer.envs.obstacle.recorder", "obstacle", ("img",), 2, 1),
     "calvin": Recordable(
-        CALVIN, "composer.envs.calvin.recorder", "sdp_calvin", ("static", "wrist"), 15, 7
+        CALVIN, "composer.envs.calvin.recorder", "calvin_scripted", ("static", "wrist"), 15, 7
+    ),
+    "metaworld": Recordable(
+        METAWORLD, "composer.envs.metaworld.recorder", "metaworld", ("static", "wrist"), 4, 4
     ),
 }
 
@@ -61,6 +93,10 @@ def require_installed(simulator: str) -> None:
         raise InputError(f"{simulator} needs {needs[0]}. {needs[1]}")
 
 
-def at_hand(simulator: str | None) -> str | None:
-    """CALVIN's simulator cannot be installed by pip alone, so runs on its data do without it."""
-    return None if simulator == CALVIN and not find_spec("calvin_env") else simulator
+def at_hand(simulator: str | None, settings: "Evaluation") -> str | None:
+    """Where to roll out a policy for data that came from `simulator`, if anywhere."""
+    if settings.env:
+        return MAPPED
+    if simulator and (entry := SIMULATORS[simulator]).dispensable and entry.needs:
+        return simulator if find_spec(entry.needs[0]) else None
+    return simulator

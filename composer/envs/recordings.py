@@ -8,7 +8,7 @@ from composer.envs.catalogue import BUILT_IN
 from composer.folders import cache_folder
 
 
-def record(world: str, out: Path, episodes: int, seed: int, **options: str) -> None:
+def record(world: str, out: Path, episodes: int, seed: int, **options: object) -> None:
     import_module(BUILT_IN[world].recorder).record(out, episodes, seed, **options)
 
 

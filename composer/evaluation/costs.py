@@ -16,9 +16,9 @@ class CostTally:
         self.jolts: list[np.ndarray] = []
 
     def add(self, trace: Trace) -> None:
-        self.seconds += [trace.moments[time].seconds for time in trace.decisions]
+        self.seconds += [trace.moments[time].seconds for time in trace.takeovers.values()]
         policy = self.agent.policy
-        actions = np.stack([step.action for step in trace.steps])
+        actions = np.stack([step.action for step in trace.steps[:: trace.hold]])
         scaled = actions / policy.action_scaling.half_range.cpu().numpy()
         self.jolts.append(np.abs(np.diff(np.delete(scaled, policy.spec.switches, 1), 2, axis=0)))
 

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import gymnasium
 
-from composer.data import open_dataset
 from composer.data.dataset import Dataset, Episode
 from composer.envs.calvin.sentences import sentences_for
-from composer.envs.catalogue import CALVIN, SIMULATORS
+from composer.envs.catalogue import CALVIN, SIMULATORS, at_hand
 from composer.errors import InputError
 from composer.evaluation.probe import Probe
-from composer.recipe.schema import Evaluation
+from composer.recipe.data import open_split
+from composer.recipe.schema import Data, Evaluation
 from composer.runtime import Agent
+from composer.spec import Spec
 from composer.trace.trace import Intervention, Trace
 
 SEEDS_APART = 1_000_000
@@ -19,22 +20,27 @@ SEEDS_APART = 1_000_000
 UNDISTURBED = Intervention()
 
 
-def make_simulator(name: str, settings: Evaluation, data_root: str | None = None) -> gymnasium.Env:
+def make_simulator(spec: Spec, settings: Evaluation, data_root: str | None = None) -> gymnasium.Env:
+    name = at_hand(spec.simulator, settings)
+    assert name is not None
+    if settings.env:
+        return gymnasium.make(name, mapping=settings.env, policy=spec, disable_env_checker=True)
     if name == CALVIN:
         sentences = sentences_for(settings.split, settings.sentences, data_root)
         return gymnasium.make(name, split=settings.split, sentences=sentences.by_task)
-    return gymnasium.make(name, **settings.model_dump(include=set(SIMULATORS[name].options)))
+    options = settings.model_dump(include=set(SIMULATORS[name].options))
+    return gymnasium.make(name, **spec.simulator_options, **options)
 
 
-def open_recordings(agent: Agent, root: str | None) -> Dataset:
+def open_recordings(agent: Agent, root: str | None, settings: Data) -> Dataset:
     if root is None:
         raise InputError(
             "This policy has no simulator. Add data.root=PATH to trace recorded episodes."
         )
-    dataset = open_dataset(root)
-    frame = dataset[0][0]
+    dataset = open_split(root, settings)
+    frame = dataset.example()
     try:
-        agent.policy.spec.check(frame)
+        agent.policy.spec.checked({**frame, "instruction": ""})
         if len(frame["action"]) != agent.policy.spec.action:
             raise ValueError(f"Its actions must have {agent.policy.spec.action} columns.")
     except ValueError as error:
@@ -74,10 +80,12 @@ def roll_out(
         if not every_frame:
             env.set_wrapper_attr("needed", agent.needed_cameras, force=False)
         observation, _, terminated, truncated, info = env.step(step.action.copy())
-        if info.get("new_task"):
-            agent.reset(seed, time=len(trace.moments))
         if probe:
             probe.after_action()
+        if info.get("new_task"):
+            agent.reset(seed, time=len(trace.moments))
+            if probe:
+                probe.begin(info["targets"])
         over = terminated or truncated
     trace.about |= {"success": bool(info["success"]), "measures": info["measures"]}
     return trace
@@ -87,7 +95,7 @@ def replay(
     agent: Agent, episode: Episode, seed: int, intervention: Intervention = UNDISTURBED
 ) -> Trace:
     """The policy's actions change nothing here, so there is no success or failure."""
-    agent.reset(seed)
+    agent.reset(seed, hold=1)
     trace = Trace(agent, {})
     for frame in episode:
         trace.act(frame, intervention)

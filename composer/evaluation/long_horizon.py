@@ -2,12 +2,9 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -17,21 +14,23 @@ import torch
 from scipy.stats import sem
 
 from composer.checkpoint import WEIGHTS, load_policy
-from composer.console import console, track
+from composer.console import console
 from composer.envs.calvin.chains import LENGTH
 from composer.envs.calvin.sentences import sentences_for
 from composer.envs.calvin.simulator import RENDERER, commit
-from composer.envs.catalogue import CALVIN
 from composer.evaluation.costs import CostTally
 from composer.evaluation.episodes import episode_seed, make_simulator, roll_out
+from composer.evaluation.probe import probe_for, summarise_slots
 from composer.evaluation.rollouts import saved, trace_stem
 from composer.evaluation.statistics import Outcome, success_rate, summarise
+from composer.processes import in_processes
 from composer.recipe.schema import Reevaluation
 from composer.runtime import Agent
 from composer.stored import read_config
 from composer.trace.trace import Intervention
 
-MOST_WORKERS = 16
+PROBE_EVERY = 10
+"""True masks cost as much as an image, so only every tenth chain's slots are measured."""
 
 
 @dataclass(frozen=True)
@@ -57,21 +56,16 @@ def run_chains(run: Path, settings: Reevaluation, device: str, out: Path) -> dic
     if len(left) < len(files):
         console.print(f"{len(files) - len(left)} chains are done already.")
     if left:
-        workers = min(evaluation.workers or min(os.cpu_count() or 1, MOST_WORKERS), len(left))
         job = partial(_run_chain, Assignment(run, settings.model_dump_json(), device, out))
-        pool = ProcessPoolExecutor(workers, get_context("spawn"))
-        try:
-            for number, outcome in zip(
-                left, track(pool.map(job, left), "Chains", len(left)), strict=True
-            ):
-                unfinished = files[number].with_suffix(".unfinished")
-                unfinished.write_text(json.dumps(outcome | {"conditions": conditions}))
-                unfinished.replace(files[number])
-        finally:
-            pool.shutdown(cancel_futures=True)
+        for outcome in in_processes(job, left, "Chains", evaluation.workers):
+            unfinished = files[outcome["episode"]].with_suffix(".unfinished")
+            unfinished.write_text(json.dumps(outcome | {"conditions": conditions}))
+            unfinished.replace(files[outcome["episode"]])
     outcomes = [json.loads(file.read_bytes()) for file in files]
     costs = [outcome.pop("costs") for outcome in outcomes]
+    evidence = [found for outcome in outcomes if (found := outcome.pop("evidence"))]
     return score(outcomes) | {
+        "slots": summarise_slots(evidence) if evidence else None,
         "costs": costs[0]
         | {name: mean(c[name] for c in costs) for name in ("latency_ms", "jitter")},
         "sentences": sentences.source,
@@ -115,13 +109,21 @@ def _worker(assignment: Assignment) -> tuple[Reevaluation, Agent, gymnasium.Env]
     settings = Reevaluation.model_validate(json.loads(assignment.settings))
     parts = load_policy(assignment.run, settings.model)
     agent = Agent(*parts, assignment.device, settings.evaluation.candidates)
-    return settings, agent, make_simulator(CALVIN, settings.evaluation, settings.data.root)
+    return (
+        settings,
+        agent,
+        make_simulator(agent.policy.spec, settings.evaluation, settings.data.root),
+    )
 
 
 def _run_chain(assignment: Assignment, number: int) -> Outcome:
     settings, agent, env = _worker(assignment)
     seed, said = episode_seed(settings.evaluation, number), settings.evaluation.instruction
-    trace = roll_out(agent, env, seed, Intervention(instruction=said), every_frame=False)
+    probe = None if number % PROBE_EVERY else probe_for(agent, env, settings.evaluation)
+    trace = roll_out(agent, env, seed, Intervention(instruction=said), probe, every_frame=False)
     costs = CostTally(agent)
     costs.add(trace)
-    return saved(trace, number, assignment.out) | {"costs": costs.summary()}
+    return saved(trace, number, assignment.out) | {
+        "costs": costs.summary(),
+        "evidence": probe and probe.evidence,
+    }

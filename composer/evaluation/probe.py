@@ -1,15 +1,21 @@
 """Holds a policy's slots against the simulator's true masks. The policy never sees those."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from composer.runtime import Agent, Step
+from composer.planning import Step
+from composer.recipe.schema import Evaluation
+from composer.runtime import Agent
 from perception.metrics import STANDS_FOR, foreground_ari, ious
 
 Segmentation = dict[str, np.ndarray]
+Samples = dict[str, list[float]]
+Evidence = tuple[Samples, Samples]
+"""By measure, and each object's IoU."""
 
 FORECAST_STEPS = 3
 MOVED = 1.0
@@ -23,8 +29,8 @@ class Probe:
         self, agent: Agent, segment: Callable[[], Segmentation], drops_targets: bool
     ) -> None:
         self.agent, self.segment, self.drops_targets = agent, segment, drops_targets
-        self.samples: dict[str, list[float]] = defaultdict(list)
-        self.object_ious: dict[str, list[float]] = defaultdict(list)
+        self.samples: Samples = defaultdict(list)
+        self.object_ious: Samples = defaultdict(list)
 
     def begin(self, targets: list[str]) -> None:
         self.targets = targets
@@ -44,24 +50,25 @@ class Probe:
         self.actions.append(step.action)
 
     def after_action(self) -> None:
-        if len(self.actions) != FORECAST_STEPS:
+        if len(self.actions) != FORECAST_STEPS * self.agent.hold:
             return
-        truth, path = self.segment(), self.agent.memory.forecast(np.stack(self.actions))
+        actions = np.stack(self.actions[:: self.agent.hold])
+        truth, path = self.segment(), self.agent.memory.forecast(actions)
         forecast = path[-1] - path[0]
         for name, (slot, centre) in self.moving.items():
             if truth[name].any() and np.linalg.norm(shift := _centre(truth[name]) - centre) > MOVED:
                 self.samples["forecast_error"].append(float(np.linalg.norm(forecast[slot] - shift)))
                 self.samples["nothing_moves_error"].append(float(np.linalg.norm(shift)))
 
-    def summary(self) -> dict[str, Any]:
-        means = {name: float(np.mean(values)) for name, values in self.samples.items()}
-        objects = {
-            name: float(np.mean(values)) for name, values in sorted(self.object_ious.items())
-        }
-        return {"decisions": len(self.samples["fg_ari"]), **means, "iou_by_object": objects}
+    @property
+    def evidence(self) -> Evidence:
+        return self.samples, self.object_ious
 
     def _decision(self, step: Step) -> None:
         truth = {name: mask for name, mask in self.segment().items() if mask.any()}
+        self.actions, self.moving = [], {}
+        if not truth:
+            return
         objects = np.stack(list(truth.values()))
         overlap = dict(zip(truth, ious(step.masks, objects), strict=True))
         slot_of = {
@@ -76,8 +83,9 @@ class Probe:
             self.object_ious[name].append(float(overlap[name].max()))
             self.samples["iou"].append(float(overlap[name].max()))
         self.samples["fg_ari"].append(foreground_ari(step.masks, objects))
-        self.samples["target_chosen"].append(any(found))
-        self.samples["all_targets_chosen"].append(all(found))
+        if seen:
+            self.samples["target_chosen"].append(any(found))
+            self.samples["all_targets_chosen"].append(all(found))
         self.samples["slots_chosen"].append(len(step.slots))
         if self.slot_of:
             swapped = {
@@ -85,8 +93,26 @@ class Probe:
             }
             self.samples["target_swapped"].append(bool(swapped & set(self.targets)))
             self.samples["any_object_swapped"].append(bool(swapped))
-        self.slot_of, self.actions = slot_of, []
+        self.slot_of = slot_of
         self.moving = {name: (slot, _centre(truth[name])) for name, slot in slot_of.items()}
+
+
+def summarise_slots(evidence: Sequence[Evidence]) -> dict[str, Any]:
+    def means(tables: list[Samples]) -> dict[str, float]:
+        names = sorted({name for table in tables for name in table})
+        return {n: float(np.mean([v for table in tables for v in table.get(n, [])])) for n in names}
+
+    samples, object_ious = ([probed[part] for probed in evidence] for part in (0, 1))
+    decisions = sum(len(table.get("fg_ari", [])) for table in samples)
+    return {"decisions": decisions, **means(samples), "iou_by_object": means(object_ious)}
+
+
+def probe_for(agent: Agent, env: gymnasium.Env, settings: Evaluation) -> Probe | None:
+    """There is none without slots or true masks, nor where a decision acts only later."""
+    is_delayed = agent.policy.model.execution.delay
+    if is_delayed or not agent.slot_count or not env.has_wrapper_attr("segmentation"):
+        return None
+    return Probe(agent, env.get_wrapper_attr("segmentation"), settings.drop_targets)
 
 
 def _centre(mask: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 from composer.checkpoint import load_policy
 from composer.console import console
 from composer.data.dataset import Dataset
-from composer.envs.catalogue import CALVIN, OBSTACLE, PUSHT, at_hand
+from composer.envs.catalogue import CALVIN, OBSTACLE, SIMULATORS, at_hand
 from composer.evaluation.episodes import open_recordings
 from composer.evaluation.long_horizon import run_chains
 from composer.evaluation.paths import PATHS, draw_paths
@@ -22,7 +22,6 @@ LIBRARIES = (
     "policy-composer",
     "torch",
     "lightning",
-    "mujoco",
     "gymnasium",
     "open-clip-torch",
     "timm",
@@ -48,28 +47,28 @@ def evaluate(
         "execution": agent.policy.model.execution.model_dump(),
         "versions": {name: version(name) for name in LIBRARIES},
     }
-    simulator = at_hand(spec.simulator)
+    simulator = at_hand(spec.simulator, settings)
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
-    elif simulator == CALVIN:
-        results |= run_chains(run, recipe, agent.device.type, out) | {"simulator": CALVIN}
-        results["versions"]["pybullet"] = version("pybullet")
     elif simulator:
-        results |= simulate(agent, simulator, settings, out)
-        results["simulator"] = simulator
+        results["simulator"] = settings.env.id if settings.env else simulator
+        if simulator == CALVIN:
+            results |= run_chains(run, recipe, agent.device.type, out)
+        else:
+            results |= simulate(agent, settings, out)
+        libraries = SIMULATORS[simulator].libraries
+        results["versions"] |= {name: version(name) for name in libraries}
+        if "mujoco" in libraries:
+            results["renderer"] = os.environ.get("MUJOCO_GL", "default")
         if simulator == OBSTACLE:
             results["paths"] = PATHS
             draw_paths({agent.policy.model.head.kind: {"": (out, results)}}, out / PATHS)
-        elif simulator == PUSHT:
-            results["versions"] |= {name: version(name) for name in ("gym-pusht", "pymunk")}
-        else:
-            results["renderer"] = os.environ.get("MUJOCO_GL", "default")
     else:
         assert dataset is not None
         held_out = dataset.held_out()
         results["recorded_episodes"] = replay_some(agent, held_out or dataset, settings, out)
         results["note"] = (
-            "No success rate: no simulator is installed for this data. "
+            "No success rate: no simulator is installed for this data, or named in evaluation.env. "
             f"The traces are over recorded {'validation' if held_out else 'training'} episodes."
         )
     return results
@@ -77,9 +76,9 @@ def evaluate(
 
 def evaluate_saved(run: Path, settings: Reevaluation, out: Path) -> None:
     agent = Agent(*load_policy(run, settings.model), candidates=settings.evaluation.candidates)
-    dataset = (
-        None if at_hand(agent.policy.spec.simulator) else open_recordings(agent, settings.data.root)
-    )
+    dataset = None
+    if not at_hand(agent.policy.spec.simulator, settings.evaluation):
+        dataset = open_recordings(agent, settings.data.root, settings.data)
     publish(evaluate(agent, run, settings, dataset, out), out)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from composer.console import track
+from composer.console import console, track
 from composer.data.dataset import Dataset
 from composer.evaluation.costs import CostTally
 from composer.evaluation.episodes import episode_seed, make_simulator, replay, roll_out
-from composer.evaluation.probe import Probe
+from composer.evaluation.probe import probe_for, summarise_slots
 from composer.evaluation.skill_checks import SkillTally, steering
 from composer.evaluation.statistics import Outcome, summarise
 from composer.recipe.schema import Evaluation
@@ -20,15 +20,14 @@ from composer.trace.picture import draw_trace
 from composer.trace.trace import Intervention, Trace
 
 
-def simulate(agent: Agent, simulator: str, settings: Evaluation, out: Path) -> dict[str, Any]:
+def simulate(agent: Agent, settings: Evaluation, out: Path) -> dict[str, Any]:
     """Success, its costs, and how true the slots and the skills are."""
     outcomes: list[Outcome] = []
     tally, intervention = SkillTally(agent), Intervention(instruction=settings.instruction)
     costs = CostTally(agent)
     seeds = range(episode_seed(settings, 0), episode_seed(settings, settings.episodes))
-    with make_simulator(simulator, settings) as env:
-        segment = env.get_wrapper_attr("segmentation")
-        probe = Probe(agent, segment, settings.drop_targets) if agent.slot_count else None
+    with make_simulator(agent.policy.spec, settings) as env:
+        probe = probe_for(agent, env, settings)
         for seed in track(seeds, "Rolling out", len(seeds)):
             trace = roll_out(agent, env, seed, intervention, probe)
             tally.add(trace)
@@ -36,7 +35,8 @@ def simulate(agent: Agent, simulator: str, settings: Evaluation, out: Path) -> d
             alike = sum(outcome["success"] == trace.about["success"] for outcome in outcomes)
             outcomes.append(_keep(trace, len(outcomes), out, draw=alike < settings.pictures))
         skills = tally.summary() | steering(agent, env, seeds[: math.ceil(len(seeds) / 4)])
-    found = {"costs": costs.summary(), "slots": probe and probe.summary(), "skills": skills}
+    slots = probe and summarise_slots([probe.evidence])
+    found = {"costs": costs.summary(), "slots": slots, "skills": skills}
     return summarise(outcomes) | found
 
 
@@ -50,7 +50,11 @@ def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path)
             episode_seed(settings, episode),
             Intervention(instruction=settings.instruction),
         )
-        trace = replay(agent, dataset[episode], seed, intervention)
+        try:
+            trace = replay(agent, dataset[episode], seed, intervention)
+        except ValueError as error:
+            console.print(f"Warning: episode {episode} is not traced. {error}")
+            continue
         outcomes.append(_keep(trace, episode, out, draw=len(outcomes) < settings.pictures))
     return outcomes
 

@@ -30,7 +30,7 @@ class SkillTally:
 
     def add(self, trace: Trace) -> None:
         use = self.use.setdefault(trace.about["kind"], np.zeros(len(self.names), int))
-        for start, stop in pairwise([*trace.decisions, len(trace.moments)]):
+        for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
             chosen = self.names.index(trace.moments[start].step.skill)
             use[chosen] += 1
             if isinstance(self.described, list):

@@ -1,16 +1,27 @@
 """From a recipe to the episodes that it trains on."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from composer.data import open_dataset
 from composer.data.calvin import CAMERA_SIDES
-from composer.data.dataset import Dataset
+from composer.data.dataset import Dataset, Span
+from composer.data.mix import Mix
 from composer.envs.catalogue import BUILT_IN, CALVIN, at_hand, require_installed
 from composer.envs.recordings import cached_recording
 from composer.errors import InputError
 from composer.recipe.loader import Sources
-from composer.recipe.schema import Recipe
+from composer.recipe.schema import Data, Recipe
 from composer.recipe.suitability import check_fit, check_mirror, check_rollouts
+
+MOVING = re.compile("wrist|hand|gripper|ego|head", re.IGNORECASE)
+
+
+def open_split(root: str, settings: Data) -> Dataset:
+    """With the episodes that are kept from training marked: the format's own, or else a share."""
+    return _split(open_dataset(root, settings.state), settings)
 
 
 def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
@@ -19,12 +30,11 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
         world = BUILT_IN[recipe.data.record]
         check_fit(recipe, sources, list(world.cameras), action=world.action, state=world.state)
         require_installed(world.simulator)
-        check_rollouts(recipe, sources, world.simulator)
+        check_rollouts(recipe, sources, at_hand(world.simulator, recipe.evaluation))
         return None
     try:
-        dataset = open_dataset(recipe.data.root)
-        dataset.held_out()
-        frame = dataset[0][0]
+        dataset = open_split(recipe.data.root, recipe.data)
+        frame = dataset.example()
     except InputError as error:
         raise sources.error("data.root", error) from None
     check_fit(
@@ -38,7 +48,11 @@ def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
     sides = {camera: len(image) for camera, image in frame["images"].items()}
     if dataset.simulator == CALVIN and sides != CAMERA_SIDES:
         dataset.simulator = None  # Another robot's data, in CALVIN's layout.
-    check_rollouts(recipe, sources, at_hand(dataset.simulator))
+    check_rollouts(recipe, sources, at_hand(dataset.simulator, recipe.evaluation))
+    try:
+        training_part(recipe.data, dataset)
+    except InputError as error:
+        raise sources.error("data.mix" if recipe.data.mix else "data.root", error) from None
     return dataset
 
 
@@ -48,15 +62,45 @@ def announcement(recipe: Recipe, named: Dataset | None) -> str:
             f"No data.root was given, so this run uses scripted {recipe.data.record} episodes. "
             "Its success rate is no CALVIN score, and compares with no published one."
         )
-    return f"Data: {named.description}, from {named.root}"
+    lines = [f"Data: {named.description}, from {named.root}"]
+    return "\n".join(lines + [f"Note: {note}" for note in named.notes])
 
 
-def training_data(recipe: Recipe, named: Dataset | None) -> Dataset:
-    """The named dataset or else a recording, cut to `data.fraction`."""
-    if (dataset := named) is None:
-        assert recipe.data.demonstrations is not None
-        dataset = open_dataset(cached_recording(recipe.data.record, recipe.data.demonstrations))
-    count = max(1, round(recipe.data.fraction * len(dataset)))
-    kept = np.random.default_rng(0).permutation(len(dataset))[:count]
-    dataset.spans = [dataset.spans[index] for index in sorted(kept)]
+def named_or_recorded(settings: Data, named: Dataset | None) -> Dataset:
+    if named is not None:
+        return named
+    assert settings.demonstrations is not None
+    return open_split(str(cached_recording(settings.record, settings.demonstrations)), settings)
+
+
+def cameras_of(settings: Data, dataset: Dataset) -> list[str]:
+    """Slots need the first to stand still, so those whose names say otherwise come last."""
+    names = dataset.example()["images"]
+    return settings.cameras or sorted(names, key=lambda name: bool(MOVING.search(name)))
+
+
+def training_part(settings: Data, dataset: Dataset) -> Dataset:
+    """Without what is held out, cut to `data.fraction`, and with `data.mix` added."""
+    parts = []
+    for whole in [dataset, *(open_split(other.root, settings) for other in settings.mix)]:
+        if not (spans := [span for span in whole.spans if span.number not in whole.reserved]):
+            raise InputError(f"Every episode of '{whole.root}' is held out. Keep some to train on.")
+        parts.append(whole.only(_share(spans, settings.fraction) or spans[:1]))
+        if settings.play:
+            parts[-1].play = _share(whole.unannotated(), settings.play)
+    if not settings.mix:
+        return parts[0]
+    weights = [1.0, *(other.weight for other in settings.mix)]
+    return Mix(parts, weights, cameras_of(settings, dataset))
+
+
+def _split(dataset: Dataset, settings: Data) -> Dataset:
+    if dataset.held_out() is None:
+        dataset.reserved = frozenset(s.number for s in _share(dataset.spans, settings.held_out, 1))
     return dataset
+
+
+def _share(spans: Sequence[Span], share: float, seed: int = 0) -> list[Span]:
+    """The same in every run."""
+    kept = np.random.default_rng(seed).permutation(len(spans))[: round(share * len(spans))]
+    return [spans[index] for index in sorted(kept)]

@@ -23,6 +23,7 @@ from composer.recipe.section import Conflict, Section, Share, Width
 
 class Encoder(Section):
     readout: Literal["keypoints", "softmax", "grid"] = "keypoints"
+    views: Annotated[list[PositiveInt], Field(min_length=1)] | None = None
 
 
 class TimmEncoder(Encoder):
@@ -60,6 +61,7 @@ class World(Section):
     grouping: Literal["affinity", "textbook"] = "affinity"
     iterations: PositiveInt = 2
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
+    smallest: Share = 0.001
     reach: Annotated[float, Field(gt=0)] = 0.25
     scenes: PositiveInt = 1
     rarity: Share = 0.01
@@ -78,6 +80,7 @@ class TopKSelector(Section):
     temperature: Annotated[list[PositiveFloat], Field(min_length=2, max_length=2)] = [1.0, 0.5]
     noise: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] = [1.0, 0.1]
     decoys: NonNegativeInt = 3
+    order: Literal["arrival", "time"] = "arrival"
 
 
 class RandomSelector(Section):
@@ -140,6 +143,9 @@ class Actions(Section):
 class Execution(Section):
     history: PositiveInt = 1
     execute: PositiveInt = 4
+    delay: NonNegativeInt = 0
+    join: bool = True
+    glance: bool = True
     ensemble: float | None = None
     noise: NonNegativeFloat = 1.0
     magnify: Annotated[float, Field(ge=1)] = 1.0
@@ -181,6 +187,22 @@ class Model(Section):
                 f"{self.head.horizon}. Lower execution.execute, or raise head.horizon in training",
                 "execution.execute",
                 "head.horizon",
+            )
+        execute, delay = self.execution.execute, self.execution.delay
+        if delay > execute or execute + delay > self.head.horizon:
+            raise Conflict(
+                f"a chunk of {self.head.horizon} cannot cover {execute} steps and a delay of "
+                f"{delay}. The delay may be at most execution.execute, and the two together at "
+                "most head.horizon",
+                "execution.delay",
+                "execution.execute",
+                "head.horizon",
+            )
+        if self.execution.ensemble is not None and delay:
+            raise Conflict(
+                "ensembling needs a chunk at every step, and cannot wait. Set one of them aside",
+                "execution.delay",
+                "execution.ensemble",
             )
         if self.execution.ensemble is not None and self.head.is_random:
             raise Conflict(

@@ -6,17 +6,20 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
+    JsonValue,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     StringConstraints,
     field_validator,
     model_validator,
 )
 
+from composer.data.hub import is_hub_id
 from composer.envs.catalogue import BUILT_IN
 from composer.errors import suggest
 from composer.recipe.model import Model
-from composer.recipe.section import Conflict, Section
+from composer.recipe.section import Conflict, Section, Share
 
 Part = Literal["encoder", "world", "selector", "router", "head"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -43,12 +46,30 @@ def _absolute(path: str) -> str:
     return str(Path(path).expanduser().absolute())
 
 
+Root = Annotated[
+    str, Field(min_length=1), AfterValidator(lambda n: n if is_hub_id(n) else _absolute(n))
+]
+
+
+class Mixed(Section):
+    root: Root
+    weight: PositiveFloat = 1.0
+
+
 class Data(Section):
-    root: Annotated[str, Field(min_length=1), AfterValidator(_absolute)] | None = None
+    root: Root | None = None
+    mix: list[Mixed] = []
     record: str = "tabletop"
     demonstrations: PositiveInt | None = None
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    held_out: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    play: Share = 0.0
     cameras: Annotated[list[str], Field(min_length=1)] | None = None
+    largest_side: Annotated[int, Field(ge=16)] | None = None
+    state: list[str] = []
+    action_offset: NonNegativeInt = 0
+    faults: Literal["refuse", "skip"] = "refuse"
+    judge_cameras: bool = True
 
     @field_validator("record")
     @classmethod
@@ -141,7 +162,21 @@ class Checkpoint(Section):
     episodes: PositiveInt = 100
 
 
+class Environment(Section):
+    """Any Gymnasium environment, and where its observations hold what the policy takes."""
+
+    id: str
+    options: dict[str, JsonValue] = {}
+    images: dict[str, str] = {}
+    state: Annotated[list[str], Field(min_length=1)] = ["state"]
+    state_columns: list[NonNegativeInt] | None = None
+    instruction: str | None = None
+    success: str = "success"
+    steps: PositiveInt = 1000
+
+
 class Evaluation(Section):
+    env: Environment | None = None
     episodes: NonNegativeInt = 200
     seed: Seed = 0
     split: Literal["exam", "tune", "train"] = "exam"

@@ -4,7 +4,7 @@ import numpy as np
 
 from composer.envs.calvin.chains import CHAINS
 from composer.envs.calvin.sentences import sentences_for
-from composer.envs.catalogue import CALVIN, SIMULATORS, require_installed
+from composer.envs.catalogue import CALVIN, OBSTACLE, PUSHT, SIMULATORS, TABLETOP, require_installed
 from composer.errors import InputError, suggest
 from composer.recipe.loader import Sources
 from composer.recipe.schema import Evaluation, Recipe, Reevaluation
@@ -90,11 +90,14 @@ def require_options(simulator: str | None, recipe: Recipe | Reevaluation, source
                 raise sources.error(
                     f"evaluation.{option}", f"{simulator} has no such option. Leave it out."
                 )
+    has_masks = simulator in (TABLETOP, OBSTACLE, PUSHT)
+    if settings.drop_targets and (recipe.execution.delay or not has_masks):
+        raise sources.error(
+            "evaluation.drop_targets", "it needs a built-in world's masks, and no execution.delay."
+        )
     if simulator == CALVIN:
         if settings.episodes > CHAINS and settings.split == "exam":
             raise sources.error(
                 "evaluation.episodes", f"CALVIN has {CHAINS} chains. Ask for no more."
             )
-        if settings.drop_targets:
-            raise sources.error("evaluation.drop_targets", f"{CALVIN} has no such option.")
         sentences_for(settings.split, settings.sentences, recipe.data.root)

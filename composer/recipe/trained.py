@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from composer.envs.catalogue import MAPPED
 from composer.errors import InputError
 from composer.recipe.layers import Setting, flatten, read_files, read_overrides
 from composer.recipe.loader import Sources, validate
@@ -33,7 +34,7 @@ def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
     sources = Sources(path, [*flatten(config["model"], (), folder / CONFIG), *settings, *typed])
     loaded, spec = validate(Reevaluation, sources), Spec.model_validate(config["spec"])
     require_history(spec.history, loaded, sources)
-    require_options(spec.simulator, loaded, sources)
+    require_options(MAPPED if loaded.evaluation.env else spec.simulator, loaded, sources)
     return loaded
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 from composer.trace.html import data_url, write_html
 from composer.trace.trace import Trace
 from perception.metrics import owners
+from skills.heads.joining import JoiningHead
 
 LARGEST_IMAGE = (224, 224)
 
@@ -35,7 +36,7 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
                 {camera: number(image) for camera, image in moment.observation["images"].items()}
                 for moment in trace.moments
             ],
-            "decisions": {time: _decision(trace, time) for time in trace.decisions},
+            "decisions": {time: _decision(trace, time, at) for time, at in trace.takeovers.items()},
         }
         for title, trace in traces.items()
     ]
@@ -53,15 +54,17 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "usesNoise": policy.model.head.is_random and policy.model.execution.noise > 0,
         "magnify": policy.model.execution.magnify,
         "history": policy.model.execution.history,
+        "hold": next(iter(traces.values())).hold,
+        "joins": policy.model.execution.join and isinstance(policy.head, JoiningHead),
         "candidates": agent.candidates,
     }
     title = versions[0]["steps"][0]["instruction"] or "Trace"
     write_html("page.html.jinja", path, data=data, title=title)
 
 
-def _decision(trace: Trace, time: int) -> dict[str, Any]:
+def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
     """The slots as runs of pixels, and their forecast shifts under what was then done."""
-    _, step, _, memory, _ = trace.moments[time]
+    _, step, _, memory, _ = trace.moments[takeover]
     if not len(step.masks):
         return {}
     owned = owners(step.masks)
@@ -70,12 +73,17 @@ def _decision(trace: Trace, time: int) -> dict[str, Any]:
     decision = {
         "runs": np.column_stack([labels[starts], np.diff(starts, append=labels.size)]).tolist()
     }
-    following = trace.moments[time:-1][: trace.agent.policy.model.world.forecast_steps]
+    following = trace.moments[time : -trace.hold : trace.hold][
+        : trace.agent.policy.model.world.forecast_steps
+    ]
     if following:
         path = memory.forecast(
             np.stack([m.observation.get("action", m.step.action) for m in following])
         )
-        decision |= {"ahead": len(following), "shifts": (path[-1] - path[0]).round(1).tolist()}
+        decision |= {
+            "ahead": len(following) * trace.hold,
+            "shifts": (path[-1] - path[0]).round(1).tolist(),
+        }
     return decision
 
 

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from composer.runtime import Step
+from composer.planning import Step
 from composer.trace.trace import Trace
 from perception.metrics import owners
 
@@ -19,7 +19,7 @@ INK = "#20242c"
 
 
 def draw_trace(trace: Trace, path: Path) -> None:
-    decisions = trace.decisions
+    decisions = list(trace.takeovers.values())
     shown = [
         decisions[i]
         for i in np.unique(np.linspace(0, len(decisions) - 1, COLUMNS).round().astype(int))
@@ -35,7 +35,7 @@ def draw_trace(trace: Trace, path: Path) -> None:
     )
     for column, time in enumerate(shown):
         chosen, slots = (figure.add_subplot(grid[row, column]) for row in (0, 1))
-        _draw_choice(chosen, trace.scene(time), trace.steps[time])
+        _draw_choice(chosen, trace.scene(trace.steps[time].planned_at), trace.steps[time])
         chosen.set_title(f"{time}: {trace.steps[time].skill}", fontsize=10, parse_math=False)
         _draw_slots(slots, trace.steps[time])
         for axes, label in ((chosen, "chosen slots"), (slots, "all slots")):

@@ -3,13 +3,13 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from composer.memory import Memory, Observation
-from composer.runtime import Agent, Step
+from composer.planning import Step
+from composer.runtime import Agent
 
 FORMAT = 1
 
@@ -31,7 +31,7 @@ class Moment(NamedTuple):
     intervention: Intervention
     memory: Memory
     seconds: float
-    """That the policy took to act."""
+    """That the decision behind this step took."""
 
 
 @dataclass
@@ -40,6 +40,7 @@ class Trace:
     about: dict[str, Any]
     """Facts that hold for the whole episode, such as its outcome."""
     moments: list[Moment] = field(default_factory=list)
+    hold: int = 1
 
     def act(self, observation: Observation, intervention: Intervention) -> Step:
         """Lets the agent act, under the intervention if that has begun, and notes it down."""
@@ -47,10 +48,15 @@ class Trace:
             intervention = Intervention()
         if intervention.instruction is not None:
             observation = {**observation, "instruction": intervention.instruction}
-        start = perf_counter()
-        step = self.agent.act(observation, intervention.force_skill, intervention.drop_slots)
-        seconds = perf_counter() - start
-        self.moments.append(Moment(observation, step, intervention, self.agent.memory, seconds))
+        agent, seen = self.agent, self.agent.policy.spec.checked(observation)["images"]
+        # Large images would fill the memory, and the policy sees no more of them than this.
+        small = {c: im for c, im in seen.items() if im.shape != np.shape(observation["images"][c])}
+        observation = {**observation, "images": {**observation["images"], **small}}
+        step = agent.act(observation, intervention.force_skill, intervention.drop_slots)
+        self.moments.append(
+            Moment(observation, step, intervention, agent.memory, agent.latest.seconds)
+        )
+        self.hold = agent.hold
         return step
 
     @property
@@ -60,7 +66,15 @@ class Trace:
     @property
     def decisions(self) -> list[int]:
         """The steps at which the policy looked and chose."""
-        return [time for time, step in enumerate(self.steps) if step.planned_at == time]
+        return list(self.takeovers)
+
+    @property
+    def takeovers(self) -> dict[int, int]:
+        """For each decision, the step that it first acted in: later, under `execution.delay`."""
+        first: dict[int, int] = {}
+        for time, step in enumerate(self.steps):
+            first.setdefault(step.planned_at, time)
+        return first
 
     @property
     def outcome(self) -> str:
@@ -101,7 +115,7 @@ class Trace:
         stem.with_suffix(".jsonl").write_text(
             "".join(json.dumps(line) + "\n" for line in self.lines())
         )
-        masks = np.stack([self.moments[time].step.masks for time in self.decisions])
+        masks = np.stack([self.moments[time].step.masks for time in self.takeovers.values()])
         np.savez_compressed(
             stem.with_suffix(".npz"),
             format=FORMAT,

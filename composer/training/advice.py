@@ -4,7 +4,6 @@ import torch
 from torch.utils.data import default_convert
 
 from composer.data.cache import FrameCache
-from composer.data.sampler import Sampler
 from composer.policy import Percept, Policy
 from composer.training.batches import Sentences, clip_batch
 from perception import health
@@ -40,7 +39,7 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
     if policy.world is None:
         return []
     policy.cpu().eval()
-    windows = Sampler(frames.first_rows, frames.lengths, [0]).draw(0, CLIPS, length=3)
+    windows = frames.sampler([0]).draw(0, CLIPS, length=3)
     clip = default_convert(clip_batch(frames, policy.spec.scene_camera, windows))
     before, now, *later = (policy.look(images) for images in clip["images"].unbind(1))
     masks = policy.world.masks(now)

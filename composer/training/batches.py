@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from composer.console import progress_bar, track
 from composer.data.cache import FrameCache
-from composer.data.sampler import Sampler, Windows
+from composer.data.sampler import Windows
 from composer.policy import Policy
 from composer.recipe.schema import POLICY_LOSSES, WORLD_LOSSES, Stage
 from perception.text import Language, TextEncoder
@@ -77,7 +77,7 @@ class Batches(torch.utils.data.Dataset):
         slots: Path | None,
     ) -> None:
         self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
-        self.sampler = Sampler(frames.first_rows, frames.lengths, seed)
+        self.sampler, self.clips = frames.sampler(seed), frames.sampler(seed, with_play=True)
         self.slots = None if slots is None else np.load(slots, mmap_mode="r")
         losses, model = stage.losses.weights.keys(), policy.model
         self.scene_camera, self.cameras = policy.spec.scene_camera, policy.whole_views
@@ -92,7 +92,7 @@ class Batches(torch.utils.data.Dataset):
     def __getitem__(self, step: int) -> Batch:
         batch = Batch()
         if self.clip:
-            windows = self.sampler.draw(step, self.batch_size, self.clip)
+            windows = self.clips.draw(step, self.batch_size, self.clip)
             batch["clip"] = clip_batch(self.frames, self.scene_camera, windows)
         if self.horizon:
             batch |= self._decisions(self.sampler.draw(step, self.batch_size, self.horizon))

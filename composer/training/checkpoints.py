@@ -14,7 +14,7 @@ from composer.policy import Policy
 from composer.recipe.schema import WORLD_LOSSES, Checkpoint, Recipe, Stage
 
 ONLY_IN_ACTING: Any = {
-    "execution": {"ensemble", "noise", "magnify"},
+    "execution": {"ensemble", "noise", "magnify", "delay", "join", "glance"},
     "head": {"steps", "sampler", "spread"},
 }
 
@@ -36,7 +36,8 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
 
 def world_key(recipe: Recipe, earlier: str) -> str:
     """Stands for the encoder and the world model as the stage `earlier` left them."""
-    return _digest([earlier, recipe.seed, recipe.model_dump(include={"encoder", "world"})])
+    encoder = recipe.encoder.model_dump(exclude={"readout", "views"})
+    return _digest([earlier, recipe.seed, encoder, recipe.world.model_dump()])
 
 
 def _digest(facts: list[Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from composer.console import console, track
 from composer.evaluation.episodes import make_simulator, roll_out
 from composer.evaluation.statistics import success_rate
-from composer.recipe.schema import Evaluation, Stage
+from composer.recipe.schema import Evaluation, Recipe, Stage
 from composer.runtime import Agent
 from composer.training.checkpoints import load_trained_parts, read_checkpoint
 from composer.training.trainer import Training
@@ -21,15 +21,16 @@ def choose_checkpoint(training: Training, agent: Agent) -> dict[str, Any] | None
         # A stage that was trained under other `checkpoint` settings may have kept fewer.
         kept = {step: path for step, path in training.candidates(job).items() if path.exists()}
         if len(kept) > 1:
-            return _best(agent, job.stage, kept, training.recipe.checkpoint.episodes)
+            return _best(agent, job.stage, kept, training.recipe)
     return None
 
 
-def _best(agent: Agent, stage: Stage, kept: dict[int, Path], episodes: int) -> dict[str, Any]:
-    simulator, tried = agent.policy.spec.simulator, []
-    assert simulator is not None
+def _best(agent: Agent, stage: Stage, kept: dict[int, Path], recipe: Recipe) -> dict[str, Any]:
+    episodes, tried = recipe.checkpoint.episodes, []
     seeds = range(FIRST_SEED, FIRST_SEED + episodes)
-    with make_simulator(simulator, Evaluation(split="tune")) as env:
+    with make_simulator(
+        agent.policy.spec, Evaluation(split="tune", env=recipe.evaluation.env)
+    ) as env:
         for step, path in kept.items():
             load_trained_parts(agent.policy, stage, read_checkpoint(path))
             starts = track(seeds, f"Trying step {step}", episodes)

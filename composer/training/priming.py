@@ -5,7 +5,6 @@ import torch
 
 from composer.console import console
 from composer.data.cache import FrameCache
-from composer.data.sampler import Sampler
 from composer.policy import Policy
 
 FRAMES, WINDOWS, ENDINGS = 255, 20_000, 512
@@ -14,26 +13,26 @@ LEAST_PACE = 0.01
 
 @torch.no_grad()
 def prime(policy: Policy, frames: FrameCache, mirrored: bool) -> None:
+    typical = frames.typical_rows()
     for name, scaling, values in (
-        ("state", policy.state_scaling, frames.state),
-        ("action", policy.action_scaling, frames.action),
+        ("state", policy.state_scaling, frames.state[typical]),
+        ("action", policy.action_scaling, frames.action[typical]),
     ):
         if constant := scaling.fit(values):
             console.print(f"Warning: {name} columns {constant} are constant, so are not scaled.")
 
-    sampler = Sampler(frames.first_rows, frames.lengths, [0])
-    windows = sampler.draw(0, WINDOWS, policy.model.head.horizon)
+    windows = frames.sampler([0]).draw(0, WINDOWS, policy.model.head.horizon)
     now, before = (torch.from_numpy(frames.state[r]) for r in (windows.rows[:, 0], windows.before))
     change = policy.state_scaling(now) - policy.state_scaling(before)
     policy.state_pace.copy_((2 * change.square().mean(0).sqrt()).clamp(min=LEAST_PACE))
-    targets = frames.action
+    targets = frames.action[typical]
     if policy.model.actions.relative_to:
         targets = (frames.action[windows.rows] - policy.origin(now).numpy())[windows.valid]
     policy.chunk_scaling.fit(targets, policy.model.actions.scaling)
 
     if policy.world is not None:
         # The camera never shows the mirrored half, whose background may be a pixel off.
-        rows = np.linspace(0, len(frames) // (1 + mirrored) - 1, FRAMES).astype(int)
+        rows = typical[np.linspace(0, len(typical) // (1 + mirrored) - 1, FRAMES).astype(int)]
         images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
         policy.world.background.prime(images, policy.world.coverage, policy.model.world.rarity)
 

@@ -16,7 +16,7 @@ from composer.data.mirror import Mirrored
 from composer.evaluation.results import evaluate, publish
 from composer.parts import build_encoder
 from composer.policy import Policy
-from composer.recipe.data import training_data
+from composer.recipe.data import cameras_of, named_or_recorded, training_part
 from composer.recipe.loader import Sources, to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
 from composer.runtime import Agent
@@ -46,14 +46,15 @@ def run(
     """
     device = choose_device(recipe.hardware)
     text = _load_pretrained(recipe, sources)
-    dataset = training_data(recipe, named)
-    policy = _build_policy(recipe, dataset, text)
-    shown = Mirrored(dataset, recipe.augmentation) if recipe.augmentation.mirror else dataset
+    dataset = named_or_recorded(recipe.data, named)
+    part = training_part(recipe.data, dataset)
+    shown = Mirrored(part, recipe.augmentation) if recipe.augmentation.mirror else part
+    frames = FrameCache(shown, cameras_of(recipe.data, dataset), recipe.data)
+    policy = _build_policy(recipe, part, frames, text)
     try:
-        sentences = Sentences(text.to(device), [span.instruction for span in shown.spans])
+        sentences = Sentences(text.to(device), frames.instructions)
     except TextTooLongError as error:
         raise sources.error("data.root", error) from error
-    frames = FrameCache(shown, list(policy.spec.cameras))
     checkpoints = store or out / "checkpoints"
     training = Training(recipe, policy, frames, sentences, out, checkpoints, device)
     borrowed = reusable(training, reuse) if reuse else {}
@@ -63,7 +64,7 @@ def run(
     checkpoints.mkdir(exist_ok=True)
     for source, target in borrowed.items():
         copy_checkpoint(source, target)
-    episodes = f"{len(dataset)} episodes" + " and their mirror images" * (shown is not dataset)
+    episodes = f"{len(frames.episodes)} episodes" + " with the mirrored" * (shown is not part)
     console.print(f"Training on {episodes}, {len(frames)} frames, on the {device.type.upper()}.")
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
     histories = training.fit()
@@ -108,11 +109,14 @@ def _blaming(sources: Sources, key: str) -> Iterator[None]:
         ) from error
 
 
-def _build_policy(recipe: Recipe, dataset: Dataset, text: TextEncoder) -> Policy:
-    frame = dataset[0][0]
-    cameras = recipe.data.cameras or frame["images"]
+def _build_policy(
+    recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEncoder
+) -> Policy:
+    frame = dataset.example()
     spec = Spec(
-        cameras={camera: frame["images"][camera].shape[:2] for camera in cameras},
+        cameras={camera: shape[:2] for camera, shape in frames.image_shapes.items()},
+        recorded={camera: frame["images"][camera].shape[:2] for camera in frames.image_shapes},
+        hold=dataset.hold,
         state=len(frame["state"]),
         action=len(frame["action"]),
         history=recipe.execution.history,
@@ -122,8 +126,10 @@ def _build_policy(recipe: Recipe, dataset: Dataset, text: TextEncoder) -> Policy
         skills=recipe.skill_names,
         sentence_width=text.sentence_width,
         word_width=text.word_width,
+        has_language=any(frames.instructions),
         can_plan=recipe.can_plan,
         simulator=dataset.simulator,
+        simulator_options=dict(dataset.simulator_options),
         data=f"{dataset.description}, from {dataset.root}",
     )
     torch.manual_seed(recipe.seed)

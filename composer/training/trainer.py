@@ -69,7 +69,7 @@ class Training:
         return histories
 
     def jobs(self) -> list[Job]:
-        jobs, key = [], self.frames.folder.name
+        jobs, key = [], self.frames.key
         for name, stage in self.recipe.stages.items():
             if not self._reason_to_skip(stage):
                 slots, key = self._slot_file(stage, key), stage_key(self.recipe, stage, key)

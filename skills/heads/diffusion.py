@@ -9,14 +9,15 @@ from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
 from torch import Tensor, nn
 
 from skills.condition import Condition
-from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+from skills.heads.base import Actions, Valid, masked_mean
+from skills.heads.joining import Join, JoiningHead, joined
 
 Sampler = Literal["ddim", "ddpm"]
 
 LEVELS = 100
 
 
-class DiffusionHead(ActionHead):
+class DiffusionHead(JoiningHead):
     def __init__(self, denoiser: nn.Module, *, steps: int, sampler: Sampler) -> None:
         super().__init__()
         self.denoiser, self.sampler = denoiser, sampler
@@ -28,6 +29,7 @@ class DiffusionHead(ActionHead):
             clip_sample=False,
         )
         self.schedule.set_timesteps(timesteps=self.levels)
+        self.signal: list[float] = self.schedule.alphas_cumprod.tolist()
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         level = torch.randint(LEVELS, (len(actions),), device=actions.device)
@@ -35,22 +37,29 @@ class DiffusionHead(ActionHead):
         error = self.denoiser(noisy, level[:, None] / LEVELS, condition) - actions
         return {"action": masked_mean(error.square(), valid)}
 
-    def sample(self, condition: Condition, noise: Actions) -> Actions:
+    def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         actions, luck = noise, generators(noise) if self.sampler == "ddpm" else None
         for level, lower in pairwise(self.levels):
-            clean = self._denoise(actions, level, condition)
+            clean = self._denoise(actions, level, condition, join)
             if luck:
                 actions = self.schedule.step(clean, level, actions, generator=luck).prev_sample
             else:
                 # The library's DDIM lands on the wrong level unless the steps divide the levels.
-                signal, next_signal = self.schedule.alphas_cumprod[[level, lower]]
+                signal, next_signal = self.signal[level], self.signal[lower]
                 left = (actions - signal**0.5 * clean) / (1 - signal) ** 0.5
                 actions = next_signal**0.5 * clean + (1 - next_signal) ** 0.5 * left
-        return self._denoise(actions, self.levels[-1], condition)
+        return self._denoise(actions, self.levels[-1], condition, join)
 
-    def _denoise(self, actions: Actions, level: int, condition: Condition) -> Actions:
-        return self.denoiser(
-            actions, actions.new_full((len(actions), 1), level / LEVELS), condition
+    def _denoise(
+        self, actions: Actions, level: int, condition: Condition, join: Join | None
+    ) -> Actions:
+        told, signal = actions.new_full((len(actions), 1), level / LEVELS), self.signal[level]
+        return joined(
+            lambda noisy: self.denoiser(noisy, told, condition),
+            actions,
+            signal**0.5,
+            (1 - signal) ** 0.5,
+            join,
         )
 
 

@@ -1,5 +1,6 @@
 """Diffusion as in Karras et al.'s EDM: noise of size sigma is added to the unscaled actions."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -8,15 +9,16 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from skills.condition import Condition
-from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+from skills.heads.base import Actions, Valid, masked_mean
 from skills.heads.diffusion import Sampler, generators
+from skills.heads.joining import Join, JoiningHead, joined
 
 Level = Float[Tensor, "batch 1"]
 
 SIGMA_DATA, LEAST_SIGMA, MOST_SIGMA, RHO = 0.5, 0.001, 80.0, 7
 
 
-class EdmHead(ActionHead):
+class EdmHead(JoiningHead):
     def __init__(self, denoiser: nn.Module, *, steps: int, sampler: Sampler) -> None:
         super().__init__()
         self.denoiser, self.steps, self.sampler = denoiser, steps, sampler
@@ -29,10 +31,10 @@ class EdmHead(ActionHead):
         )
         return {"action": masked_mean(error.square() * (sigma**-2 + SIGMA_DATA**-2), valid)}
 
-    def sample(self, condition: Condition, noise: Actions) -> Actions:
+    def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         levels = [noise.new_full((len(noise), 1), 1 - n / self.steps) for n in range(self.steps)]
         actions, luck = MOST_SIGMA * noise, generators(noise) if self.sampler == "ddpm" else None
-        clean = self.denoise(actions, levels[0], condition)
+        clean = self._joined(actions, levels[0], condition, join)
         for level, lower in pairwise(levels):
             kept = sigma_at(lower) / sigma_at(level)
             if luck is None:
@@ -41,8 +43,14 @@ class EdmHead(ActionHead):
                 fresh = randn_tensor(noise.shape, luck, noise.device)
                 size = sigma_at(lower) * (1 - kept**2).sqrt()
                 actions = clean + kept**2 * (actions - clean) + size * fresh
-            clean = self.denoise(actions, lower, condition)
+            clean = self._joined(actions, lower, condition, join)
         return clean
+
+    def _joined(
+        self, noisy: Actions, level: Level, condition: Condition, join: Join | None
+    ) -> Actions:
+        denoise = partial(self.denoise, level=level, condition=condition)
+        return joined(denoise, noisy, 1, float(sigma_at(level)[0]) if join else 0, join)
 
     def denoise(self, noisy: Actions, level: Level, condition: Condition) -> Actions:
         """The trunk's input and output both have a variance of about 1, at any level."""

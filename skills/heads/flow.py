@@ -1,17 +1,19 @@
 """Flow matching on a straight path. Time runs from 0 (noise) to 1 (actions)."""
 
+from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from skills.condition import Condition
-from skills.heads.base import LOSS_SCALE, ActionHead, Actions, Valid, masked_mean
+from skills.heads.base import LOSS_SCALE, Actions, Valid, masked_mean
+from skills.heads.joining import Join, JoiningHead, joined
 
 Times = Literal["beta", "uniform"]
 
 
-class FlowHead(ActionHead):
+class FlowHead(JoiningHead):
     def __init__(self, velocity: nn.Module, *, steps: int, times: Times = "beta") -> None:
         super().__init__()
         self.velocity, self.steps, self.times = velocity, steps, times
@@ -22,12 +24,18 @@ class FlowHead(ActionHead):
         guess = self.velocity(noise.lerp(actions, time[..., None]), time, condition)
         return {"action": LOSS_SCALE * masked_mean((guess - (actions - noise)).square(), valid)}
 
-    def sample(self, condition: Condition, noise: Actions) -> Actions:
+    def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         actions = noise
-        for time in torch.arange(self.steps, device=noise.device) / self.steps:
-            velocity = self.velocity(actions, time.expand(len(noise), 1), condition)
-            actions = actions + velocity / self.steps
+        for step in range(self.steps):
+            time = step / self.steps
+            end = joined(partial(self._end, time, condition), actions, time, 1 - time, join)
+            actions = actions.lerp(end, 1 / (self.steps - step))
         return actions
+
+    def _end(self, time: float, condition: Condition, actions: Actions) -> Actions:
+        """Where the path would end if it went straight on."""
+        level = actions.new_full((len(actions), 1), time)
+        return actions + (1 - time) * self.velocity(actions, level, condition)
 
 
 def draw_times(count: int, times: Times) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from skills.condition import Condition
 from skills.heads.base import LOSS_SCALE, Actions, Valid, masked_mean
 from skills.heads.flow import FlowHead
+from skills.heads.joining import Join
 
 STRIDES = (1.0, 0.5, 0.25)
 """Shorter ones count as 0, which is the flow's own velocity."""
@@ -27,9 +28,9 @@ class ShortcutHead(FlowHead):
         strides = LOSS_SCALE * self._stride_loss(condition.rows(some), actions[some], valid[some])
         return {"action": flow + TAUGHT_SHARE * strides, "flow": flow, "strides": strides}
 
-    def sample(self, condition: Condition, noise: Actions) -> Actions:
+    def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         stride = 1 / self.steps if 1 / self.steps in STRIDES else 0
-        return super().sample(_striding(condition, noise.new_full((1, 1), stride)), noise)
+        return super().sample(_striding(condition, noise.new_full((1, 1), stride)), noise, join)
 
     def _stride_loss(self, condition: Condition, actions: Actions, valid: Valid) -> Tensor:
         stride = actions.new_tensor(STRIDES)[torch.randint(len(STRIDES), (len(actions), 1))]

@@ -13,7 +13,7 @@ from composer.envs import split_number
 from composer.envs.calvin.chains import CHAINS, LENGTH, ROBOT, official_chain, start_scene
 from composer.envs.calvin.expert import Expert
 from composer.envs.calvin.practice import random_chain, random_start
-from composer.envs.calvin.rules import Task
+from composer.envs.calvin.rules import COLOURS, Task
 from composer.envs.calvin.sentences import sentences_for
 from composer.envs.calvin.simulator import Simulator
 from composer.envs.conventions import checked_action, observation_space, start_for
@@ -75,6 +75,9 @@ class CalvinEnv(gymnasium.Env):
         self.expert = self.expert or Expert(self.simulator, self.chain.tasks[self.done :])
         return self.expert.act()
 
+    def segmentation(self) -> dict[str, np.ndarray]:
+        return self.simulator.segmentation()
+
     def close(self) -> None:
         self.simulator.close()
 
@@ -94,6 +97,7 @@ class CalvinEnv(gymnasium.Env):
         return observation, {
             "task": " ".join(task.name for task in self.chain.tasks),
             "kind": "chain",
+            "targets": [f"{self.task.thing} block"] if self.task.thing in COLOURS else [],
             "new_task": is_new,
             "success": self.done == LENGTH,
             "measures": {"length": self.done},

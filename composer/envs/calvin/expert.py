@@ -197,7 +197,9 @@ class Expert:
         held = self.see.held
         if held and self.see.position(held)[2] > REST_HEIGHT + 0.02:
             (left, _, _), (right, _, _) = self.see.simulator.surfaces["table"]
-            xs = sorted(np.linspace(left, right - 0.06, 30), key=lambda x: abs(x - self.see.hand[0]))
+            xs = sorted(
+                np.linspace(left, right - 0.06, 30), key=lambda x: abs(x - self.see.hand[0])
+            )
             spot = self.see.freest(np.array([[x, -0.11, REST_HEIGHT + 0.005] for x in xs]), held)
             way = spot - self.see.position(held)
             return self.arm.shifted(way * [1, 1, abs(way[0]) < 0.02], CLOSED)

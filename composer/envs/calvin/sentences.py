@@ -7,11 +7,11 @@ from typing import NamedTuple
 from ruamel.yaml import YAML, YAMLError
 
 from composer.data.plain_pickle import load_plain
+from composer.envs import WORDINGS_OF
 from composer.envs.calvin.rules import TASKS, Task
 from composer.errors import InputError
 
 IN_DATASET = "validation/lang_annotations/embeddings.npy"
-PARTS = {"train": slice(-2), "tune": slice(-2, -1), "exam": slice(-1, None)}
 
 
 class Sentences(NamedTuple):
@@ -23,7 +23,9 @@ def own_wordings(task: Task, split: str) -> list[str]:
     lists = _wordings()
     keys = (f"{task.kind} {task.way}", f"{task.kind} {task.thing}", task.kind)
     patterns = next(lists[key] for key in keys if key in lists)
-    return [pattern.format(thing=task.thing, way=task.way) for pattern in patterns[PARTS[split]]]
+    return [
+        pattern.format(thing=task.thing, way=task.way) for pattern in patterns[WORDINGS_OF[split]]
+    ]
 
 
 def sentences_for(split: str, file: str | None = None, data_root: str | None = None) -> Sentences:

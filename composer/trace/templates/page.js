@@ -4,7 +4,9 @@
 function inputsOf(version) {
   const node = element("dl", "inputs");
   const show = time => {
-    const step = version.steps[version.steps[time].planned_at], hasSlots = step.slot_scores.length > 0;
+    // A delayed decision acts only after the step that it looked at.
+    const at = version.steps[time].planned_at, looked = version.steps[at];
+    const step = { ...version.steps[time], step: at, state: looked.state }, hasSlots = step.slot_scores.length > 0;
     const slots = step.slots.length ? step.slots.join(" and ") : "none";
     const facts = {
       "Decided at": `step ${step.step}`,
@@ -16,7 +18,8 @@ function inputsOf(version) {
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Whole views": data.wholeViews.join(", ") || "none",
       "Own state": step.state.map(value => value.toFixed(2).replace(/^-(0.00)$/, "$1")).join(", "),
-      History: data.history > 1 && step.step > 0 && `how these have changed since step ${Math.max(0, step.step - data.history + 1)}`,
+      History: data.history > 1 && step.step > 0 && `how these have changed since step ${Math.max(0, step.step - (data.history - 1) * data.hold)}`,
+      "Joined to": data.joins && looked.planned_at < at && `the rest of the chunk decided at step ${looked.planned_at}`,
       "Averaged with": step.averaged_with && `the decisions at steps ${step.averaged_with.join(", ")}, each from its own slots and skill`,
       Noise: data.usesNoise && (data.candidates > 1 ? `the best of ${data.candidates} seeded draws` : "one seeded draw"),
     };

@@ -1,0 +1,113 @@
+"""LeRobot's `meta/` folder: where each episode's rows and videos are, in v2.0, v2.1 and v3.0."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from composer.errors import InputError
+
+INFO = "meta/info.json"
+VERSIONS = ("v2.0", "v2.1", "v3.0")
+
+
+class Clip(NamedTuple):
+    file: Path
+    start: float = 0.0
+    end: float = math.inf
+
+
+class Entry(NamedTuple):
+    episode_index: int
+    length: int
+    rows: Path
+    clips: dict[str, Clip]
+
+
+class Index:
+    def __init__(self, root: Path) -> None:
+        self.root, self._reading = root, root / INFO
+        try:
+            self.info = json.loads(self._reading.read_bytes())
+            self.version = self.info["codebase_version"]
+            if self.version not in VERSIONS or self.info.get("storage_format") == "lance":
+                raise InputError(
+                    f"{self._reading}: this release reads LeRobot {', '.join(VERSIONS)} with "
+                    "Parquet rows. Convert the dataset with LeRobot's own tools."
+                )
+            self.features: dict[str, Any] = self.info["features"]
+            self.fps = float(self.info["fps"])
+            self.videos = [key for key, f in self.features.items() if f["dtype"] == "video"]
+            entries = self._joined() if self.version == "v3.0" else self._separate()
+            self.entries = sorted((e for e in entries if e.length), key=lambda e: e.episode_index)
+            self.tasks = self._tasks()
+        except InputError:
+            raise
+        except KeyError as error:
+            raise InputError(f"{self._reading}: {error} is missing. Get a whole copy.") from error
+        except (AttributeError, OSError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self._reading} cannot be read ({error}). Get a whole copy."
+            ) from error
+
+    def _joined(self) -> Iterator[Entry]:
+        """v3.0, where episodes share files."""
+        import pyarrow.parquet as pq
+
+        self._reading = self.root / "meta/episodes"
+        if not (files := sorted(self._reading.glob("*/*.parquet"))):
+            raise FileNotFoundError("it holds no Parquet file")
+        for self._reading in files:
+            names = [n for n in pq.read_schema(self._reading).names if not n.startswith("stats/")]
+            for row in pq.read_table(self._reading, columns=names).to_pylist():
+                clips = {
+                    key: Clip(
+                        self._shared_file("video_path", row, f"videos/{key}", key),
+                        row[f"videos/{key}/from_timestamp"],
+                        row[f"videos/{key}/to_timestamp"],
+                    )
+                    for key in self.videos
+                }
+                rows = self._shared_file("data_path", row, "data")
+                yield Entry(row["episode_index"], row["length"], rows, clips)
+
+    def _shared_file(self, template: str, row: dict[str, Any], prefix: str, key: str = "") -> Path:
+        numbers = {name: row[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
+        return self.root / self.info[template].format(video_key=key, **numbers)
+
+    def _separate(self) -> Iterator[Entry]:
+        for row in self._lines("meta/episodes.jsonl"):
+            number = row["episode_index"]
+            clips = {key: Clip(self._own_file("video_path", number, key)) for key in self.videos}
+            yield Entry(number, row["length"], self._own_file("data_path", number), clips)
+
+    def _own_file(self, template: str, number: int, key: str = "") -> Path:
+        """Some datasets' templates name the wrong chunk, so a file is also looked for by name."""
+        chunk = number // self.info.get("chunks_size", 1000)
+        path = self.root / self.info[template].format(
+            episode_index=number, episode_chunk=chunk, video_key=key
+        )
+        return path if path.exists() else self._by_name.get((key, path.name), path)
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], Path]:
+        videos = {(path.parent.name, path.name): path for path in self.root.glob("videos/*/*/*")}
+        return videos | {("", path.name): path for path in self.root.glob("data/*/*")}
+
+    def _tasks(self) -> dict[int, str]:
+        import pyarrow.parquet as pq
+
+        name = "meta/tasks.parquet" if self.version == "v3.0" else "meta/tasks.jsonl"
+        self._reading = self.root / name
+        rows = pq.read_table(self._reading).to_pylist() if "parquet" in name else self._lines(name)
+        # Some writers leave the text in the column that pandas keeps its index in.
+        return {
+            row["task_index"]: row.get("task", row.get("__index_level_0__")) or "" for row in rows
+        }
+
+    def _lines(self, name: str) -> list[dict[str, Any]]:
+        self._reading = self.root / name
+        lines = self._reading.read_bytes().splitlines()
+        return [json.loads(line) for line in lines if line.strip()]

@@ -1,0 +1,138 @@
+"""Reads every frame once, and notes all that is wrong. `check` and `fit` both come here."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from composer.console import progress_bar
+from composer.data.dataset import Dataset, Frame, Unreadable
+from composer.processes import MOST_WORKERS, cores
+
+BLACK = 10
+"""No channel of a black image exceeds this, even after compression."""
+STILL = 16
+"""Nor does any pixel of a frozen camera change by more."""
+LEAST_FROZEN = 10
+"""Frames. A slow camera repeats each of its images a few times."""
+TOO_MUCH = 0.25
+"""The share of an episode's frames that may be black, or of its motion that a camera may miss."""
+
+Keep = Callable[[int, Frame], None]
+"""Is given each sound frame, after its place among all of the dataset's stretches."""
+
+
+class Fault(NamedTuple):
+    file: str
+    first: int
+    last: int
+    """Frame ids."""
+    problem: str
+    harmful: bool = True
+    of_camera: bool = False
+    """Judged from what the images show, so a person may know better."""
+
+
+def screen(dataset: Dataset, cameras: Sequence[str], keep: Keep, label: str) -> list[Fault]:
+    example, stretches = dataset.example(), dataset.stretches()
+    rows = np.cumsum([0, *map(len, stretches)]).tolist()
+
+    def screen_one(ids: range, first_row: int) -> list[Fault]:
+        faults, watches = [], {camera: _Watch() for camera in cameras}
+        for frame_id, frame in _frames_or_errors(dataset, ids):
+            if isinstance(frame, Unreadable):
+                faults.append(Fault(frame.file, frame_id, frame_id, frame.problem))
+            elif found := _flaw(frame, example, cameras):
+                faults.append(
+                    Fault(dataset.file_of(frame_id, found[0]), frame_id, frame_id, found[1])
+                )
+            else:
+                keep(first_row + frame_id - ids.start, frame)
+                for camera, watch in watches.items():
+                    watch.see(frame_id, frame["images"][camera], frame["state"])
+        for camera, watch in watches.items():
+            faults += watch.faults(dataset.file_of(ids.start, camera), camera)
+        advance(len(ids))
+        return _joined(faults)
+
+    pool = ThreadPoolExecutor(min(cores(), MOST_WORKERS))
+    try:
+        with progress_bar(label, rows[-1]) as advance:
+            return [fault for some in pool.map(screen_one, stretches, rows) for fault in some]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _frames_or_errors(dataset: Dataset, ids: range) -> Iterator[tuple[int, Frame | Unreadable]]:
+    at = ids.start
+    while at < ids.stop:
+        try:
+            for frame in dataset.frames(range(at, ids.stop)):
+                yield at, frame
+                at += 1
+        except Unreadable as error:
+            yield at, error
+            at += 1
+
+
+def _flaw(frame: Frame, example: Frame, cameras: Sequence[str]) -> tuple[str | None, str] | None:
+    """The camera at fault, if it is one, and the problem."""
+    for camera in cameras:
+        image, shape = frame["images"][camera], (*example["images"][camera].shape[:2], 3)
+        if image.dtype != np.uint8 or image.shape != shape:
+            return camera, f"camera '{camera}' gives {image.dtype} {image.shape}, not uint8 {shape}"
+    for name in ("state", "action"):
+        if frame[name].shape != (width := example[name].size,):
+            return None, f"the {name} has shape {frame[name].shape}, not ({width},)"
+        if not (finite := np.abs(frame[name]) < np.finfo(np.float32).max).all():
+            return None, f"the {name} is NaN or infinite in column {finite.argmin()}"
+    return None
+
+
+def _joined(faults: list[Fault]) -> list[Fault]:
+    """The same fault in frame after frame is one."""
+    joined: list[Fault] = []
+    for fault in faults:
+        if joined and joined[-1]._replace(first=0, last=joined[-1].last + 1) == fault._replace(
+            first=0, last=fault.first
+        ):
+            joined[-1] = joined[-1]._replace(last=fault.last)
+        else:
+            joined.append(fault)
+    return joined
+
+
+class _Watch:
+    """Looks for a camera that is black, or that shows one image while the robot moves."""
+
+    def __init__(self) -> None:
+        self.black: list[int] = []
+        self.stills: list[list[int]] = []
+        """Runs of frames that all look like their first."""
+        self.states: dict[int, np.ndarray] = {}
+
+    def see(self, frame_id: int, image: np.ndarray, state: np.ndarray) -> None:
+        self.states[frame_id], glance = state, image[::2].astype(np.int16)
+        if glance.max() <= BLACK:
+            self.black.append(frame_id)
+        elif self.stills and np.abs(glance - self.anchor).max() <= STILL:
+            self.stills[-1].append(frame_id)
+        else:
+            self.anchor: np.ndarray = glance
+            self.stills.append([frame_id])
+
+    def faults(self, file: str, camera: str) -> Iterator[Fault]:
+        harmful = len(self.black) > max(1, TOO_MUCH * len(self.states))
+        for frame_id in self.black:
+            yield Fault(file, frame_id, frame_id, f"camera '{camera}' is black", harmful, True)
+        for run in self.stills:
+            if len(run) >= LEAST_FROZEN and self._motion(run) > TOO_MUCH * self._motion(
+                self.states
+            ):
+                problem = f"camera '{camera}' is frozen while the robot moves"
+                yield Fault(file, run[0], run[-1], problem, of_camera=True)
+
+    def _motion(self, ids: Iterable[int]) -> float:
+        """By the columns' ranges, to which a sensor's noise adds little."""
+        return float(np.ptp([self.states[frame_id] for frame_id in ids], axis=0).sum())

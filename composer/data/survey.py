@@ -1,0 +1,115 @@
+"""What `composer.check` says of a dataset: its contents, its faults and a contact sheet."""
+
+from collections import Counter
+from contextlib import suppress
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from composer.data.dataset import Dataset, Frame, Unreadable
+from composer.data.findings import findings
+from composer.data.screening import screen
+from composer.images import within
+
+LEAST_RANGE = 2e-3
+"""A column that varies less counts as constant."""
+TASKS_SHOWN, FAULTS_SHOWN = 12, 200
+EPISODES_DRAWN, MOMENTS, TILE, CAPTION = 8, 4, 128, 16
+
+
+def survey(dataset: Dataset) -> dict[str, Any]:
+    example, lock = dataset.example(), Lock()
+    bounds = {
+        name: np.tile([[np.inf], [-np.inf]], example[name].size) for name in ("state", "action")
+    }  # type: ignore[literal-required]
+
+    def keep(_: int, frame: Frame) -> None:
+        with lock:
+            for (low, high), values in zip(
+                bounds.values(), (frame["state"], frame["action"]), strict=True
+            ):
+                np.minimum(low, values, out=low)
+                np.maximum(high, values, out=high)
+
+    found = list(findings(dataset.spans, screen(dataset, [*example["images"]], keep, "Checking")))
+    lengths = [len(span.ids) for span in dataset.spans]
+    tasks = Counter(t for span in dataset.spans for t in {p.instruction: 0 for p in span.pieces()})
+    return {
+        "data": f"{dataset.description}, from {dataset.root}",
+        "episodes": len(dataset),
+        "frames": sum(map(len, dataset.stretches())),
+        "lengths": {"least": min(lengths), "median": int(np.median(lengths)), "most": max(lengths)},
+        "tasks": dict(tasks.most_common()),
+        "cameras": {camera: list(image.shape[:2]) for camera, image in example["images"].items()},
+        "state_fields": dataset.state_fields,
+        **{name: _columns(*ends) for name, ends in bounds.items()},
+        "notes": list(dataset.notes),
+        "faults": [
+            {
+                "file": finding.fault.file,
+                "episode": finding.span.number,
+                "frame": finding.frames[0],
+                "last_frame": finding.frames[-1],
+                "problem": finding.fault.problem,
+                "harmful": finding.fault.harmful,
+                "message": str(finding),
+            }
+            for finding in found
+        ],
+        "faulty_episodes": sorted({f.span.number for f in found if f.fault.harmful}),
+    }
+
+
+def _columns(low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
+    if not np.isfinite(low).all():  # No frame was sound.
+        low = high = np.zeros(0)
+    constant = np.flatnonzero(high - low < LEAST_RANGE).tolist()
+    return {"least": low.tolist(), "most": high.tolist(), "constant": constant}
+
+
+def in_words(found: dict[str, Any]) -> str:
+    lengths, tasks = found["lengths"], list(found["tasks"].items())
+    lines = [
+        f"Data      {found['data']}",
+        f"Episodes  {found['episodes']}, of {lengths['least']} to {lengths['most']} frames "
+        f"(median {lengths['median']}); {found['frames']} frames in all",
+        "Cameras   " + ", ".join(f"{c} {w} x {h}" for c, (h, w) in found["cameras"].items()),
+        f"Tasks     {len(tasks)}, each with its episodes",
+        *(f"  {count:>6}  {text or '(no instruction)'}" for text, count in tasks[:TASKS_SHOWN]),
+        *["          and more, which --json lists"] * (len(tasks) > TASKS_SHOWN),
+    ]
+    for name, fields in (("state", ", ".join(found["state_fields"])), ("action", "")):
+        ranges = found[name]
+        lines.append(
+            f"{name.title():<10}{len(ranges['least'])} columns{fields and f', from {fields}'}"
+        )
+        for column, (low, high) in enumerate(zip(ranges["least"], ranges["most"], strict=True)):
+            remark = "  constant, which does no harm" * (column in ranges["constant"])
+            lines.append(f"  {column:>6}  {low:>10.4g} to {high:<10.4g}{remark}".rstrip())
+    lines += [f"Sheet     {found['contact_sheet']}", *(f"Note      {n}" for n in found["notes"])]
+    for fault in found["faults"][:FAULTS_SHOWN]:
+        lines.append(f"{'Fault' if fault['harmful'] else 'Warning':<10}{fault['message']}")
+    if (more := len(found["faults"]) - FAULTS_SHOWN) > 0:
+        lines.append(f"There are {more} more, which --json lists.")
+    return "\n".join(lines + ["Nothing keeps it from training."] * (not found["faulty_episodes"]))
+
+
+def contact_sheet(dataset: Dataset) -> Image.Image:
+    """A row for each of some episodes, with every camera from its start to its end."""
+    numbers = np.unique(np.linspace(0, len(dataset) - 1, EPISODES_DRAWN).round().astype(int))
+    cameras = len(dataset.example()["images"])
+    size = (max(cameras, 1) * MOMENTS * TILE, len(numbers) * (TILE + CAPTION))
+    sheet = Image.new("RGB", size, "white")
+    for row, number in enumerate(numbers.tolist()):
+        episode, top = dataset[number], row * (TILE + CAPTION)
+        caption = f"{number}: {' '.join(episode.span.instruction.split())}"
+        ImageDraw.Draw(sheet).text((2, top + 1), caption, "black", font_size=12)
+        for moment, step in enumerate(np.linspace(0, len(episode) - 1, MOMENTS).astype(int)):
+            with suppress(Unreadable, TypeError):  # It is among the faults, and its tile is blank.
+                for camera, image in enumerate(episode[step]["images"].values()):
+                    height, width = within((TILE * image.shape[0], TILE * image.shape[1]), TILE)
+                    tile = Image.fromarray(image).resize((width, height))
+                    sheet.paste(tile, ((camera * MOMENTS + moment) * TILE, top + CAPTION))
+    return sheet

@@ -1,0 +1,108 @@
+"""`composer/Libero-v0`: LIBERO's tasks from their stored starts, seen as its files are read."""
+
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from composer.envs import split_number
+from composer.envs.catalogue import LIBERO, require_installed
+from composer.envs.conventions import checked_action, observation_space, start_for
+from composer.errors import InputError, suggest
+
+VIEWS = {"agentview": "agentview_image", "eye_in_hand": "robot0_eye_in_hand_image"}
+STEPS, SETTLING = 600, 5
+"""As in LIBERO's own evaluation: the time limit, and idle steps while objects come to rest."""
+
+
+class LiberoEnv(gymnasium.Env):
+    """Seeds go round the tasks. The exam takes each task's stored starts in turn."""
+
+    def __init__(
+        self,
+        tasks: Sequence[str] = ("libero_spatial",),
+        side: int = 128,
+        mirrored: bool = False,
+        split: str = "exam",
+    ) -> None:
+        """A task is `SUITE/NAME`, or a whole `SUITE`.
+
+        LIBERO renders upside down, and images are given upright. Some conversions of its datasets
+        turned them by 180 degrees instead, and so need them `mirrored`.
+        """
+        require_installed(LIBERO)
+        self.tasks = [task for name in tasks for task in _tasks_named(name)]
+        self.side, self.split = side, split_number(split)
+        self.across = slice(None, None, -1 if mirrored else 1)
+        self.world: Any = None
+        self.action_space = spaces.Box(-1, 1, (7,), np.float32)
+        self.observation_space = observation_space(
+            dict.fromkeys(VIEWS, side),
+            spaces.Box(-2 * np.pi, 2 * np.pi, (8,), np.float64),
+            spaces.Text(400, charset=string.printable),
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        from libero.libero.envs import OffScreenRenderEnv
+
+        super().reset(seed=seed)
+        start = start_for(self.np_random, seed, self.split)
+        is_drawn = isinstance(start, np.random.Generator)
+        number = int(start.integers(2**32)) if isinstance(start, np.random.Generator) else start
+        turn, task = divmod(number, len(self.tasks))
+        suite, index = self.tasks[task]
+        if self.world is None or self.task != suite.get_task(index):
+            self.close()
+            self.task, file = suite.get_task(index), suite.get_task_bddl_file_path(index)
+            self.world = OffScreenRenderEnv(
+                bddl_file_name=file, camera_heights=self.side, camera_widths=self.side
+            )
+        self.world.seed(number % 2**32)
+        self.world.reset()
+        if not is_drawn:
+            stored = suite.get_task_init_states(index)
+            self.world.set_init_state(stored[turn % len(stored)])
+        for _ in range(SETTLING):
+            seen, *_ = self.world.step(np.zeros(7))
+        self.steps = 0
+        return self._observe(seen, False)
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        """The gripper closes at +1."""
+        seen, _, success, _ = self.world.step(checked_action(action, 7))
+        self.steps += 1
+        observation, info = self._observe(seen, bool(success))
+        return observation, float(success), bool(success), self.steps >= STEPS, info
+
+    def close(self) -> None:
+        if self.world is not None:
+            self.world.close()
+            self.world = None
+
+    def _observe(self, seen: dict[str, Any], success: bool) -> tuple[dict, dict[str, Any]]:
+        from robosuite.utils.transform_utils import quat2axisangle
+
+        images = {camera: seen[key][::-1, self.across].copy() for camera, key in VIEWS.items()}
+        turn = quat2axisangle(seen["robot0_eef_quat"])
+        state = np.hstack([seen["robot0_eef_pos"], turn, seen["robot0_gripper_qpos"]])
+        observation = {"images": images, "state": state, "instruction": self.task.language}
+        name = self.task.name
+        return observation, {"task": name, "kind": name, "success": success, "measures": {}}
+
+
+def _tasks_named(name: str) -> list[tuple[Any, int]]:
+    from libero.libero.benchmark import get_benchmark_dict
+
+    suite_name, _, task = name.partition("/")
+    if suite_name not in (suites := get_benchmark_dict()):
+        raise InputError(f"LIBERO has no suite '{suite_name}'. {suggest(suite_name, suites)}")
+    suite = suites[suite_name]()
+    names = suite.get_task_names()
+    if task and task not in names:
+        raise InputError(f"{suite_name} has no task '{task}'. {suggest(task, names)}")
+    return [(suite, index) for index, own in enumerate(names) if task in ("", own)]

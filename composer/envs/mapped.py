@@ -1,0 +1,108 @@
+"""`composer/Mapped-v0`: any Gymnasium environment, made to speak as a policy's data does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from composer.errors import InputError, suggest
+from composer.recipe.schema import Environment
+from composer.spec import Spec
+
+RENDER, WHOLE = "render", ""
+"""In place of a key: the environment's own picture, and the observation itself."""
+
+
+class MappedEnv(gymnasium.Env):
+    """An episode ends at its first success."""
+
+    def __init__(self, mapping: Environment, policy: Spec) -> None:
+        self.mapping, self.policy = mapping, policy
+        if unknown := [camera for camera in mapping.images if camera not in policy.cameras]:
+            raise _fault(
+                "images", f"no camera '{unknown[0]}'. {suggest(unknown[0], policy.cameras)}"
+            )
+        self.images = {camera: f"images.{camera}" for camera in policy.cameras} | mapping.images
+        options: dict[str, Any] = (
+            {"render_mode": "rgb_array"} if RENDER in self.images.values() else {}
+        )
+        try:
+            self.inner = gymnasium.make(mapping.id, **options | mapping.options)
+        except (gymnasium.error.Error, ImportError, TypeError) as error:
+            raise _fault(
+                "id",
+                f"{str(error).rstrip('.')}. Check it and its options. If a package registers it, "
+                "write PACKAGE:ID",
+            ) from error
+        self.action_space = self.inner.action_space
+        if self.action_space.shape != (policy.action,):
+            self.close()
+            raise _fault(
+                "id", f"it takes {self.action_space}, and the policy gives {policy.action} numbers"
+            )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        self.steps = 0
+        seen, facts = self.inner.reset(seed=seed, options=options)
+        self.task = str(facts.get("kind", facts.get("task", self.mapping.id)))
+        return self._observation(seen, facts), self._info(False)
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        space: Any = self.action_space
+        legal = np.clip(action, space.low, space.high).astype(space.dtype)
+        seen, reward, terminated, truncated, facts = self.inner.step(legal)
+        self.steps += 1
+        key = self.mapping.success
+        success = bool(terminated if key == "terminated" else _pick(facts, key, "success"))
+        is_over = truncated or self.steps >= self.mapping.steps
+        observation, info = self._observation(seen, facts), self._info(success)
+        return observation, float(reward), terminated or success, is_over, info
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def _observation(self, seen: Any, facts: Mapping[str, Any]) -> dict[str, Any]:
+        images = {
+            camera: np.array(self.inner.render() if key == RENDER else _pick(seen, key, "images"))
+            for camera, key in self.images.items()
+        }
+        state = np.hstack([np.ravel(_pick(seen, key, "state")) for key in self.mapping.state])
+        if (columns := self.mapping.state_columns) is not None:
+            if max(columns, default=0) >= len(state):
+                raise _fault("state_columns", f"the state has {len(state)} columns, from 0")
+            state = state[columns]
+        said = {**facts, **seen} if isinstance(seen, Mapping) else facts
+        key = self.mapping.instruction
+        instruction = (
+            said.get("instruction", "") if key is None else _pick(said, key, "instruction")
+        )
+        observation = {"images": images, "state": state, "instruction": instruction}
+        try:
+            self.policy.checked(observation)
+        except ValueError as error:
+            raise InputError(f"evaluation.env does not fit the policy. {error}") from error
+        return observation
+
+    def _info(self, success: bool) -> dict[str, Any]:
+        return {"task": self.task, "kind": self.task, "success": success, "measures": {}}
+
+
+def _pick(source: Any, key: str, setting: str) -> Any:
+    """Dots lead into nested dictionaries, unless they are part of a key."""
+    if key == WHOLE:
+        return source
+    if not isinstance(source, Mapping):
+        raise _fault(setting, f"there is no '{key}' in a plain array. Write \"\" for all of it")
+    if key in source:
+        return source[key]
+    first, _, rest = key.partition(".")
+    if first not in source:
+        raise _fault(setting, f"there is no '{first}'. {suggest(first, map(str, source))}")
+    return _pick(source[first], rest, setting)
+
+
+def _fault(setting: str, problem: str) -> InputError:
+    return InputError(f"evaluation.env.{setting}: {problem}{'.' * (problem[-1] not in '.?')}")

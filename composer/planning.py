@@ -1,0 +1,171 @@
+"""One decision: from an observation to a chunk of actions, with the reasons for it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from composer.errors import InputError, suggest
+from composer.memory import Memory, Observation
+from composer.policy import Decision, Percept, Policy
+from composer.recipe.schema import PLANNING_NEEDS
+from perception.text import Language, TextEncoder, TextTooLongError
+from perception.world_model import Scene
+from skills.heads.joining import Join
+
+INSTRUCTIONS_KEPT = 256
+
+
+@dataclass(frozen=True)
+class Step:
+    action: np.ndarray
+    """In the dataset's own units."""
+    skill: str
+    skill_probs: dict[str, float]
+    slots: list[int]
+    """The chosen slots, best first. Nothing else of the scene camera reached the head."""
+    slot_scores: np.ndarray
+    masks: np.ndarray
+    """Slots x height x width, from 0 to 1."""
+    planned_at: int
+    """The step whose observation led to this action, and to all of the above."""
+    averaged_with: tuple[int, ...] = ()
+    """Under temporal ensembling, the earlier decisions that also have a share in this action."""
+    stalled: float = 0.0
+    """With `execution.delay`, the seconds for which this step waited for a chunk that was late."""
+
+
+class Request(NamedTuple):
+    """What is asked of the policy, beside the images and the state."""
+
+    instruction: str
+    force_skill: str | None = None
+    drop_slots: frozenset[int] = frozenset()
+
+
+class Plan(NamedTuple):
+    chunk: np.ndarray
+    step: Step
+    memory: Memory
+    """After the look."""
+    seconds: float
+
+
+class Planner:
+    """It keeps nothing of an episode, so any number of them can share one, from any thread."""
+
+    def __init__(
+        self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1
+    ) -> None:
+        """With several `candidates`, it takes the chunk whose forecast shows the most progress."""
+        if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
+            raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
+        self.device, self.candidates = torch.device(device), candidates
+        self.policy, self.text = policy.to(device).eval(), text.to(device)
+        self.skills = policy.spec.skills
+        self.slot_count = 0 if policy.world is None else policy.world.count
+        self._read = lru_cache(INSTRUCTIONS_KEPT)(lambda instruction: self.text([instruction]))
+
+    @torch.no_grad()
+    def check(
+        self, instruction: str, force_skill: str | None = None, drop_slots: Iterable[int] = ()
+    ) -> Language:
+        """Raises if a plan would refuse these. Returns the instruction as the policy reads it."""
+        if force_skill is not None and force_skill not in self.skills:
+            raise InputError(
+                f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}"
+            )
+        if unknown := set(drop_slots) - set(range(self.slot_count)):
+            raise InputError(
+                f"Slot {min(unknown)} cannot be dropped: "
+                f"this policy has {self.slot_count} slots, counted from 0."
+            )
+        try:
+            return self._read(instruction)
+        except TextTooLongError as error:
+            raise InputError(str(error)) from None
+
+    def plan(
+        self,
+        memory: Memory,
+        observation: Observation,
+        request: Request,
+        generator: torch.Generator,
+        time: int = 0,
+        running: tuple[np.ndarray, int] | None = None,
+    ) -> Plan:
+        """`observation` is checked. `running` is the rest of a chunk, and how much is committed."""
+        started, language = perf_counter(), self.check(*request)
+        join = running and Join(memory.batch(running[0]).float(), running[1])
+        forced = None if request.force_skill is None else self.skills.index(request.force_skill)
+        # Joining takes a gradient, which inference mode would forbid.
+        with torch.no_grad() if join else torch.inference_mode():
+            percept, scene, memory = memory.look(observation)
+            decision = self.policy(
+                percept,
+                language,
+                magnify=self.policy.model.execution.magnify,
+                luck=torch.rand(1, self.slot_count, generator=generator).to(self.device),
+                dropped=memory.batch(np.isin(np.arange(self.slot_count), [*request.drop_slots])),
+                forced=None if forced is None else memory.batch(forced),
+            )
+            chunk = self._best_chunk(memory, percept, decision, generator, join)
+            step = self._explained(chunk, decision, self.masks_of(scene), time)
+        return Plan(chunk, step, memory, perf_counter() - started)
+
+    def masks_of(self, scene: Scene | None) -> np.ndarray:
+        spec = self.policy.spec
+        if scene is None or self.policy.world is None:
+            return np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)
+        return self.policy.world.masks(scene)[0].cpu().numpy()
+
+    def _best_chunk(
+        self,
+        memory: Memory,
+        percept: Percept,
+        decision: Decision,
+        generator: torch.Generator,
+        join: Join | None,
+    ) -> np.ndarray:
+        policy, count = self.policy, self.candidates
+        shape = (count, policy.model.head.horizon, policy.spec.action)
+        noise = policy.model.execution.noise * torch.randn(shape, generator=generator)
+        drawn = policy.sample(
+            percept, decision.condition.repeated(count), noise.to(self.device), join
+        )
+        if not drawn.isfinite().all():
+            raise ValueError("The 'state' is so far from the data's that no action comes of it.")
+        chunks = policy.spec.legal(drawn.cpu().numpy())
+        if count == 1:
+            return chunks[0]
+        assert policy.progress is not None
+        near = memory.batch(chunks[:, : policy.model.world.forecast_steps])[0]
+        outcomes = policy.forecast(percept, near, decision.selection)[:, -1]
+        return chunks[int(policy.progress(outcomes, decision.task.expand(count, -1)).argmax())]
+
+    def _explained(
+        self, chunk: np.ndarray, decision: Decision, masks: np.ndarray, time: int
+    ) -> Step:
+        route, selection = decision.route, decision.selection
+        chosen = selection.index[0].tolist() if selection else []
+        return Step(
+            action=chunk[0],
+            skill=self.skills[int(route.index)],
+            skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
+            slots=[slot for slot in chosen if slot < self.slot_count],
+            slot_scores=selection.scores[0].cpu().numpy() if selection else np.zeros(0, np.float32),
+            masks=masks,
+            planned_at=time,
+        )
+
+
+def enlarged(masks: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """For an image that was shrunk before the policy saw it."""
+    if masks.shape[1:] == size or not len(masks):
+        return masks.reshape(len(masks), *size)
+    return F.interpolate(torch.from_numpy(masks)[None], size, mode="nearest-exact")[0].numpy()

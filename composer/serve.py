@@ -1,0 +1,67 @@
+"""Serves a policy over openpi's protocol, with its trace beside the actions."""
+
+import argparse
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import composer
+from composer.console import console, run_command
+from composer.errors import InputError
+from composer.recipe.trained import load_evaluation
+
+KEY = "COMPOSER_API_KEY"
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m composer.serve", description=__doc__)
+    parser.add_argument("run", type=Path, help="a run folder, or its policy/")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key=value", help="such as execution.execute=2"
+    )
+    parser.add_argument("--port", type=int, default=8000, metavar="P", help="0 takes a free one")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help=f"any but loopback needs a key in ${KEY}"
+    )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    options = parser.parse_intermixed_args(arguments)
+    if not 0 <= options.port < 2**16:
+        parser.error("--port takes 0 to 65535")
+    load_evaluation(options.run.expanduser(), options.overrides)
+
+    key = os.environ.get(KEY)
+    with _listener(options.host, options.port, key) as listener:
+        agent = composer.load(options.run, options.device, overrides=options.overrides)
+        from composer.serving.server import make_server
+
+        host, port = listener.getsockname()[:2]
+        with make_server(agent, listener, key) as server:
+            console.print(f"Serving on ws://{f'[{host}]' if ':' in host else host}:{port}")
+            server.serve_forever()
+
+
+def _listener(host: str, port: int, key: str | None) -> socket.socket:
+    if not key and not _is_loopback(host):
+        raise InputError(
+            f"Other machines could reach '{host}', so it needs an API key. Set {KEY}, "
+            "and give clients the same as api_key."
+        )
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"Nothing can listen on {host}, port {port} ({error}). Choose another --host or --port."
+        ) from error
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,23 @@
+# LIBERO's HDF5 files, one or a suite's folder. With the extra installed, it is rolled out there.
+#
+#   python -m composer.fit recipes/libero.yaml data.root=PATH/libero_spatial
+
+extends: lerobot
+
+# Its files hold each action beside the observation that followed it.
+data: {action_offset: 1}
+
+router:
+  skills:
+    - {name: roll, columns: [3]}
+    - {name: yaw, columns: [5]}
+    - {name: rotate, columns: [4]}
+    - {name: translate, columns: [0, 1]}
+    - {name: move up, columns: [2], sign: 1}
+    - {name: move down, columns: [2], sign: -1}
+    - {name: open the gripper, columns: [6], sign: -1, switch: true}
+    - {name: close the gripper, columns: [6], sign: 1, switch: true}
+
+stages:
+  policy:
+    losses: {skill: 0.02}

@@ -1,0 +1,23 @@
+# One policy for Meta-World's ten MT10 tasks, from two cameras, the hand's state and a sentence.
+#
+#   python -m composer.fit recipes/metaworld.yaml     records 50 demonstrations of each task
+
+extends: calvin_scripted
+
+data: {record: metaworld, demonstrations: 500}
+
+world: {slots: 16, coverage: 0.35, smallest: 0.0003, reach: 0.25, rarity: 0}
+
+selector: {order: arrival}
+
+router:
+  skills:
+    - {name: translate, columns: [0, 1]}
+    - {name: move up, columns: [2], sign: 1}
+    - {name: move down, columns: [2], sign: -1}
+
+head: {horizon: 4}
+
+execution: {execute: 4}
+
+evaluation: {episodes: 200}

@@ -1,0 +1,119 @@
+import hashlib
+import json
+import pickle
+
+import numpy as np
+import pytest
+from lerobot_files import code_in, write_v3
+
+import composer
+from composer import fit
+from composer.data.cache import FrameCache
+from composer.errors import InputError
+from composer.recipe.data import open_split, training_part
+from composer.recipe.schema import Data, Mixed
+
+BRIEF = (
+    "stages.world.steps=2 stages.policy.steps=3 stages.policy.batch_size=2 evaluation.pictures=0"
+)
+
+
+@pytest.mark.parametrize("name", ["v30_video", "v30_image", "v21_video"])
+def test_frames_are_those_of_lerobots_own_reader(outside_data, name):
+    root = outside_data / "lerobot" / name
+    data, expected = composer.open_dataset(root), json.loads((root / "expected.json").read_bytes())
+    assert [len(episode) for episode in data] == expected["episode_lengths"]
+    for known in expected["frames"]:
+        episode = data[known["episode_index"]]
+        for frame in (episode[known["frame_index"]], list(episode)[known["frame_index"]]):
+            assert frame["instruction"] == known["task"]
+            assert frame["state"].tolist() == known["observation.state"]
+            assert frame["action"].tolist() == known["action"]
+            assert list(frame["images"]) == ["front", "wrist"]
+            for camera, image in frame["images"].items():
+                digest = hashlib.sha1(image.tobytes()).hexdigest()
+                assert digest == known[f"observation.images.{camera}"]["sha1_hwc_uint8"]
+
+
+def test_a_dataset_from_the_wild_trains_and_acts_on_its_own_large_images(outside_data, tmp_path):
+    root, out = outside_data / "lerobot/v20_groot", tmp_path / "run"
+    settings = [*BRIEF.split(), "data.held_out=0.2", "data.largest_side=64"]
+    fit.main(["lerobot", f"data.root={root}", *settings, "--out", str(out)])
+    results = json.loads((out / "results.json").read_text())
+    assert "validation" in results["note"] and len(results["recorded_episodes"]) == 1
+    frame = composer.open_dataset(root)[0][0]
+    step = composer.load(out).act(frame)
+    assert step.action.shape == (44,) and step.masks.shape[1:] == (256, 256)
+
+
+def test_late_episodes_of_a_long_video_get_their_own_frames(tmp_path):
+    data = composer.open_dataset(write_v3(tmp_path, [600] * 26 + [7] * 24, per_file=26))
+    for number, episode in enumerate(data):
+        for step in (0, len(episode) - 1):
+            assert code_in(episode[step]["images"]["top"]) == 1000 * number + step
+    assert [code_in(frame["images"]["top"]) for frame in data[25]] == list(range(25000, 25600))
+
+
+def test_an_episode_is_cut_where_its_instruction_changes(outside_data):
+    data = composer.open_dataset(outside_data / "lerobot/v30_video")
+    cache = FrameCache(data, ["wrist"])
+    assert cache.instructions[3:5] == [data[3][0]["instruction"], "Carry the puck to the goal"]
+    assert len(cache.lengths) == 7 and cache.lengths[3:5].sum() == len(data[3])
+
+
+def test_mixed_datasets_keep_their_sentences_and_are_drawn_by_weight(tmp_path):
+    small = write_v3(
+        tmp_path / "small",
+        [10],
+        tasks=["wave"],
+        paint=lambda c: np.full((16, 16, 3), 20 * c + 30, "u1"),
+    )
+    large = write_v3(tmp_path / "large")
+    settings = Data(mix=[Mixed(root=str(small), weight=3.0)])
+    cache = FrameCache(training_part(settings, composer.open_dataset(large)), ["top"], settings)
+    windows = cache.sampler([0]).draw(0, 4000, 1)
+    assert cache.instructions == ["left", "right", "left", "wave"]
+    assert (windows.episode == 3).mean() == pytest.approx(0.75, abs=0.03)
+    assert cache.images("top", windows.rows[:9, 0]).shape == (9, 32, 64, 3)
+    assert pickle.loads(pickle.dumps(cache)).state.tolist() == cache.state.tolist()
+
+
+def test_datasets_of_other_robots_are_not_mixed(tmp_path, outside_data):
+    settings = Data(mix=[Mixed(root=str(outside_data / "lerobot/v21_video"))])
+    with pytest.raises(InputError, match="no camera 'top'"):
+        training_part(settings, composer.open_dataset(write_v3(tmp_path)))
+
+
+def test_a_split_is_by_episode_and_the_datasets_own_comes_first(tmp_path):
+    root, settings = write_v3(tmp_path, [5] * 4), Data(held_out=0.5)
+
+    def split():
+        data = open_split(str(root), settings)
+        return [
+            [s.number for s in part.spans]
+            for part in (training_part(settings, data), data.held_out())
+        ]
+
+    trained, held = split()
+    assert len(held) == 2 and sorted(trained + held) == [0, 1, 2, 3]
+    info = json.loads((root / "meta/info.json").read_text())
+    (root / "meta/info.json").write_text(
+        json.dumps(info | {"splits": {"train": "0:3", "val": "3:4"}})
+    )
+    assert split() == [[0, 1, 2], [3]]
+
+
+def test_two_tasks_with_one_sentence_are_noted(tmp_path):
+    assert "'go'" in composer.open_dataset(write_v3(tmp_path, tasks=["go", "go"])).notes[0]
+
+
+def test_a_hub_id_is_downloaded_but_a_mistyped_folder_is_not(tmp_path, monkeypatch):
+    root, asked = write_v3(tmp_path / "data/own"), []
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or root
+    )
+    monkeypatch.chdir(tmp_path)
+    assert len(composer.open_dataset(Data(root="someone/their-arm").root)) == 3
+    with pytest.raises(InputError, match="no folder"):
+        composer.open_dataset("data/onw")
+    assert asked == ["someone/their-arm"]

@@ -1,0 +1,130 @@
+"""Environments that are not ours: any by a mapping, Meta-World and LIBERO."""
+
+import json
+from importlib.util import find_spec
+
+import gymnasium
+import numpy as np
+import pytest
+
+import composer
+from composer import evaluate, record
+from composer.errors import InputError
+from composer.evaluation.episodes import make_simulator
+from composer.recipe.schema import Environment, Evaluation
+from composer.spec import Spec
+
+
+class Line(gymnasium.Env):
+    """Its observation ends with a secret. It is done at 2, and says so in its own way."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    observation_space = gymnasium.spaces.Box(-9, 9, (2,), np.float64)
+
+    def __init__(self, render_mode=None, secret=0):
+        self.render_mode, self.secret = render_mode, secret
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = 0.0
+        return np.array([self.x, self.secret]), {}
+
+    def step(self, action):
+        self.x += action[0]
+        return np.array([self.x, self.secret]), 0.0, False, False, {"goal": {"met": self.x >= 2}}
+
+    def render(self):
+        return np.zeros((4, 4, 3), np.uint8)
+
+
+gymnasium.register("Line-v0", Line)
+SPEC = Spec(
+    cameras={"top": (4, 4)}, state=1, action=1, skills=["a"], sentence_width=1, word_width=1
+)
+LINE = {
+    "id": "Line-v0",
+    "options": {"secret": 7},
+    "images": {"top": "render"},
+    "state": [""],
+    "state_columns": [0],
+    "success": "goal.met",
+    "steps": 3,
+}
+
+
+def play(push, **changes):
+    with make_simulator(SPEC, Evaluation(env=Environment(**LINE | changes))) as env:
+        steps, _ = [], env.reset(seed=0)
+        while not steps or not any(steps[-1][2:4]):
+            steps.append(env.step(np.array([push])))
+    return steps
+
+
+def test_a_mapping_picks_clips_and_keeps_the_time_limit():
+    steps = play(5.0)
+    assert [step[0]["state"].tolist() for step in steps] == [[1], [2]] and steps[-1][4]["success"]
+    assert [step[4]["success"] for step in play(0.0)] == [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"id": "Lime-v0"}, "env.id"),
+        ({"options": {"secert": 1}}, "secert"),
+        ({"images": {"tpo": "render"}}, "Did you mean 'top'"),
+        ({"success": "success"}, "env.success.*goal"),
+        ({"state_columns": None}, "'state' must be 1"),
+    ],
+)
+def test_a_wrong_mapping_is_named(changes, message):
+    with pytest.raises(InputError, match=message):
+        play(1.0, **changes)
+
+
+def test_a_mapped_evaluation_equals_the_built_in_one(trained, tmp_path):
+    mapping = "evaluation.env={id: composer/Tabletop-v0, options: {split: tune}}"
+    settings = [mapping, "evaluation.split=exam", "evaluation.pictures=0"]
+    evaluate.main([str(trained), *settings, "--episodes", "3", "--out", str(tmp_path / "out")])
+    mapped, own = (
+        json.loads((p / "results.json").read_text()) for p in (tmp_path / "out", trained)
+    )
+    for ours, theirs in zip(mapped["per_episode"], own["per_episode"], strict=False):
+        assert (ours["steps"], ours["success"]) == (theirs["steps"], theirs["success"])
+
+
+@pytest.mark.skipif(not find_spec("metaworld"), reason="metaworld is not installed")
+def test_a_meta_world_recording_shows_its_goal_and_hides_its_poses(tmp_path):
+    record.main(["metaworld", "--episodes", "1", "--out", str(tmp_path / "data")])
+    data = composer.open_dataset(tmp_path / "data")
+    frame = data[0][0]
+    assert frame["state"].shape == frame["action"].shape == (4,) and frame["instruction"]
+    with gymnasium.make(data.simulator) as env:
+        starts = [env.reset(seed=seed) for seed in (0, 10, 0)]
+    one, other, again = (seen["images"]["static"] for seen, _ in starts)
+    assert {info["task"] for _, info in starts} == {"reach-v3"}
+    assert np.array_equal(one, again) and not np.array_equal(one, other)
+    assert one.shape == frame["images"]["static"].shape
+
+
+@pytest.mark.skipif(not find_spec("libero"), reason="LIBERO is not installed")
+def test_libero_is_seen_the_same_way_up_as_its_files_are_read(tmp_path):
+    import h5py
+
+    with gymnasium.make("composer/Libero-v0", tasks=["libero_spatial"]) as env:
+        seen, info = env.reset(seed=0)
+        raw = env.unwrapped.world.env._get_observations()
+        assert not env.step(np.zeros(7))[2]
+    with h5py.File(tmp_path / "demo.hdf5", "w") as file:
+        file.create_group("data").attrs["bddl_file_name"] = f"libero_spatial/{info['task']}.bddl"
+        file["data/demo_0/actions"] = np.zeros((1, 7))
+        for name, value in {
+            "agentview_rgb": raw["agentview_image"],
+            "eye_in_hand_rgb": raw["robot0_eye_in_hand_image"],
+            "ee_states": seen["state"][:6],
+            "gripper_states": raw["robot0_gripper_qpos"],
+        }.items():
+            file[f"data/demo_0/obs/{name}"] = value[None]
+    frame = composer.open_dataset(tmp_path)[0][0]
+    assert all(np.array_equal(frame["images"][c], image) for c, image in seen["images"].items())
+    assert np.array_equal(frame["state"], seen["state"])
