@@ -83,7 +83,7 @@ def test_a_delayed_episode_repeats_and_its_trace_shows_what_was_looked_at(
 def test_a_joined_chunk_keeps_to_the_way_that_is_being_taken(make_head, condition, teach, settings):
     head, given = make_head(f"{settings} horizon=4 trunk=mlp"), condition(1).repeated(64)
     ways = torch.tensor([-0.5, 0.5]).repeat(32)[:, None, None].expand(-1, 4, 2)
-    teach(head, given, ways, 300)
+    teach(head, given, ways, 800 if "edm" in settings else 300)
     with torch.no_grad():
         noise = torch.randn(64, 4, 2)
         free = head.sample(given, noise)

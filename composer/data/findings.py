@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 def findings(spans: Sequence[Span], faults: Sequence[Fault]) -> Iterator[Finding]:
     starts, stops = np.array([(span.ids.start, span.ids.stop) for span in spans]).reshape(-1, 2).T
     for fault in faults:
-        for index in np.flatnonzero((starts <= fault.last) & (fault.first < stops)):
+        for index in np.flatnonzero((starts <= fault.last) & (fault.first < stops)).tolist():
             yield Finding(spans[index], fault)
 
 

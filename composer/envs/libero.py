@@ -38,6 +38,7 @@ class LiberoEnv(gymnasium.Env):
         self.side, self.split = side, split_number(split)
         self.across = slice(None, None, -1 if mirrored else 1)
         self.world: Any = None
+        self.task: Any = None
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
         self.observation_space = observation_space(
             dict.fromkeys(VIEWS, side),

@@ -27,8 +27,9 @@ class MappedEnv(gymnasium.Env):
         options: dict[str, Any] = (
             {"render_mode": "rgb_array"} if RENDER in self.images.values() else {}
         )
+        options |= mapping.options
         try:
-            self.inner = gymnasium.make(mapping.id, **options | mapping.options)
+            self.inner = gymnasium.make(mapping.id, **options)
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise _fault(
                 "id",

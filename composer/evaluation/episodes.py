@@ -32,6 +32,13 @@ def make_simulator(spec: Spec, settings: Evaluation, data_root: str | None = Non
     return gymnasium.make(name, **spec.simulator_options, **options)
 
 
+def try_simulator(spec: Spec, settings: Evaluation) -> None:
+    """So that a wrong mapping shows before training, and not after."""
+    with make_simulator(spec, settings) as env:
+        env.reset(seed=0)
+        env.step(env.action_space.sample())
+
+
 def open_recordings(agent: Agent, root: str | None, settings: Data) -> Dataset:
     if root is None:
         raise InputError(

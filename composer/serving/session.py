@@ -121,7 +121,7 @@ def _integer(value: Any, key: str) -> int:
 
 def _box(mask: np.ndarray) -> list[float] | None:
     """Left, top, right and bottom, as shares of the image. None for an empty slot."""
-    (rows,), (columns,) = ((mask > 0.5).any(axis).nonzero() for axis in (1, 0))
+    rows, columns = (np.flatnonzero((mask > 0.5).any(axis)) for axis in (1, 0))
     if not len(rows):
         return None
     corners = np.array([[columns[0], rows[0]], [columns[-1] + 1, rows[-1] + 1]])

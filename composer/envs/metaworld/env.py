@@ -76,9 +76,10 @@ class MetaWorldEnv(gymnasium.Env):
         """From the package's own script, on the true state."""
         from metaworld.policies import ENV_POLICY_MAP
 
+        script: Any = ENV_POLICY_MAP[self.task]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # That its gains are high, and will be clipped.
-            return ENV_POLICY_MAP[self.task]().get_action(self.truth.copy()).clip(-1, 1)
+            return script().get_action(self.truth.copy()).clip(-1, 1)
 
     def close(self) -> None:
         for _, cameras in self.worlds.values():
