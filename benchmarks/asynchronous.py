@@ -43,6 +43,8 @@ with gymnasium.make("composer/Tabletop-v0") as env:
 
 rate = success_rate(outcomes)
 print(f"Success {rate['success']:.1%} of {episodes}, 95% interval {rate['interval']}")
-print(f"Of {len(waits)} steps, {sum(stalled > 0 for _, stalled in waits)} met a chunk that was late,")
+print(
+    f"Of {len(waits)} steps, {sum(stalled > 0 for _, stalled in waits)} met a chunk that was late,"
+)
 print(f"and {sum(wait > period for wait, _ in waits)} took over a period.")
 print(f"The slowest took {1000 * max(waits)[0]:.0f} ms.")

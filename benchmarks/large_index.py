@@ -26,7 +26,9 @@ def generate(frames: int, root: Path) -> None:
     (split := root / "training").mkdir(parents=True)
     rng, kinds = np.random.default_rng(0), max(2, frames // LINKS + 1)
     for number in range(kinds):
-        images = {name: rng.integers(256, size=(16, 16, 3), dtype="u1") for name in ("static", "wrist")}
+        images = {
+            name: rng.integers(256, size=(16, 16, 3), dtype="u1") for name in ("static", "wrist")
+        }
         write_frame(split, number, Frame(images=images, state=rng.random(15), action=rng.random(7)))
     originals = [str(frame_path(split, number)) for number in range(kinds)]
     for number in range(kinds, frames):
@@ -45,9 +47,13 @@ def start(root: str) -> None:
     from composer.training.stage import StageModule
 
     def report(*_: object) -> None:
-        status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+        status = dict(
+            line.split(":") for line in Path("/proc/self/status").read_text().splitlines()
+        )
         own, peak = (int(status[name].split()[0]) // 1024 for name in ("RssAnon", "VmHWM"))
-        print(f"First batch after {time.monotonic() - STARTED:.1f} s; {own} MB held, {peak} MB at most")
+        print(
+            f"First batch after {time.monotonic() - STARTED:.1f} s: {own} MB, peak {peak} MB"
+        )
         sys.stdout.flush()
         os._exit(0)
 

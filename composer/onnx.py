@@ -100,7 +100,8 @@ def write_onnx(planner: Planner, folder: Path) -> None:
 def _export(
     module: nn.Module, example: tuple[Any, ...], inputs: list[str], outputs: list[str], path: Path
 ) -> None:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in ("torch.onnx", "onnxscript"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They concern the exporter's own workings.
         names: dict[str, Any] = {"input_names": inputs, "output_names": outputs}

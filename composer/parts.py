@@ -48,7 +48,9 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
     match model.selector:
         case recipe.TopKSelector() as selector:
             return TopK(
-                slot_width, task_width, **selector.model_dump(exclude={"kind", "decoys", "order"})
+                slot_width,
+                task_width,
+                **selector.model_dump(exclude={"kind", "decoys", "order", "flat"}),
             )
         case recipe.RandomSelector() as selector:
             return AtRandom(selector.k)

@@ -66,6 +66,8 @@ class Planner:
         if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
             raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
         self.device, self.candidates = torch.device(device), candidates
+        if self.device.type == "cuda" and not torch.cuda.is_available():
+            raise InputError("The device is cuda, but torch finds no GPU. Use cpu.")
         self.policy, self.text = policy.to(device).eval(), text.to(device)
         self.skills = policy.spec.skills
         self.slot_count = 0 if policy.world is None else policy.world.count

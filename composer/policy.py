@@ -21,7 +21,7 @@ from perception.dynamics import STEP_SIZE, Path
 from perception.encoders import ConvEncoder
 from perception.endings import Endings
 from perception.pixels import Images
-from perception.slots import Slots, is_present
+from perception.slots import LOOKS, Slots, is_present
 from perception.text import Language
 from perception.world_model import Scene, WorldModel
 from skills.condition import Condition, Widths
@@ -89,7 +89,8 @@ class Policy(nn.Module):
             seen_width = slot_width * (1 + model.router.foresight) + 2 * past
             self.slot_sight = Sight(seen_width, state_width, width)
             if isinstance(model.selector, TopKSelector):
-                self.hindsight = Hindsight(spec.state, model.selector.order == "arrival")
+                by_arrival, looks = model.selector.order == "arrival", LOOKS.stop - LOOKS.start
+                self.hindsight = Hindsight(looks, spec.state, by_arrival, model.selector.flat)
                 self.progress = ProgressScore(places * slot_width, task_width)
         self.reader = InstructionReader(
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise

@@ -102,8 +102,10 @@ class Agent(Planner):
             if not coming.done():
                 wait([coming])
                 stalled = 0.0 if is_new else perf_counter() - started
-            self._coming = None
+            # Should it have failed, the next step starts afresh.
+            asked, self._request, self._coming = self._request, None, None
             self._take(coming.result(), beat, size)
+            self._request = asked
         if not (is_new or self._beats_to_look <= 0):
             return stalled
         job = (self.memory, seen, request, self._generator, self._time)

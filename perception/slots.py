@@ -16,6 +16,8 @@ SLANT = 4
 SIZE = 5
 COLOUR = slice(6, 9)
 """The mean colour, from -1 to 1."""
+LOOKS = slice(2, 9)
+"""All of the above but the centre."""
 APPEARANCE = slice(9, None)
 SKEWS = 4
 """The third moments, with which a slot may end. They tell which way a lopsided thing points."""

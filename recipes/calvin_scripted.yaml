@@ -19,7 +19,7 @@ world:
   rarity: 0.03
   forecast_steps: 1
 
-selector: {kind: topk, k: 3, order: time}
+selector: {kind: topk, k: 3, order: time, flat: false}
 
 router: {width: 128, layers: 1, skills: calvin}
 
@@ -39,7 +39,7 @@ stages:
   policy:
     train: [selector, router, head]
     losses: {action: 1, skill: 0.02, hindsight: 0.02, orthogonality: 0.01}
-    steps: 6000
+    steps: 7000
     batch_size: 128
     optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.05}
 

@@ -12,7 +12,7 @@ text: {queries: 3}
 
 world: {slots: 16, appearance: 4, coverage: 0.4, smallest: 0.0005, reach: 0.3, forecast_steps: 1}
 
-selector: {kind: topk, k: 3}
+selector: {kind: topk, k: 3, flat: false}
 
 # Nothing here knows your robot's motions, so skills have numbers. List them to give them names.
 router: {width: 128, layers: 1, skills: 8}

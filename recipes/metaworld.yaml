@@ -8,16 +8,21 @@ data: {record: metaworld, demonstrations: 500}
 
 world: {slots: 16, coverage: 0.35, smallest: 0.0003, reach: 0.25, rarity: 0}
 
-selector: {order: arrival}
+# Episodes end before the hand dwells at the goal, so hindsight would never choose its marker.
+selector: {kind: all}
 
 router:
+  width: 96
   skills:
     - {name: translate, columns: [0, 1]}
     - {name: move up, columns: [2], sign: 1}
     - {name: move down, columns: [2], sign: -1}
 
-head: {horizon: 4}
+head: {width: 96, horizon: 4}
 
 execution: {execute: 4}
+
+stages:
+  policy: {steps: 5000}
 
 evaluation: {episodes: 200}

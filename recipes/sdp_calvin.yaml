@@ -21,7 +21,7 @@ text:
 
 world: {slots: 18, appearance: 32, coverage: 0.42, smallest: 0.0005, reach: 0.4, rarity: 0.03, scenes: 4}
 
-selector: {kind: topk, k: 3, order: time}
+selector: {kind: topk, k: 3, order: time, flat: false}
 
 router: {width: 512, layers: 4, skills: calvin}
 
@@ -56,7 +56,7 @@ without_data:
   encoder: {size: 64, stages: 1, readout: keypoints}
   text: {queries: 3}
   world: {slots: 14, appearance: 8, coverage: 0.15, smallest: 0.001, reach: 0.25, rarity: 0.01, scenes: 1}
-  selector: {k: 2, order: arrival}
+  selector: {k: 2, order: arrival, flat: true}
   router: {width: 96, layers: 1, skills: tabletop}
   head: {width: 96, blocks: 2, horizon: 4}
   execution: {execute: 4, glance: true}

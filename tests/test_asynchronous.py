@@ -106,7 +106,5 @@ def test_a_held_action_lasts_its_steps_and_needs_no_images_meanwhile(make_policy
         steps.append(agent.act(frame))
     assert needs == [True] + [False] * 5 + [True]
     assert [step.planned_at for step in steps] == [0] * 6 + [6]
-    changes = [
-        not np.array_equal(a.action, b.action) for a, b in pairwise(steps)
-    ]
+    changes = [not np.array_equal(a.action, b.action) for a, b in pairwise(steps)]
     assert changes == [False, False, True] * 2

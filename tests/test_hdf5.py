@@ -50,7 +50,7 @@ def test_a_libero_suite_is_upright_and_knows_its_tasks(tmp_path):
     assert [episode[0]["instruction"] for episode in data] == ["open it", "shut it"]
     assert data[1][0]["images"]["eye_in_hand"][-1, 0, 0] == 255
     assert data.simulator_options == {
-        "tasks": ["libero_goal/open", "libero_goal/shut"],
+        "tasks": ["open", "shut"],
         "side": 8,
         "mirrored": False,
     }

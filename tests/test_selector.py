@@ -56,8 +56,9 @@ def test_the_action_loss_alone_finds_the_informative_slot():
     assert accuracy(selector) > 0.95
 
 
-def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty():
-    selector, hindsight = top_k(k=2), Hindsight(state_width=2)
+@pytest.mark.parametrize("flat", [True, False])
+def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(flat):
+    selector, hindsight = top_k(k=2), Hindsight(1, state_width=2, by_arrival=True, flat=flat)
 
     def loss(progress):
         slots, allowed, task, right = scenes(64)
@@ -66,7 +67,8 @@ def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty():
         path = torch.randn(64, 1, 2).lerp(
             goal[:, None], torch.linspace(0.3, 2, 12).clamp(max=1)[:, None]
         )
-        return hindsight(selector(slots, allowed, task, None, progress), origins, allowed, path)
+        selection = selector(slots, allowed, task, None, progress)
+        return hindsight(selection, origins, slots[..., :1], allowed, path)
 
     train([selector, hindsight], loss)
     assert accuracy(selector) > 0.95

@@ -130,6 +130,6 @@ def _read(path: str) -> Frame:
             images = {camera: file[key] for camera, key in CAMERA_KEYS.items()}
             return Frame(images=images, state=file["robot_obs"], action=file["rel_actions"])
     except FileNotFoundError:
-        raise Unreadable(path, "the file is missing") from None
+        raise Unreadable(path, "the file is missing", alone=True) from None
     except (OSError, EOFError, KeyError, ValueError, BadZipFile, zlib.error) as error:
-        raise Unreadable(path, f"the frame is damaged ({error})") from error
+        raise Unreadable(path, f"the frame is damaged ({error})", alone=True) from error

@@ -23,11 +23,11 @@ class Frame(TypedDict):
 
 
 class Unreadable(InputError):
-    """A frame cannot be read, though others may be."""
+    """A frame cannot be read: it `alone`, or the rest of its episode too."""
 
-    def __init__(self, file: object, problem: str) -> None:
+    def __init__(self, file: object, problem: str, alone: bool = False) -> None:
         super().__init__(f"{file}: {problem}. Mend or replace the file.")
-        self.file, self.problem = str(file), problem
+        self.file, self.problem, self.alone = str(file), problem, alone
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -130,8 +130,8 @@ class Hdf5Dataset(Reader):
             "ee_states",
             "gripper_states",
         ]:
-            task = PurePosixPath(data.attrs["bddl_file_name"])
-            tasks = [*self.simulator_options.get("tasks", []), f"{task.parent.name}/{task.stem}"]
+            # LIBERO itself finds a task's demonstrations by this name.
+            tasks = [*self.simulator_options.get("tasks", []), path.stem.removesuffix("_demo")]
             side = data[self.demos[-1][1]]["obs"][self.cameras["agentview"]].shape[1]
             self.simulator = LIBERO
             self.simulator_options = {"tasks": tasks, "side": side, "mirrored": False}

@@ -42,7 +42,8 @@ def screen(dataset: Dataset, cameras: Sequence[str], keep: Keep, label: str) -> 
         faults, watches = [], {camera: _Watch() for camera in cameras}
         for frame_id, frame in _frames_or_errors(dataset, ids):
             if isinstance(frame, Unreadable):
-                faults.append(Fault(frame.file, frame_id, frame_id, frame.problem))
+                last = frame_id if frame.alone else ids[-1]
+                faults.append(Fault(frame.file, frame_id, last, frame.problem))
             elif found := _flaw(frame, example, cameras):
                 faults.append(
                     Fault(dataset.file_of(frame_id, found[0]), frame_id, frame_id, found[1])
@@ -73,7 +74,7 @@ def _frames_or_errors(dataset: Dataset, ids: range) -> Iterator[tuple[int, Frame
                 at += 1
         except Unreadable as error:
             yield at, error
-            at += 1
+            at = at + 1 if error.alone else ids.stop
 
 
 def _flaw(frame: Frame, example: Frame, cameras: Sequence[str]) -> tuple[str | None, str] | None:

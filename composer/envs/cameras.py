@@ -1,5 +1,6 @@
 """Offscreen rendering of a MuJoCo scene."""
 
+import atexit
 import weakref
 
 import mujoco
@@ -18,8 +19,8 @@ class Camera:
             self.renderer = mujoco.Renderer(model, size, size)
         except (AttributeError, ImportError, RuntimeError, mujoco.FatalError) as error:
             raise InputError(NO_RENDERER.format(error)) from error
-        # Also at exit, while the GL library is still there to release the context.
         self.close = weakref.finalize(self, self.renderer.close)
+        atexit.register(self.close)  # Before MuJoCo's own handler takes the GL library away.
         self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = fine
         self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
 

@@ -11,9 +11,10 @@ from gymnasium import spaces
 from composer.envs import split_number
 from composer.envs.catalogue import LIBERO, require_installed
 from composer.envs.conventions import checked_action, observation_space, start_for
-from composer.errors import InputError, suggest
+from composer.errors import InputError
 
 VIEWS = {"agentview": "agentview_image", "eye_in_hand": "robot0_eye_in_hand_image"}
+SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10", "libero_90")
 STEPS, SETTLING = 600, 5
 """As in LIBERO's own evaluation: the time limit, and idle steps while objects come to rest."""
 
@@ -28,13 +29,13 @@ class LiberoEnv(gymnasium.Env):
         mirrored: bool = False,
         split: str = "exam",
     ) -> None:
-        """A task is `SUITE/NAME`, or a whole `SUITE`.
+        """`tasks` are names of tasks, or of whole suites.
 
         LIBERO renders upside down, and images are given upright. Some conversions of its datasets
         turned them by 180 degrees instead, and so need them `mirrored`.
         """
         require_installed(LIBERO)
-        self.tasks = [task for name in tasks for task in _tasks_named(name)]
+        self.tasks = _tasks_named(tasks)
         self.side, self.split = side, split_number(split)
         self.across = slice(None, None, -1 if mirrored else 1)
         self.world: Any = None
@@ -96,14 +97,19 @@ class LiberoEnv(gymnasium.Env):
         return observation, {"task": name, "kind": name, "success": success, "measures": {}}
 
 
-def _tasks_named(name: str) -> list[tuple[Any, int]]:
-    from libero.libero.benchmark import get_benchmark_dict
+def _tasks_named(names: Sequence[str]) -> list[tuple[Any, int]]:
+    """Each as its suite and its number there."""
+    from libero.libero.benchmark import get_benchmark
 
-    suite_name, _, task = name.partition("/")
-    if suite_name not in (suites := get_benchmark_dict()):
-        raise InputError(f"LIBERO has no suite '{suite_name}'. {suggest(suite_name, suites)}")
-    suite = suites[suite_name]()
-    names = suite.get_task_names()
-    if task and task not in names:
-        raise InputError(f"{suite_name} has no task '{task}'. {suggest(task, names)}")
-    return [(suite, index) for index, own in enumerate(names) if task in ("", own)]
+    known: dict[str, list[tuple[Any, int]]] = {}
+    for suite_name in SUITES:
+        suite = get_benchmark(suite_name)()
+        for index, task in enumerate(suite.get_task_names()):
+            known.setdefault(suite_name, []).append((suite, index))
+            known.setdefault(task, [(suite, index)])
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"LIBERO has no task or suite '{unknown[0]}'. A file must be named TASK_demo.hdf5. "
+            "Or train without rollouts: evaluation.episodes=0"
+        )
+    return [task for name in names for task in known[name]]

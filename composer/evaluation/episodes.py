@@ -33,7 +33,7 @@ def make_simulator(spec: Spec, settings: Evaluation, data_root: str | None = Non
 
 
 def try_simulator(spec: Spec, settings: Evaluation) -> None:
-    """So that a wrong mapping shows before training, and not after."""
+    """So that a wrong mapping or task shows before training, and not after."""
     with make_simulator(spec, settings) as env:
         env.reset(seed=0)
         env.step(env.action_space.sample())

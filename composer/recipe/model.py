@@ -81,6 +81,7 @@ class TopKSelector(Section):
     noise: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] = [1.0, 0.1]
     decoys: NonNegativeInt = 3
     order: Literal["arrival", "time"] = "arrival"
+    flat: bool = True
 
 
 class RandomSelector(Section):

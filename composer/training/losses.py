@@ -10,7 +10,7 @@ from composer.history import History
 from composer.policy import Decision, Percept, Policy
 from composer.training.batches import Batch
 from perception.augmentation import relit, with_decoys
-from perception.slots import CENTRE, Slots, is_present
+from perception.slots import CENTRE, LOOKS, Slots, is_present
 from perception.tracking import origins, velocity
 from skills.choice import straight_through
 from skills.lessons import Lesson, with_swaps
@@ -90,7 +90,10 @@ def _selector_losses(
         with torch.no_grad():
             starts = origins(slots, _slots(policy, batch["first_scene"]))
         waypoints = policy.state_scaling(batch["waypoints"])
-        losses["hindsight"] = policy.hindsight(selection, starts, is_present(slots), waypoints)
+        looks = slots[..., LOOKS].detach()
+        losses["hindsight"] = policy.hindsight(
+            selection, starts, looks, is_present(slots), waypoints
+        )
     if "entropy" in wanted:
         losses["entropy"] = selector.entropy_loss(selection.scores, progress)
     if "information" in wanted:

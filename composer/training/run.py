@@ -13,6 +13,7 @@ from composer.console import console
 from composer.data.cache import FrameCache
 from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
+from composer.envs.catalogue import LIBERO, MAPPED, at_hand
 from composer.evaluation.episodes import try_simulator
 from composer.evaluation.results import evaluate, publish
 from composer.parts import build_encoder
@@ -56,7 +57,8 @@ def run(
         sentences = Sentences(text.to(device), frames.instructions)
     except TextTooLongError as error:
         raise sources.error("data.root", error) from error
-    if recipe.evaluation.env:
+    simulator = at_hand(dataset.simulator, recipe.evaluation)
+    if simulator in (MAPPED, LIBERO) and recipe.evaluation.episodes:
         try_simulator(policy.spec, recipe.evaluation)
     checkpoints = store or out / "checkpoints"
     training = Training(recipe, policy, frames, sentences, out, checkpoints, device)

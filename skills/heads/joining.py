@@ -58,4 +58,6 @@ def joined(
     strength = min(MOST_GUIDANCE, (time**2 + (1 - time) ** 2) / (time * (1 - time)))
     guided = clean.detach() + strength * noise * pull
     # Near pure noise a trunk ignores its input, so that no gradient can steer the first steps.
-    return torch.cat([target[:, : join.committed].expand(len(guided), -1, -1), guided[:, join.committed :]], 1)
+    return torch.cat(
+        [target[:, : join.committed].expand(len(guided), -1, -1), guided[:, join.committed :]], 1
+    )
