@@ -7,7 +7,7 @@ run: .venv/.installed
 	@$(BIN)/python -m composer.fit recipes/sdp_calvin.yaml $(ARGS)
 
 test: .venv/.installed
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

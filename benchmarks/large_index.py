@@ -1,9 +1,10 @@
-"""Time and memory from opening a CALVIN folder to its first batch, on a first and a second start.
+"""Time and memory from opening a CALVIN folder to its first batch, once it is cached.
 
 python benchmarks/large_index.py FRAMES FOLDER
 
 It makes the folder, with as many annotated windows to a frame as CALVIN's ABCD split has. Its
-frames are hard links to a few tiny ones, so that millions fit on any disk.
+frames are hard links to a few tiny ones, so that millions fit on any disk. So that filling the
+cache takes minutes, each of those is decoded only once, and the first start's time means nothing.
 """
 
 import os
@@ -44,6 +45,7 @@ def generate(frames: int, root: Path) -> None:
 def start(root: str) -> None:
     """The real command, stopped at its first batch."""
     from composer import fit
+    from composer.data import calvin
     from composer.training.stage import StageModule
 
     def report(*_: object) -> None:
@@ -51,13 +53,17 @@ def start(root: str) -> None:
             line.split(":") for line in Path("/proc/self/status").read_text().splitlines()
         )
         own, peak = (int(status[name].split()[0]) // 1024 for name in ("RssAnon", "VmHWM"))
-        print(
-            f"First batch after {time.monotonic() - STARTED:.1f} s: {own} MB, peak {peak} MB"
-        )
+        print(f"First batch after {time.monotonic() - STARTED:.1f} s: {own} MB, peak {peak} MB")
         sys.stdout.flush()
         os._exit(0)
 
-    StageModule.training_step = report
+    def read_once(path: str) -> object:
+        if (inode := Path(path).stat().st_ino) not in decoded:
+            decoded[inode] = read(path)
+        return decoded[inode]
+
+    read, decoded = calvin._read, {}
+    calvin._read, StageModule.training_step = read_once, report
     settings = ["data.play=0", "evaluation.episodes=0", "hardware.workers=0"]
     fit.main(["sdp_calvin", f"data.root={root}", *settings, "--out", f"{root}/run-{os.getpid()}"])
 

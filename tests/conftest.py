@@ -16,6 +16,14 @@ from perception.text import Language, TextEncoder
 from skills.condition import SKILL_WIDTH, Condition, Widths
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process trains the shared policy and tests it, while the other takes the rest."""
+    for item in items:
+        group = "trained" if "trained" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")

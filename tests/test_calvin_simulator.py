@@ -74,14 +74,14 @@ def scripted(tmp_path_factory):
 def test_a_recording_is_in_calvins_layout_with_our_wordings(scripted):
     data = composer.open_dataset(scripted)
     assert len(data) == 2 and "not comparable" in data.description
-    assert data[0][0]["images"]["static"].shape == (200, 200, 3)
+    assert data[0][0]["images"]["static"].shape == (200, 200, 3) and data.hold == 4
     assert data[0][0]["instruction"] in {text for t in TASKS for text in own_wordings(t, "train")}
     assert list(load_plain(scripted / "training/scene_info.npy")) == ["calvin_scene_B"]
     assert np.load(scripted / "training/episode_0000000.npz")["scene_obs"].shape == (24,)
 
 
 def test_a_run_is_scored_resumed_and_explained(scripted, tiny, tmp_path, capsys):
-    run, fast = tmp_path / "run", ["head.horizon=30", "execution.execute=30"]
+    run, fast = tmp_path / "run", ["head.horizon=8", "execution.execute=8"]
     fit.main(["sdp_calvin", f"data.root={scripted}", *tiny, *fast, "--out", str(run)])
     found = json.loads((run / "results.json").read_text())
     assert found["average_length"] == 0 and found["rates"] == [0] * 5

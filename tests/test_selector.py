@@ -7,7 +7,9 @@ from skills.selector import AtRandom, TopK
 
 
 def top_k(**settings):
-    return TopK(4, 3, **TopKSelector(**settings).model_dump(exclude={"kind", "decoys"}))
+    return TopK(
+        4, 3, **TopKSelector(**settings).model_dump(exclude={"kind", "decoys", "order", "flat"})
+    )
 
 
 def scenes(batch):

@@ -96,6 +96,7 @@ def test_a_bad_message_is_answered_in_words_and_harms_no_one_else(start, episode
         ("not text", "hello"),
         ("not msgpack", b"\xc1"),
         ("not msgpack", b"\x91" * 5000),
+        ("too many", msgpack.packb([[[]] * 100] * 100)),
         ("must be a map", msgpack.packb(3)),
         ("must hold numbers", msgpack.packb({"observation/state": array("|O", [1])})),
         ("not msgpack", msgpack.packb({"observation/state": array("<f8", [10**12])})),

@@ -114,13 +114,13 @@ class _Watch:
         self.states: dict[int, np.ndarray] = {}
 
     def see(self, frame_id: int, image: np.ndarray, state: np.ndarray) -> None:
-        self.states[frame_id], glance = state, image[::2].astype(np.int16)
-        if glance.max() <= BLACK:
+        self.states[frame_id], pixels = state, image.astype(np.int16)
+        if pixels.max() <= BLACK:
             self.black.append(frame_id)
-        elif self.stills and np.abs(glance - self.anchor).max() <= STILL:
+        elif self.stills and np.abs(pixels - self.anchor).max() <= STILL:
             self.stills[-1].append(frame_id)
         else:
-            self.anchor: np.ndarray = glance
+            self.anchor: np.ndarray = pixels
             self.stills.append([frame_id])
 
     def faults(self, file: str, camera: str) -> Iterator[Fault]:

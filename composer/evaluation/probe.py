@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from composer.planning import Step
+from composer.planning import Step, enlarged
 from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
 from perception.metrics import STANDS_FOR, foreground_ari, ious
@@ -41,7 +41,8 @@ class Probe:
     def target_slots(self, masks: np.ndarray) -> tuple[int, ...]:
         """Every slot that stands for one of the task's objects."""
         truth = self.segment()
-        overlap = ious(masks, np.stack([truth[name] for name in self.targets]))
+        objects = np.stack([truth[name] for name in self.targets])
+        overlap = ious(enlarged(masks, objects.shape[1:]), objects)
         return tuple(np.flatnonzero((overlap >= STANDS_FOR).any(0)).tolist())
 
     def before_action(self, step: Step, is_decision: bool) -> None:
@@ -54,7 +55,9 @@ class Probe:
             return
         actions = np.stack(self.actions[:: self.agent.hold])
         truth, path = self.segment(), self.agent.memory.forecast(actions)
-        forecast = path[-1] - path[0]
+        spec = self.agent.policy.spec
+        shrunk_by = len(next(iter(truth.values()))) / spec.cameras[spec.scene_camera][0]
+        forecast = shrunk_by * (path[-1] - path[0])
         for name, (slot, centre) in self.moving.items():
             if truth[name].any() and np.linalg.norm(shift := _centre(truth[name]) - centre) > MOVED:
                 self.samples["forecast_error"].append(float(np.linalg.norm(forecast[slot] - shift)))
@@ -70,7 +73,8 @@ class Probe:
         if not truth:
             return
         objects = np.stack(list(truth.values()))
-        overlap = dict(zip(truth, ious(step.masks, objects), strict=True))
+        masks = enlarged(step.masks, objects.shape[1:])
+        overlap = dict(zip(truth, ious(masks, objects), strict=True))
         slot_of = {
             name: int(iou.argmax()) for name, iou in overlap.items() if iou.max() >= STANDS_FOR
         }
@@ -82,7 +86,7 @@ class Probe:
         for name in seen:
             self.object_ious[name].append(float(overlap[name].max()))
             self.samples["iou"].append(float(overlap[name].max()))
-        self.samples["fg_ari"].append(foreground_ari(step.masks, objects))
+        self.samples["fg_ari"].append(foreground_ari(masks, objects))
         if seen:
             self.samples["target_chosen"].append(any(found))
             self.samples["all_targets_chosen"].append(all(found))

@@ -1,12 +1,14 @@
 """openpi's messages: msgpack maps, in which an array is a map of its bytes, type and shape."""
 
+import re
+from itertools import count
 from typing import Any
 
 import msgpack
 import numpy as np
 
 MOST_ITEMS = 4096
-"""In one list or map. Without a limit, a short message could unpack into gigabytes."""
+"""In one list or map, and of those. Without a limit, a short message could unpack into gigabytes."""
 
 
 def pack(message: dict[str, Any]) -> bytes:
@@ -17,10 +19,16 @@ def unpack(message: bytes | str) -> dict[str, Any]:
     """Raises a ValueError for anything but a map of plain values and arrays of numbers."""
     if isinstance(message, str):
         raise ValueError("A message must be binary msgpack, not text.")
+    containers = count(1)
+
+    def counted(container: Any) -> Any:
+        if next(containers) > MOST_ITEMS:
+            raise ValueError("it has too many lists and maps. Send images as arrays")
+        return _to_array(container) if isinstance(container, dict) else container
+
     try:
-        content = msgpack.unpackb(
-            message, object_hook=_to_array, max_array_len=MOST_ITEMS, max_map_len=MOST_ITEMS
-        )
+        limits = {"max_array_len": MOST_ITEMS, "max_map_len": MOST_ITEMS}
+        content = msgpack.unpackb(message, object_hook=counted, list_hook=counted, **limits)
     except (KeyError, OverflowError, TypeError, ValueError, msgpack.UnpackException) as error:
         raise ValueError(f"The message is not msgpack as openpi writes it ({error!r}).") from error
     if not isinstance(content, dict):
@@ -38,7 +46,6 @@ def _to_array(content: dict[Any, Any]) -> Any:
         return content[b"data"]
     if b"__ndarray__" not in content:
         return content
-    name = content[b"dtype"]
-    if not isinstance(name, str) or len(name) > 16 or (dtype := np.dtype(name)).kind not in "biuf":
-        raise ValueError(f"an array must hold numbers, not {name!r:.40}")
+    if not re.fullmatch(r"[<>|][biuf][1248]", dtype := content[b"dtype"]):
+        raise ValueError(f"an array must hold numbers, not {dtype!r:.40}")
     return np.frombuffer(content[b"data"], dtype).reshape(content[b"shape"])
