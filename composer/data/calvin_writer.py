@@ -1,13 +1,13 @@
 """Writes demonstrations in CALVIN's layout."""
 
 import json
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from composer.arrays import write_arrays
 from composer.data.calvin import (
     ACTION_UNITS,
     ANNOTATIONS,
@@ -29,11 +29,7 @@ def write_frame(
         "actions": np.append(state[:6] + hold * action[:6] * ACTION_UNITS, action[6]),
         **more,
     }
-    # np.savez_compressed has no level to set, and its own would double the time to record.
-    with zipfile.ZipFile(frame_path(split, frame_id), "w", zipfile.ZIP_DEFLATED, True, 1) as file:
-        for key, array in arrays.items():
-            with file.open(f"{key}.npy", "w") as member:
-                np.save(member, array)
+    write_arrays(frame_path(split, frame_id), **arrays)
 
 
 def write_index(

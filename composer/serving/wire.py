@@ -8,7 +8,7 @@ import msgpack
 import numpy as np
 
 MOST_ITEMS = 4096
-"""In one list or map, and of those. Without a limit, a short message could unpack into gigabytes."""
+"""In one list or map, and of those. Otherwise a short message could unpack into gigabytes."""
 
 
 def pack(message: dict[str, Any]) -> bytes:

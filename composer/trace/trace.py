@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from composer.arrays import write_arrays
 from composer.memory import Memory, Observation
 from composer.planning import Step
 from composer.runtime import Agent
@@ -115,11 +116,11 @@ class Trace:
         stem.with_suffix(".jsonl").write_text(
             "".join(json.dumps(line) + "\n" for line in self.lines())
         )
-        masks = np.stack([self.moments[time].step.masks for time in self.takeovers.values()])
-        np.savez_compressed(
+        masks = (self.moments[time].step.masks for time in self.takeovers.values())
+        write_arrays(
             stem.with_suffix(".npz"),
             format=FORMAT,
             planned_at=self.decisions,
             images=np.stack([self.scene(time) for time in self.decisions]),
-            masks=(255 * masks).round().astype(np.uint8),
+            masks=np.stack([np.rint(255 * some).astype(np.uint8) for some in masks]),
         )

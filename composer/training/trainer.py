@@ -17,6 +17,7 @@ from torch import Tensor
 from composer.console import console, progress_bar
 from composer.data.cache import FrameCache
 from composer.policy import Policy
+from composer.processes import keep_freed_memory
 from composer.recipe.schema import SELECTOR_LOSSES, WORLD_LOSSES, Recipe, Stage
 from composer.training.batches import Batches, Sentences, encode_slots
 from composer.training.checkpoints import (
@@ -27,7 +28,7 @@ from composer.training.checkpoints import (
     stage_key,
     world_key,
 )
-from composer.training.hardware import keep_freed_memory, uses_bf16
+from composer.training.hardware import uses_bf16
 from composer.training.priming import note_endings, prime
 from composer.training.stage import StageModule, batch_loader
 

@@ -1,5 +1,6 @@
 """The 1,000 chains of CALVIN's long-horizon protocol, and the poses that they start from."""
 
+from copy import deepcopy
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -42,13 +43,14 @@ def official_chain(number: int) -> Chain:
     """It draws only the chains of its own start, so no list of all of them has to be kept."""
     places = [(start, rank) for start, share in enumerate(SHARES) for rank in range(share)]
     start, rank = places[np.random.RandomState(0).permutation(CHAINS)[number]]
-    return Chain(STARTS[start], _chains_from(start)[rank])
+    return Chain(STARTS[start], _drawn(start, rank)[0])
 
 
 @cache
-def _chains_from(start: int) -> list[tuple[Task, ...]]:
-    rng = np.random.RandomState(start)
-    return [draw_tasks(STARTS[start], rng) for _ in range(SHARES[start])]
+def _drawn(start: int, rank: int) -> tuple[tuple[Task, ...], np.random.RandomState]:
+    """A start's chain, and the generator as that one leaves it."""
+    rng = deepcopy(_drawn(start, rank - 1)[1]) if rank else np.random.RandomState(start)
+    return draw_tasks(STARTS[start], rng), rng
 
 
 def draw_tasks(start: State, rng: np.random.RandomState | np.random.Generator) -> tuple[Task, ...]:

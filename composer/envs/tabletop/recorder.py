@@ -1,21 +1,18 @@
 """Records the expert's demonstrations on the training split."""
 
-import os
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from itertools import count
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
-from composer.console import track
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
 from composer.envs.catalogue import TABLETOP
 from composer.envs.tabletop.env import TabletopEnv
 from composer.envs.tabletop.tasks import KINDS
 from composer.folders import building
+from composer.processes import in_processes
 
 MOST_DISTRACTORS = 3
 IDS_PER_EPISODE = 200
@@ -31,10 +28,9 @@ def record(out: Path, episodes: int, seed: int) -> None:
     with building(out) as folder:
         split = folder / "training"
         split.mkdir()
-        workers = min(os.cpu_count() or 1, 16, episodes // 50 + 1)
-        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-            jobs = pool.map(partial(_record_episode, split, seed), range(episodes), chunksize=5)
-            spans, tasks = zip(*track(jobs, "Recording demonstrations", episodes), strict=True)
+        job, few = partial(_record_episode, split, seed), episodes < 50
+        recorded = in_processes(job, range(episodes), "Recording demonstrations", workers=int(few))
+        spans, tasks = zip(*recorded, strict=True)
         write_index(split, spans, tasks, {"environment": TABLETOP, "seed": seed})
 
 
