@@ -1,6 +1,5 @@
 """Chooses the device and the precision from what the machine has."""
 
-
 import torch
 
 from composer.errors import InputError
