@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint reference
 
 run: .venv/.installed
 	@$(BIN)/python -m composer.fit recipes/sdp_calvin.yaml $(ARGS)
@@ -14,6 +14,9 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.installed
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -39,7 +39,7 @@ agent._explained = timed("explaining", agent._explained)
 agent.act = timed("acting", agent.act)
 Trace.act = timed("acting and noting", Trace.act)
 with gymnasium.make("composer/Tabletop-v0") as env:
-    decisions = sum(len(roll_out(agent, env, seed).decisions) for seed in range(EPISODES))
+    decisions = sum(len(roll_out(agent, env, seed).takeovers) for seed in range(EPISODES))
 
 bare = seconds["acting"] - seconds["explaining"] - seconds["text"]
 tracing = seconds["explaining"] + seconds["acting and noting"] - seconds["acting"]

@@ -8,6 +8,7 @@ import gymnasium
 
 from composer.data import open_dataset
 from composer.envs.catalogue import SIMULATORS
+from composer.installation import require_own_packages
 
 if TYPE_CHECKING:
     from composer.runtime import Agent
@@ -26,12 +27,13 @@ def load(
     With several `candidates`, each decision draws that many chunks and plans among them.
     `overrides` are written as on the command line, such as `["execution.execute=2"]`.
     """
+    require_own_packages()
     # Imported here so that commands can refuse bad input before torch has loaded.
     from composer.checkpoint import load_policy
     from composer.recipe.trained import load_evaluation
     from composer.runtime import Agent
-    from composer.stored import read_config
+    from composer.stored import read_stored
 
-    folder, _ = read_config(Path(path).expanduser())
+    folder = read_stored(Path(path).expanduser()).folder
     model = load_evaluation(folder, overrides).model
     return Agent(*load_policy(folder, model), device, candidates)

@@ -11,16 +11,18 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from composer.console import console, run_command
+from composer.command import add_overrides, parser_for, run_command
+from composer.console import console
 from composer.data.dataset import Dataset
 from composer.envs.catalogue import OBSTACLE, at_hand
 from composer.errors import InputError
-from composer.folders import earlier_run, first_free, require_free
+from composer.folders import claimed, require_run, user_path
 from composer.recipe.data import announcement, open_named_data
 from composer.recipe.layers import read_overrides
 from composer.recipe.loader import Sources, load_recipe, require_same
 from composer.recipe.schema import Recipe
 from composer.recipe.trained import load_evaluation, require_changeable, require_history
+from composer.training.team import Team, is_launched
 
 STAGES = "stages"
 """The folder of checkpoints that the arms share."""
@@ -37,11 +39,9 @@ class Job:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m composer.ablate", description=__doc__)
+    parser = parser_for("ablate", __doc__)
     parser.add_argument("recipe")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="key=value", help="for every arm"
-    )
+    add_overrides(parser, "for every arm")
     parser.add_argument(
         "--arm", action="append", default=[], help="a policy: overrides, in quotes if several"
     )
@@ -52,11 +52,11 @@ def main(arguments: list[str] | None = None) -> None:
         "--test", action="append", default=[], help="a further evaluation: its overrides"
     )
     parser.add_argument(
-        "--reuse", type=Path, metavar="RUN", help="take the world model from this run, trained"
+        "--reuse", type=user_path, metavar="RUN", help="take the world model from this run, trained"
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], metavar="S")
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="name an earlier one to add to it or finish it"
+        "--out", type=user_path, metavar="DIR", help="name an earlier one to add to it or finish it"
     )
     options = parser.parse_intermixed_args(arguments)
     if not options.arm and not options.heads:
@@ -64,13 +64,17 @@ def main(arguments: list[str] | None = None) -> None:
     if options.reuse and len(set(options.seeds)) > 1:
         parser.error("--reuse takes one seed, since each seed trains a world model of its own")
 
-    out = options.out.expanduser() if options.out else first_free(Path("runs", "ablation"))
-    if not (out / STAGES).is_dir():
-        require_free(out)
+    require_run(options.reuse)
+    is_earlier = bool(options.out) and (options.out / STAGES).is_dir()
+    with claimed(options.out, Path("runs", "ablation"), resume=is_earlier) as out:
+        _ablate(options, out)
+
+
+def _ablate(options: argparse.Namespace, out: Path) -> None:
     heads = [f"head.kind={kind}" for kind in options.heads]
     pairs = product(options.arm or [""], heads or [""])
     arms = dict.fromkeys(" ".join(filter(None, pair)) for pair in pairs)
-    seeds, reuse = dict.fromkeys(options.seeds), earlier_run(options.reuse)
+    seeds, reuse = dict.fromkeys(options.seeds), options.reuse
     jobs = [_job(options, arm, seed, out) for arm in arms for seed in seeds]
 
     evaluated: dict[str, dict[str, list[Path]]] = {arm: {} for arm in arms}
@@ -118,8 +122,10 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
             "Arms are compared by rollouts: they need evaluation.episodes above 0, "
             "and data with a simulator."
         )
+    if recipe.hardware.devices > 1 or is_launched():
+        raise InputError("An ablation runs in one process. Train each arm with composer.fit.")
     if (folder / "recipe.yaml").exists():
-        require_same(folder, recipe, ignoring={"checkpoint"})
+        require_same(folder, recipe, evaluation=True)
     for test in options.test:
         require_changeable(read_overrides(_words(test)))
         tested, places = load_recipe(options.recipe, _layered(settings, _words(test)))
@@ -137,11 +143,18 @@ def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
         store.mkdir(parents=True, exist_ok=True)
         # An arm without slots has no world model to take.
         reuse = None if job.recipe.selector.kind == "global" else reuse
-        run(job.recipe, job.sources, job.dataset, job.folder, time.monotonic(), store, reuse)
+        run(
+            job.recipe, job.sources, job.dataset, job.folder, time.monotonic(), Team(), store, reuse
+        )
     folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
     for test, folder in folders.items():
         if not (folder / "results.json").exists():
-            evaluate_saved(job.folder, load_evaluation(job.folder, _words(test)), folder)
+            evaluate_saved(
+                job.folder,
+                load_evaluation(job.folder, _words(test)),
+                folder,
+                job.recipe.hardware.device,
+            )
     return {"": job.folder, **folders}
 
 

@@ -1,30 +1,32 @@
 """Sums a dataset up, and names every fault in it. The exit status is 2 if one is harmful."""
 
-import argparse
 import json
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 
-from composer.console import console, run_command
+from composer.command import parser_for, run_command
+from composer.console import console
 from composer.data import open_dataset
 from composer.data.survey import contact_sheet, in_words, survey
 from composer.errors import InputError
-from composer.folders import cache_folder
+from composer.folders import cache_folder, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m composer.check", description=__doc__)
+    parser = parser_for("check", __doc__)
     parser.add_argument("data", help="a dataset's folder, file or Hub id")
     parser.add_argument("--json", action="store_true", help="print all of it as JSON")
     parser.add_argument(
         "--state", nargs="+", default=[], metavar="FIELD", help="as data.state in a recipe"
     )
     parser.add_argument(
-        "--sheet", type=Path, metavar="PNG", help="the contact sheet; default: in the cache folder"
+        "--sheet",
+        type=user_path,
+        metavar="PNG",
+        help="the contact sheet; default: in the cache folder",
     )
     options = parser.parse_args(arguments)
-    sheet = options.sheet and options.sheet.expanduser()
+    sheet = options.sheet
     if sheet and (sheet.exists() or not sheet.parent.is_dir()):
         raise InputError(f"'{sheet}' exists already, or its folder does not. Name a new file.")
 

@@ -1,22 +1,30 @@
 """The `policy/` folder: safetensors and JSON, with all that inference needs and no code."""
 
+import errno
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from torch import nn
+from transformers.initialization import no_init_weights
 
+from composer.atomic import building
 from composer.errors import InputError
-from composer.folders import building
+from composer.parts import at_most
 from composer.policy import Policy
 from composer.recipe.model import Model
-from composer.spec import Spec
-from composer.stored import CONFIG, FORMAT, read_config, read_json
+from composer.stored import CONFIG, COPY_AGAIN, FORMAT, read_json, read_stored
 from perception.text import TextEncoder
+
+Module = TypeVar("Module", bound=nn.Module)
 
 WEIGHTS = "policy.safetensors"
 TEXT_CONFIG, TEXT_WEIGHTS = "text.json", "text.safetensors"
+DISCARDED = 10**8
+"""The weights that a backbone may build and then leave out, such as its later stages."""
 
 
 def save_policy(policy: Policy, text: TextEncoder, target: Path) -> None:
@@ -29,26 +37,35 @@ def save_policy(policy: Policy, text: TextEncoder, target: Path) -> None:
     with building(target) as folder:
         (folder / CONFIG).write_text(json.dumps(config, indent=2))
         (folder / TEXT_CONFIG).write_text(json.dumps(text.config))
-        save_model(policy, str(folder / WEIGHTS))
-        save_model(text, str(folder / TEXT_WEIGHTS))
+        try:
+            save_model(policy, str(folder / WEIGHTS))
+            save_model(text, str(folder / TEXT_WEIGHTS))
+        except SafetensorError as error:  # The folder took two files just now, so it is writable.
+            raise OSError(errno.ENOSPC, str(error), str(target)) from error
+        for name in (WEIGHTS, TEXT_WEIGHTS):  # The library lets only their owner read them.
+            (folder / name).chmod((folder / CONFIG).stat().st_mode)
 
 
 def load_policy(path: Path, model: Model) -> tuple[Policy, TextEncoder]:
     """`path` is a run folder, or its `policy/`. `model` is as `load_evaluation` gives it."""
-    folder, config = read_config(path)
-    policy = Policy(model, Spec.model_validate(config["spec"]), config["encoder"])
-    text = TextEncoder(
-        model.text.clip, model.text.clip_weights, model.text.words, read_json(folder / TEXT_CONFIG)
+    folder, spec, _, encoder = read_stored(path)
+    names, saved = model.text, read_json(folder / TEXT_CONFIG)
+
+    def text() -> TextEncoder:
+        with no_init_weights():
+            return TextEncoder(names.clip, names.clip_weights, names.words, saved)
+
+    return (
+        _loaded(lambda: Policy(model, spec, encoder), folder / WEIGHTS),
+        _loaded(text, folder / TEXT_WEIGHTS),
     )
-    _load_weights(policy, folder / WEIGHTS)
-    _load_weights(text, folder / TEXT_WEIGHTS)
-    return policy, text
 
 
-def _load_weights(module: nn.Module, path: Path) -> None:
+def _loaded(build: Callable[[], Module], weights: Path) -> Module:
     try:
-        load_model(module, path)
-    except (OSError, RuntimeError, SafetensorError) as error:
-        raise InputError(
-            f"{path} cannot be loaded: {error}\nCopy the whole policy again."
-        ) from error
+        with at_most(weights.stat().st_size + DISCARDED):
+            module = build()
+        load_model(module, weights)
+    except (KeyError, OSError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
+        raise InputError(f"{weights} cannot be loaded: {error}\n{COPY_AGAIN}") from error
+    return module

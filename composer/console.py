@@ -1,6 +1,5 @@
 """How commands talk to a person."""
 
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,27 +8,12 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from composer.errors import InputError
-
 T = TypeVar("T")
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 """Markup is off, so that paths and instructions are printed as they are."""
 
 LOG_EVERY_SECONDS = 30
-
-
-def run_command(main: Callable[[], None]) -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        main()
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except FloatingPointError as error:
-        sys.exit(f"error: {error}. Lower the stage's optimizer.lr, and start a new run.")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import composer
-from composer.console import console, run_command
+from composer.command import add_device, add_policy, parser_for, run_command
+from composer.console import console
 from composer.envs.catalogue import at_hand
 from composer.errors import InputError
-from composer.folders import first_free, require_free
+from composer.folders import claimed, user_path
 from composer.recipe.schema import Reevaluation
 from composer.recipe.trained import load_evaluation
 
@@ -21,41 +22,40 @@ if TYPE_CHECKING:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m composer.explain", description=__doc__)
-    parser.add_argument("run", type=Path, help="a run folder, or its policy/")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="key=value", help="as for composer.evaluate"
-    )
+    parser = parser_for("explain", __doc__)
+    add_policy(parser)
+    add_device(parser)
     parser.add_argument("--episode", type=int, default=0, metavar="N", help="as in results.json")
     parser.add_argument("--data", metavar="PATH", help="trace a recorded episode of this dataset")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: explain-N/ in the run")
+    parser.add_argument(
+        "--out", type=user_path, metavar="DIR", help="default: explain-N/ in the run"
+    )
     change = parser.add_argument_group("intervention, shown beside the original")
     change.add_argument("--force-skill", metavar="NAME")
     change.add_argument("--drop-slot", type=int, action="append", default=[], metavar="N")
     change.add_argument("--instruction", metavar="TEXT")
     change.add_argument("--from-step", type=int, default=0, metavar="T")
     options = parser.parse_intermixed_args(arguments)
-    changes = _changes(options)
     if min(options.episode, options.from_step) < 0:
         parser.error("episodes and steps are counted from 0")
-    if options.from_step and not changes:
+    if options.from_step and not _changes(options):
         parser.error("--from-step needs --force-skill, --drop-slot or --instruction")
 
-    run = options.run.expanduser()
-    settings = load_evaluation(run, options.overrides)
-    out = (
-        options.out.expanduser() if options.out else first_free(run / f"explain-{options.episode}")
-    )
-    require_free(out)
-    agent = composer.load(
-        run, candidates=settings.evaluation.candidates, overrides=options.overrides
-    )
+    settings = load_evaluation(options.run, options.overrides)
+    with claimed(options.out, options.run / f"explain-{options.episode}") as out:
+        _write(_traces(options, settings), out)
+
+
+def _traces(options: argparse.Namespace, settings: Reevaluation) -> dict[str, tuple[str, "Trace"]]:
+    from composer.devices import one_thread
     from composer.trace.trace import Intervention
 
+    candidates, changes = settings.evaluation.candidates, _changes(options)
+    agent = composer.load(options.run, options.device, candidates, options.overrides)
     said = settings.evaluation.instruction
     instead = said if options.instruction is None else options.instruction
     agent.check(instead or "", options.force_skill, options.drop_slot)
-    with _player(agent, settings, options.data, options.episode) as play:
+    with _player(agent, settings, options.data, options.episode) as play, one_thread():
         original = play(Intervention(instruction=said))
         traces = {"trace": (f"Episode {options.episode}", original)}
         if options.from_step >= len(original.moments):
@@ -65,7 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
                 options.force_skill, tuple(options.drop_slot), instead, options.from_step
             )
             traces["intervention"] = (f"From step {options.from_step}: {changes}", play(other))
-    _write(traces, out)
+    return traces
 
 
 def _changes(options: argparse.Namespace) -> str:

@@ -1,32 +1,35 @@
 """Trains a policy from a recipe, evaluates it, and writes a run folder."""
 
-import argparse
+import os
+import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
-from composer.console import console, run_command
+from composer.command import add_overrides, parser_for, run_command
+from composer.console import console
 from composer.errors import InputError
-from composer.folders import earlier_run, first_free, last_taken, require_free
+from composer.folders import claimed, is_blank, require_run, user_path
 from composer.recipe.data import announcement, open_named_data
-from composer.recipe.loader import Sources, load_recipe, require_same, to_yaml
-from composer.recipe.schema import Recipe
+from composer.recipe.loader import load_recipe, require_same, to_yaml
+from composer.training.team import is_launched, joined
+
+REMEDY = "Add --resume to go on with it, or name a new folder with --out."
 
 
 def main(arguments: list[str] | None = None) -> None:
     started = time.monotonic()
-    parser = argparse.ArgumentParser("python -m composer.fit", description=__doc__)
+    parser = parser_for("fit", __doc__)
     parser.add_argument("recipe", help="a YAML file, or a shipped recipe such as sdp_calvin")
+    add_overrides(parser, "such as head.kind=flow")
     parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="key=value", help="such as head.kind=flow"
+        "--out", type=user_path, metavar="RUN", help="default: runs/ and the recipe's name"
     )
     parser.add_argument(
-        "--out", type=Path, metavar="RUN", help="default: runs/ and the recipe's name"
+        "--resume", action="store_true", help="go on from the run's last checkpoint, if it has one"
     )
     parser.add_argument(
-        "--resume", action="store_true", help="go on from the run's last checkpoint"
-    )
-    parser.add_argument(
-        "--reuse", type=Path, metavar="RUN", help="take the world model from this run, trained"
+        "--reuse", type=user_path, metavar="RUN", help="take the world model from this run, trained"
     )
     parser.add_argument(
         "--check", action="store_true", help="check and print the recipe; do not train"
@@ -35,35 +38,39 @@ def main(arguments: list[str] | None = None) -> None:
 
     recipe, sources = load_recipe(options.recipe, options.overrides)
     dataset = open_named_data(recipe, sources)
-    reuse = earlier_run(options.reuse)
+    require_run(options.reuse)
     if options.check:
         console.print(
             f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end=""
         )
         return
-    out = _run_folder(options.out, options.resume, recipe, sources)
-    if options.resume and (out / "results.json").exists():
-        console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
-        return
+    if (devices := recipe.hardware.devices) > 1 and not is_launched():
+        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={devices}"]
+        again = ["-m", "composer.fit", *(sys.argv[1:] if arguments is None else arguments)]
+        os.execv(sys.executable, [sys.executable, *torchrun, *again])
 
-    console.print(announcement(recipe, dataset))
-    # Torch takes seconds to import, and bad input should not have to wait for it.
-    from composer.training.run import run
-
-    run(recipe, sources, dataset, out, started, reuse=reuse)
-
-
-def _run_folder(named: Path | None, resume: bool, recipe: Recipe, sources: Sources) -> Path:
-    default = Path("runs", sources.path.stem)
-    if not resume:
-        out = named.expanduser() if named else first_free(default)
-        require_free(out, "Add --resume to go on with it, or name a new folder with --out.")
+    def claim() -> Path:
+        default = Path("runs", sources.path.stem)
+        out = stack.enter_context(claimed(options.out, default, options.resume, REMEDY))
+        if (out / "recipe.yaml").exists():
+            require_same(out, recipe)
+        elif not is_blank(out):
+            raise InputError(f"'{out}' holds no run to resume. Name another folder with --out.")
+        elif options.resume:
+            console.print(f"'{out}' has nothing to go on from, so the run starts afresh.")
         return out
-    out = named.expanduser() if named else last_taken(default)
-    if not (out / "recipe.yaml").exists():
-        raise InputError(f"'{out}' holds no run to resume. Check the name, or leave out --resume.")
-    require_same(out, recipe, ignoring={"checkpoint", "evaluation"})
-    return out
+
+    with ExitStack() as stack:
+        team = stack.enter_context(joined(recipe, sources))
+        out = team.by_leader(claim)
+        if (out / "results.json").exists():
+            console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
+            return
+        console.print(announcement(recipe, dataset))
+        # Torch takes seconds to import, and bad input should not have to wait for it.
+        from composer.training.run import run
+
+        run(recipe, sources, dataset, out, started, team, reuse=options.reuse)
 
 
 if __name__ == "__main__":

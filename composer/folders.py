@@ -1,10 +1,8 @@
-"""Where files go, and how a folder appears whole or not at all."""
+"""Where files go, and who may write there."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count, filterfalse, takewhile
 from pathlib import Path
 
@@ -12,9 +10,17 @@ from platformdirs import user_cache_path
 
 from composer.errors import InputError
 
+LOCK = ".lock"
+NAME_ANOTHER = "Name a new folder with --out."
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("COMPOSER_CACHE") or user_cache_path("policy-composer")).expanduser()
+
+
+def user_path(text: str) -> Path:
+    """A shell leaves `~` as it is in `--out=~/runs`, and in quotes."""
+    return Path(text).expanduser()
 
 
 def is_taken(path: Path) -> bool:
@@ -36,7 +42,7 @@ def _numbered(path: Path) -> Iterator[Path]:
     yield from (path.with_name(f"{path.name}-{number}") for number in count(2))
 
 
-def require_free(path: Path, remedy: str = "Name a new folder with --out.") -> None:
+def require_free(path: Path, remedy: str = NAME_ANOTHER) -> None:
     """Checks that `path` holds nothing and could be written, without creating it."""
     if is_taken(path):
         raise InputError(f"'{path}' exists already. {remedy}")
@@ -45,29 +51,46 @@ def require_free(path: Path, remedy: str = "Name a new folder with --out.") -> N
         raise InputError(f"'{parent}' is not a folder that can be written. Choose another --out.")
 
 
-def earlier_run(path: Path | None) -> Path | None:
-    """Checks what was given to --reuse."""
-    if path and not (path.expanduser() / "recipe.yaml").is_file():
-        raise InputError(f"'{path}' holds no run to reuse. Name a folder that composer.fit wrote.")
-    return path and path.expanduser()
+def is_blank(folder: Path) -> bool:
+    """Whether it holds no more than a command that was killed at its start would leave."""
+    return not folder.is_file() and all(
+        path.name == LOCK or path.suffix == ".unfinished" for path in folder.glob("*")
+    )
 
 
 @contextmanager
-def building(target: Path) -> Iterator[Path]:
-    """Yields a scratch folder that becomes `target` if the block ends well."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target.parent) as scratch:
-        folder = Path(scratch, "content")
-        folder.mkdir()
+def claimed(
+    named: Path | None, default: Path, resume: bool = False, remedy: str = NAME_ANOTHER
+) -> Iterator[Path]:
+    """The folder that a command writes to, locked against any other. Left empty, it is removed."""
+    from filelock import FileLock, Timeout
+
+    while True:
+        folder = named or (last_taken if resume else first_free)(default)
+        if not (folder.is_dir() and (resume or named is None)):
+            require_free(folder, remedy)
+        made = list(filterfalse(Path.exists, (folder, *folder.parents)))
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / LOCK, blocking=False)
+        try:
+            lock.acquire()
+            break
+        except Timeout:
+            if named or resume:
+                raise InputError(
+                    f"Another process is writing '{folder}'. Wait for it, or stop it."
+                ) from None
+    try:
         yield folder
-        if not is_taken(target):  # Else another process has built the same thing meanwhile.
-            folder.rename(target)
+    finally:
+        (folder / LOCK).unlink(missing_ok=True)
+        lock.release()
+        with suppress(OSError):
+            for path in made:
+                path.rmdir()
 
 
-def require_space(folder: Path, size: int, remedy: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if size > free:
-        raise InputError(
-            f"{size / 1e9:.1f} GB are needed in '{folder}', "
-            f"and {free / 1e9:.1f} GB are free. {remedy}"
-        )
+def require_run(path: Path | None) -> None:
+    """Checks what was given to --reuse."""
+    if path and not (path / "recipe.yaml").is_file():
+        raise InputError(f"'{path}' holds no run to reuse. Name a folder that composer.fit wrote.")

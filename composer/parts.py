@@ -1,11 +1,15 @@
 """Builds the module that each kind in a recipe stands for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
+from composer.limits import require_within
 from composer.recipe import heads
 from composer.recipe import model as recipe
 from perception.encoders import ConvEncoder, Encoder, HubEncoder, TimmEncoder
@@ -23,6 +27,20 @@ from skills.selector import AtRandom, Selector, TopK
 from skills.trunks.mlp import Mlp
 from skills.trunks.transformer import Transformer
 from skills.trunks.unet import UNet
+
+
+@contextmanager
+def at_most(weights: int) -> Iterator[None]:
+    """Refuses a module that is being built as soon as it has more, and before they are filled."""
+    built = 0
+
+    def count(_: nn.Module, name: str, weight: torch.Tensor | None) -> None:
+        nonlocal built
+        built += 0 if weight is None else weight.numel()
+        require_within(built, weights, "The model", "weights or more")
+
+    with register_module_parameter_registration_hook(count):
+        yield
 
 
 def build_encoder(model: recipe.Model, saved: dict[str, Any] | None) -> Encoder:

@@ -10,10 +10,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from composer.devices import device_named
 from composer.errors import InputError, suggest
 from composer.memory import Memory, Observation
+from composer.packing import pack_large_layers
 from composer.policy import Decision, Percept, Policy
 from composer.recipe.schema import PLANNING_NEEDS
+from composer.replay import Replayed
 from perception.text import Language, TextEncoder, TextTooLongError
 from perception.world_model import Scene
 from skills.heads.joining import Join
@@ -65,10 +68,11 @@ class Planner:
         """With several `candidates`, it takes the chunk whose forecast shows the most progress."""
         if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
             raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
-        self.device, self.candidates = torch.device(device), candidates
-        if self.device.type == "cuda" and not torch.cuda.is_available():
-            raise InputError("The device is cuda, but torch finds no GPU. Use cpu.")
-        self.policy, self.text = policy.to(device).eval(), text.to(device)
+        self.device, self.candidates = device_named(device), candidates
+        self.policy, self.text = policy.to(self.device).eval(), text.to(self.device)
+        pack_large_layers(policy)
+        can_replay = self.device.type == "cuda" and policy.model.head.can_replay
+        self._replayed = Replayed(policy.head) if can_replay else None
         self.skills = policy.spec.skills
         self.slot_count = 0 if policy.world is None else policy.world.count
         self._read = lru_cache(INSTRUCTIONS_KEPT)(lambda instruction: self.text([instruction]))
@@ -137,9 +141,8 @@ class Planner:
         policy, count = self.policy, self.candidates
         shape = (count, policy.model.head.horizon, policy.spec.action)
         noise = policy.model.execution.noise * torch.randn(shape, generator=generator)
-        drawn = policy.sample(
-            percept, decision.condition.repeated(count), noise.to(self.device), join
-        )
+        condition = decision.condition.repeated(count)
+        drawn = policy.sample(percept, condition, noise.to(self.device), join, self._replayed)
         if not drawn.isfinite().all():
             raise ValueError("The 'state' is so far from the data's that no action comes of it.")
         chunks = policy.spec.legal(drawn.cpu().numpy())

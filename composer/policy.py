@@ -5,7 +5,7 @@ other cameras -> encoder -> readout ------------------------------+-> router -> 
 instruction, the robot's own state -------------------------------+
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -132,7 +132,12 @@ class Policy(nn.Module):
         return torch.stack([zero if c is None else state[:, c] for c in columns], -1)[:, None]
 
     def sample(
-        self, percept: Percept, condition: Condition, noise: Actions, join: Join | None = None
+        self,
+        percept: Percept,
+        condition: Condition,
+        noise: Actions,
+        join: Join | None = None,
+        replayed: Callable[[Condition, Actions], Actions] | None = None,
     ) -> Actions:
         """Chunks in the dataset's own units, as `join` is. Some heads cannot join, and jump."""
         origin = self.origin(percept.state)
@@ -140,7 +145,7 @@ class Policy(nn.Module):
             join = join._replace(running=self.chunk_scaling(join.running - origin))
             scaled = self.head.sample(condition, noise, join)
         else:
-            scaled = self.head.sample(condition, noise)
+            scaled = (replayed or self.head.sample)(condition, noise)
         return self.chunk_scaling.undo(scaled) + origin
 
     def look(self, images: Images, expected: Slots | None = None) -> Scene:

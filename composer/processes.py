@@ -3,10 +3,12 @@
 import ctypes
 import os
 import platform
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from typing import TypeVar
+from multiprocessing import get_context, parent_process
+from threading import Thread
+from typing import Any, TypeVar
 
 from composer.console import track
 
@@ -24,18 +26,30 @@ def cores() -> int:
 def keep_freed_memory() -> None:
     """Stops glibc from returning each large tensor's pages, which can double a CPU step's time."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, most_mappings = -1, -4
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**29)
-        mallopt(mmap_threshold, 2**25)
+        mallopt(trim_threshold, -1)
+        mallopt(most_mappings, 0)
+
+
+def serve_parent(*_: object) -> None:
+    """In a worker: leaves Ctrl-C to the parent, and ends with it, even if that is killed."""
+
+    def end_with(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    keep_freed_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=end_with, args=[parent_process()], daemon=True).start()
 
 
 def in_processes(
     work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int = 0
 ) -> Iterator[Result]:
     """Results in the jobs' order. Each process is fresh, since no renderer survives a fork."""
-    workers = min(workers or min(cores(), MOST_WORKERS), len(jobs))
-    pool = ProcessPoolExecutor(workers, get_context("spawn"), keep_freed_memory)
+    workers = min(workers or min(cores(), MOST_WORKERS), len(jobs) or 1)
+    pool = ProcessPoolExecutor(workers, get_context("spawn"), serve_parent)
     try:
         yield from track(pool.map(work, jobs), label, len(jobs))
     finally:

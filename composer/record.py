@@ -1,22 +1,21 @@
 """Records a scripted expert's demonstrations in a built-in world, CALVIN or Meta-World."""
 
-import argparse
 import re
 import shlex
-from pathlib import Path
 
-from composer.console import console, run_command
+from composer.command import parser_for, run_command
+from composer.console import console
 from composer.envs.catalogue import BUILT_IN
 from composer.envs.recordings import record
-from composer.folders import require_free
+from composer.folders import require_free, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m composer.record", description=__doc__)
+    parser = parser_for("record", __doc__)
     names = {alias: name for name, world in BUILT_IN.items() for alias in (name, world.simulator)}
     parser.add_argument("env", choices=names)
     parser.add_argument("--episodes", type=int, required=True, metavar="N")
-    parser.add_argument("--out", type=Path, required=True, metavar="DATA")
+    parser.add_argument("--out", type=user_path, required=True, metavar="DATA")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
     parser.add_argument("--scenes", metavar="ABCD", help="for calvin: one or more; default: D")
     parser.add_argument(
@@ -30,7 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--hold is for calvin, and takes 1 to 6 steps")
     if options.episodes < 1 or options.seed < 0:
         parser.error("--episodes must be 1 or more, and --seed 0 or more")
-    out = options.out.expanduser()
+    out = options.out
     require_free(out)
     given = {name: value for name in ("scenes", "hold") if (value := getattr(options, name))}
     record(world, out, options.episodes, options.seed, **given)

@@ -1,24 +1,24 @@
 """Sets the reports of several runs or evaluations side by side, on one page."""
 
-import argparse
 import json
 from pathlib import Path
 
-from composer.console import console, run_command
+from composer.command import parser_for, run_command
+from composer.console import console
 from composer.errors import InputError
-from composer.folders import require_free
+from composer.folders import require_free, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m composer.report", description=__doc__)
+    parser = parser_for("report", __doc__)
     parser.add_argument(
-        "runs", nargs="+", type=Path, metavar="RUN", help="a folder with a results.json"
+        "runs", nargs="+", type=user_path, metavar="RUN", help="a folder with a results.json"
     )
-    parser.add_argument("--out", type=Path, default=Path("comparison.html"), metavar="FILE")
+    parser.add_argument("--out", type=user_path, default=Path("comparison.html"), metavar="FILE")
     options = parser.parse_args(arguments)
 
-    runs, out = {}, options.out.expanduser()
-    for folder in (run.expanduser() for run in options.runs):
+    runs, out = {}, options.out
+    for folder in options.runs:
         try:
             runs[folder] = json.loads((folder / "results.json").read_bytes())
         except (OSError, ValueError) as error:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from composer.data.survey import LEAST_RANGE
+from composer.data.dataset import LEAST_RANGE
 
 TRIM = 0.001
 """The share of values at either end that do not count, so that an outlier cannot set the scale."""

@@ -1,13 +1,12 @@
 """Serves a policy over openpi's protocol, with its trace beside the actions."""
 
-import argparse
 import ipaddress
 import os
 import socket
-from pathlib import Path
 
 import composer
-from composer.console import console, run_command
+from composer.command import add_device, add_policy, parser_for, run_command
+from composer.console import console
 from composer.errors import InputError
 from composer.recipe.trained import load_evaluation
 
@@ -15,20 +14,17 @@ KEY = "COMPOSER_API_KEY"
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m composer.serve", description=__doc__)
-    parser.add_argument("run", type=Path, help="a run folder, or its policy/")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="key=value", help="such as execution.execute=2"
-    )
+    parser = parser_for("serve", __doc__)
+    add_policy(parser)
+    add_device(parser)
     parser.add_argument("--port", type=int, default=8000, metavar="P", help="0 takes a free one")
     parser.add_argument(
         "--host", default="127.0.0.1", help=f"any but loopback needs a key in ${KEY}"
     )
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_intermixed_args(arguments)
     if not 0 <= options.port < 2**16:
         parser.error("--port takes 0 to 65535")
-    load_evaluation(options.run.expanduser(), options.overrides)
+    load_evaluation(options.run, options.overrides)
 
     key = os.environ.get(KEY)
     with _listener(options.host, options.port, key) as listener:

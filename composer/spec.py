@@ -1,31 +1,36 @@
 """What a policy expects and gives. It comes from the data, so no recipe repeats it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from composer import limits
 from composer.images import resized
+from composer.recipe.section import Count
+
+Side = Annotated[int, Field(ge=1, le=limits.SIDE)]
+Size = tuple[Side, Side]
 
 
 class Spec(BaseModel, frozen=True):
-    cameras: dict[str, tuple[int, int]]
+    cameras: Annotated[dict[str, Size], Field(min_length=1)]
     """Height and width. The first camera is the scene's, which the slots come from."""
-    recorded: dict[str, tuple[int, int]] = {}
+    recorded: dict[str, Size] = {}
     """The cameras' sizes in the data. Such images are shrunk as they were for training."""
-    state: int
-    action: int
-    history: int = 1
+    state: Annotated[int, Field(ge=0, le=limits.COLUMNS)]
+    action: Annotated[int, Field(ge=1, le=limits.COLUMNS)]
+    history: Count = 1
     """The most observations that one decision can use."""
-    hold: int = 1
+    hold: Count = 1
     """For how many of the robot's steps each action lasts."""
     angles: tuple[int, ...] = ()
     switches: tuple[int, ...] = ()
     action_limit: float | None = None
     skills: list[str]
-    sentence_width: int
-    word_width: int
+    sentence_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
+    word_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
     has_language: bool = True
     can_plan: bool = False
     simulator: str | None = None
@@ -46,7 +51,7 @@ class Spec(BaseModel, frozen=True):
         for camera, size in self.cameras.items():
             if not isinstance(images, Mapping) or camera not in images:
                 raise ValueError(f"The observation's 'images' have no camera '{camera}'.")
-            image = np.asarray(images[camera])
+            image = _array(images[camera], f"Camera '{camera}'")
             shapes = dict.fromkeys([(*self.recorded.get(camera, size), 3), (*size, 3)])
             if image.dtype != np.uint8 or image.shape not in shapes:
                 raise ValueError(
@@ -54,7 +59,7 @@ class Spec(BaseModel, frozen=True):
                     f"not {image.dtype} of shape {image.shape}."
                 )
             taken[camera] = np.array(resized(image, size), order="C")
-        state = np.array(observation["state"])
+        state = _array(observation["state"], "'state'").copy()
         if (
             state.shape != (self.state,)
             or state.dtype.kind not in "fiu"
@@ -72,3 +77,10 @@ class Spec(BaseModel, frozen=True):
             actions = actions.clip(-self.action_limit, self.action_limit)
         actions[..., self.switches] = np.where(actions[..., self.switches] > 0, 1, -1)
         return actions
+
+
+def _array(value: Any, field: str) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{field} is not an array of numbers: {error}") from error

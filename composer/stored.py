@@ -2,32 +2,61 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
+from composer import limits
 from composer.errors import InputError
+from composer.spec import Spec
 
 FORMAT = 1
 CONFIG = "policy.json"
+COPY_AGAIN = "Copy the whole policy again."
 
 
-def read_config(path: Path) -> tuple[Path, dict[str, Any]]:
-    """`path` is a run folder, or its `policy/`. Returns the latter, and what it says."""
+class Stored(NamedTuple):
+    folder: Path
+    spec: Spec
+    model: dict[str, Any]
+    encoder: dict[str, Any]
+
+
+def read_stored(path: Path) -> Stored:
+    """`path` is a run folder, or its `policy/`."""
     folder = path / "policy" if (path / "policy").is_dir() else path
-    if not (folder / CONFIG).is_file():
+    if not (file := folder / CONFIG).is_file():
         raise InputError(f"'{path}' holds no policy. Name a finished run's folder, or its policy/.")
-    config = read_json(folder / CONFIG)
-    if config.get("format") != FORMAT:
+    config = read_json(file)
+    require_format(file, config.get("format"), FORMAT)
+    for key in ("spec", "model", "encoder"):
+        if not isinstance(config.get(key), dict):
+            raise InputError(f"{file} has no '{key}'. {COPY_AGAIN}")
+    try:
+        spec = Spec.model_validate(config["spec"])
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(f"{file}: spec.{key}: {first['msg']}. {COPY_AGAIN}") from None
+    return Stored(folder, spec, config["model"], config["encoder"])
+
+
+def require_format(file: Path, found: object, known: int) -> None:
+    if found != known:
         raise InputError(
-            f"{folder / CONFIG} has format {config.get('format')}, "
-            f"and this release reads {FORMAT}. Upgrade policy-composer."
+            f"{file} has format {found}, and this release reads {known}. Upgrade policy-composer."
         )
-    return folder, config
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Copy the whole policy again."
-        ) from error
+        limits.require_within(path.stat().st_size, limits.JSON_BYTES, "it", "bytes")
+        level = [content := json.loads(path.read_bytes())]
+        for _ in range(limits.NESTING):
+            parts = (v.values() if isinstance(v, dict) else v for v in level)
+            level = [v for part in parts for v in part if isinstance(v, dict | list)]
+        if level or not isinstance(content, dict):
+            raise ValueError(f"it must be an object of at most {limits.NESTING} levels")
+    except (OSError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}). {COPY_AGAIN}") from error
+    return content

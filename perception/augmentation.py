@@ -23,10 +23,6 @@ def shifted(clips: Clips, shift: Int[Tensor, "batch 2"]) -> Clips:
     return clips.reshape(-1, 3).index_select(0, source.flatten()).view_as(clips)
 
 
-def in_other_light(clips: Clips, strength: float) -> Clips:
-    return (255 * relight(clips.flatten(1, 3) / 255, strength)).round().byte().view_as(clips)
-
-
 def with_decoys(slots: Slots, count: int) -> Slots:
     """Adds objects that are not there: slots of other scenes, in other colours."""
     if not count:

@@ -90,7 +90,13 @@ def seed(
         )
     akin = (_kinship(keys, extended) > 0).float()
     batch = torch.arange(len(keys), device=keys.device)
-    for _ in range(count):
+    # Asking would make a GPU wait, and an exported graph cannot ask.
+    may_stop = keys.is_cpu and not torch.compiler.is_exporting()
+    for found in range(count):
+        if may_stop and not unclaimed.any():
+            seeds.append(keys.new_zeros(len(keys), count - found, keys.shape[2]))
+            gains.append(keys.new_zeros(len(keys), count - found))
+            break
         best = (unclaimed @ akin * unclaimed.sign()).argmax(-1)
         unclaimed = claim(akin[batch[:, None], best] * unclaimed, margin=0)
     order = _largest(gain := torch.cat(gains, 1), count)

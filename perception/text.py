@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import open_clip
@@ -11,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import AutoTokenizer
+from transformers.initialization import no_init_weights
 
 from perception.hub import hub_model
 
@@ -42,7 +44,9 @@ class TextEncoder(nn.Module):
     ) -> None:
         """With `saved`, an earlier encoder's `config`, nothing is downloaded."""
         super().__init__()
-        clip_config = saved["clip"] if saved else open_clip.get_model_config(clip)
+        clip_config = saved["clip"] if saved else _clip_config(clip, clip_weights)
+        if "hf_model_name" in clip_config["text_cfg"]:
+            raise ValueError(f"'{clip}' does not read with CLIP's own tokens")
         self.clip = _empty_clip(clip_config) if saved else _pretrained_clip(clip, clip_weights)
         self.clip_tokenizer = open_clip.SimpleTokenizer()
         model = hub_model(words, saved and saved["words"])
@@ -96,7 +100,9 @@ class TextEncoder(nn.Module):
         return self.clip_tokenizer(list(texts), context_length=longest).to(self.words.device)
 
 
-def _pretrained_clip(name: str, weights: str) -> nn.Module:
+def _clip_config(name: str, weights: str) -> dict[str, Any]:
+    if (folder := Path(name).expanduser()).is_dir():
+        return json.loads((folder / "open_clip_config.json").read_bytes())["model_cfg"]
     # The weights decide the activation: OpenAI's load silently into the wrong one.
     known = open_clip.get_pretrained_cfg(name, weights)
     if not known or known.get("quick_gelu", False) != name.endswith("-quickgelu"):
@@ -104,7 +110,14 @@ def _pretrained_clip(name: str, weights: str) -> nn.Module:
             f"open_clip has no weights '{weights}' for the model '{name}'. "
             "OpenAI's go with the names that end in -quickgelu."
         )
-    return open_clip.create_model(name, weights, force_custom_text=True).text
+    return open_clip.get_model_config(name)
+
+
+def _pretrained_clip(name: str, weights: str) -> nn.Module:
+    is_folder = (folder := Path(name).expanduser()).is_dir()
+    source = (f"local-dir:{folder}",) if is_folder else (name, weights)
+    with no_init_weights():
+        return open_clip.create_model(*source, force_custom_text=True, require_pretrained=True).text
 
 
 def _empty_clip(config: dict[str, Any]) -> nn.Module:

@@ -18,7 +18,7 @@ def match(
     """The order of `found` that puts each object where `expected` has it."""
     both = is_present(expected)[:, :, None] & is_present(found)[:, None]
     cost = (_unlikeness(expected, found, position_code) - NEWCOMER) * both
-    orders = [linear_sum_assignment(table)[1] for table in cost.detach().cpu().numpy()]
+    orders = [linear_sum_assignment(table)[1] for table in cost.detach().nan_to_num().cpu().numpy()]
     return torch.from_numpy(np.stack(orders)).to(found.device)[..., None]
 
 

@@ -33,19 +33,20 @@ def world_losses(
 
     `self_fed` is the chance that a forecast goes on from its own last step, not from the truth.
     """
-    scene = world(clips.flatten(0, 1), encode)
-    slots, pixels, log_odds = (
-        part.unflatten(0, clips.shape[:2]) for part in (scene.slots, scene.pixels, scene.log_odds)
-    )
-    now, foreground = clips[:, 1], log_odds[:, 1].sigmoid()
-    here = _favouring_rare_colours(now, pixels[:, 1], foreground)
+    scene = world(now := clips[:, 1], encode)
+    with torch.no_grad():
+        others = world(torch.cat([clips[:, :1], clips[:, 2:]], 1).flatten(0, 1), encode)
+    slots, pixels = (part.unflatten(0, (len(now), -1)) for part in (others.slots, others.pixels))
+    foreground = scene.log_odds.sigmoid()
+    here = _favouring_rare_colours(now, scene.pixels, foreground)
     nearby = random_neighbours(here, *world.size, NEIGHBOURHOOD)
     both_objects = foreground.gather(1, here) * foreground.gather(1, nearby)
 
-    start, later = slots[:, 1].detach(), followed(slots[:, 1:].detach())[:, 1:]
+    start = scene.slots.detach()
+    later = followed(torch.cat([start[:, None], slots[:, 1:]], 1))[:, 1:]
     seen = is_present(later) & is_present(start)[:, None] & valid[..., None]
     teacher = seen & (torch.rand(seen.shape, device=seen.device) >= self_fed)
-    pace = velocity(start, slots[:, 0].detach())
+    pace = velocity(start, slots[:, 0])
     mean, scale = world.dynamics(start, pace, state, actions, truth=(later, teacher))
     error = (later - mean).abs() / scale + scale.log()
     # Plain likelihood would perfect the many still objects and give up on the few that move.
@@ -58,9 +59,9 @@ def world_losses(
         "affinity": world.affinity.loss(
             colours_at(now, here), colours_at(now, nearby), both_objects
         ),
-        "reconstruction": _painting_error(world, slots[:, 1], now, pixels[:, 1]),
+        "reconstruction": _painting_error(world, scene.slots, now, scene.pixels),
         "forecast": (error * weight).sum() / weight.sum().clamp(min=1e-6),
-        "next_frame": _painting_error(world, drawn, clips[:, 2], pixels[:, 2]),
+        "next_frame": _painting_error(world, drawn, clips[:, 2], pixels[:, 1]),
     }
 
 
@@ -78,7 +79,7 @@ def _favouring_rare_colours(images: Images, pixels: PixelIndex, foreground: Tens
     shade, weight = (red * SHADES + green) * SHADES + blue, foreground.gather(1, pixels) + 1e-6
     counts = weight.new_zeros(len(shade), SHADES**3).scatter_add(1, shade, weight)
     chance = weight / (counts.gather(1, shade) + FEW_PIXELS)
-    return pixels.gather(1, torch.multinomial(chance, PAIRS, replacement=True))
+    return pixels.gather(1, torch.multinomial(chance.nan_to_num(1), PAIRS, replacement=True))
 
 
 def _painting_error(world: WorldModel, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:

@@ -8,8 +8,12 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 Tokens = Float[Tensor, "batch tokens width"]
+Source = tuple[Float[Tensor, "batch heads key source"], Float[Tensor, "batch heads source value"]]
+"""What is attended to, as keys and values."""
 
 HEAD_WIDTH = 32
+MANY_TOKENS = 48
+"""For fewer, plain products on a CPU are twice as fast as the fused kernel."""
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -38,19 +42,24 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(width, 2 * width, bias=False)
         self.out = nn.Linear(width, width)
 
+    def read(self, source: Tokens) -> Source:
+        key, value = self.key_value(source).unflatten(-1, (2, -1, HEAD_WIDTH)).unbind(2)
+        return key.permute(0, 2, 3, 1), value.transpose(1, 2)
+
     def forward(
         self,
         tokens: Tokens,
-        source: Tokens,
+        source: Source,
         visible: Bool[Tensor, "#batch #tokens source"] | None = None,
     ) -> Tokens:
         query = self.query(tokens).unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2)
-        key, value = self.key_value(source).unflatten(-1, (2, -1, HEAD_WIDTH)).unbind(2)
-        # For a handful of tokens, plain products are twice as fast as the fused kernel.
-        logits = query @ key.permute(0, 2, 3, 1) / HEAD_WIDTH**0.5
-        if visible is not None:
-            logits = logits.masked_fill(~visible[:, None], -torch.inf)
-        mixed = logits.softmax(-1) @ value.transpose(1, 2)
+        (key, value), mask = source, None if visible is None else visible[:, None]
+        if value.is_cpu and value.shape[2] < MANY_TOKENS:
+            logits = query @ key / HEAD_WIDTH**0.5
+            logits = logits if mask is None else logits.masked_fill(~mask, -torch.inf)
+            mixed = logits.softmax(-1) @ value
+        else:
+            mixed = F.scaled_dot_product_attention(query, key.mT, value, mask)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -61,8 +70,19 @@ class EncoderLayer(nn.Module):
         self.feed_forward = mlp(width, round(expansion * width), width)
 
     def forward(
-        self, tokens: Tokens, visible: Bool[Tensor, "batch 1 tokens"] | None = None
+        self,
+        tokens: Tokens,
+        visible: Bool[Tensor, "batch 1 tokens"] | None = None,
+        wanted: int | None = None,
     ) -> Tokens:
+        """Returns the first `wanted` tokens. Those that are not `visible` come out as any."""
         normal = normalise(tokens)
-        tokens = tokens + self.attention(normal, normal, visible)
-        return tokens + self.feed_forward(normalise(tokens))
+        heard = self.attention(normal[:, :wanted], self.attention.read(normal), visible)
+        tokens = tokens[:, :wanted] + heard
+        if visible is None or not tokens.is_cpu or tokens.shape[1] < MANY_TOKENS:
+            return tokens + self.feed_forward(normalise(tokens))
+        # Long chunks often run far past their episode's end. A GPU would wait to count the rest.
+        real = visible[:, 0].flatten().nonzero()[:, 0]
+        rows = tokens.flatten(0, 1)
+        change = self.feed_forward(normalise(rows.index_select(0, real)))
+        return rows.index_add(0, real, change.to(rows.dtype)).view_as(tokens)

@@ -4,12 +4,14 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 from skills.condition import SKILL_WIDTH, Condition
 from skills.layers import Tokens, mlp
 
 Conditioning = Literal["lora", "film", "add", "concat", "none"]
+Told = tuple[Tensor, ...]
+"""What a layer has read from the condition."""
 
 
 class LoraFeedForward(nn.Module):
@@ -21,14 +23,17 @@ class LoraFeedForward(nn.Module):
         self.shared = mlp(width, hidden, width)
         self.generate = mlp(skill_width, 16, 3 * rank * width)
 
-    def forward(self, tokens: Tokens, condition: Condition) -> Tokens:
+    def read(self, condition: Condition) -> Told:
         # The choice is hard, so one adapter for each skill serves the whole batch.
-        count, width = len(condition.skills), tokens.shape[-1]
-        adapters = self.generate(condition.skills).view(count, -1, width)
+        adapters = self.generate(condition.skills).unflatten(1, (3 * self.rank, -1))
         down, up = (part.flatten(0, 1) for part in adapters.split(2 * self.rank, dim=1))
-        switch, value = F.linear(tokens, down / width**0.5).unflatten(-1, (count, -1)).chunk(2, -1)
-        hidden = F.silu(switch) * value * condition.gate[:, None, :, None].to(value.dtype)
-        return self.shared(tokens) + hidden.flatten(2) @ (up / self.rank**0.5)
+        gate = condition.gate[:, None, :, None].to(adapters.dtype)
+        return down / down.shape[1] ** 0.5, up / self.rank**0.5, gate
+
+    def forward(self, tokens: Tokens, told: Told) -> Tokens:
+        down, up, gate = told
+        switch, value = F.linear(tokens, down).unflatten(-1, (-1, 2 * self.rank)).chunk(2, -1)
+        return self.shared(tokens) + (F.silu(switch) * value * gate).flatten(2) @ up
 
 
 class SimpleFeedForward(nn.Module):
@@ -41,8 +46,11 @@ class SimpleFeedForward(nn.Module):
         if how in ("film", "add"):
             self.project = nn.Linear(skill_width, width * (2 if how == "film" else 1))
 
-    def forward(self, tokens: Tokens, condition: Condition) -> Tokens:
-        skill = condition.skill[:, None]
+    def read(self, condition: Condition) -> Told:
+        return (condition.skill[:, None],)
+
+    def forward(self, tokens: Tokens, told: Told) -> Tokens:
+        (skill,) = told
         match self.how:
             case "film":
                 scale, shift = self.project(skill).chunk(2, -1)
@@ -54,7 +62,12 @@ class SimpleFeedForward(nn.Module):
         return self.shared(tokens)
 
 
-def feed_forward(width: int, expansion: float, conditioning: Conditioning, rank: int) -> nn.Module:
+FeedForward = LoraFeedForward | SimpleFeedForward
+
+
+def feed_forward(
+    width: int, expansion: float, conditioning: Conditioning, rank: int
+) -> FeedForward:
     hidden = round(expansion * width)
     if conditioning == "lora":
         return LoraFeedForward(width, hidden, SKILL_WIDTH, rank)

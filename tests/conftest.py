@@ -1,7 +1,9 @@
 import os
+import shutil
 from pathlib import Path
 
 import gymnasium
+import miniatures
 import numpy as np
 import pytest
 import torch
@@ -80,12 +82,49 @@ def text():
 
 
 @pytest.fixture(scope="session")
-def tiny():
+def language_models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    miniatures.write_language_models(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_text(language_models):
+    """Overrides for runs in which the instruction's meaning does not matter."""
+    return [f"text.{name}={language_models / name}" for name in ("clip", "words")]
+
+
+def furnish(folder, language_models, patch):
+    shutil.copytree(language_models, folder, dirs_exist_ok=True)
+    miniatures.write_dots(folder / "dots.zarr")
+    (folder / "tiny.yaml").write_text(miniatures.RECIPE)
+    patch.chdir(folder)
+    patch.setenv("COMPOSER_CACHE", str(folder / "cache"))
+    return folder
+
+
+@pytest.fixture
+def workshop(tmp_path, language_models, monkeypatch):
+    """The working folder, with `tiny.yaml`, all that it names, and a cache of its own."""
+    return furnish(tmp_path, language_models, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory, language_models):
+    """The run that `tiny.yaml` gives."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = furnish(tmp_path_factory.mktemp("unbroken"), language_models, patch)
+        fit.main(["tiny.yaml", "--out", "run"])
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def tiny(small_text):
     """Overrides that make a run take seconds."""
     settings = "encoder.size=32 encoder.stages=1 router.width=32 router.layers=1 head.width=32"
     settings += " head.blocks=1 stages.world.steps=2 stages.world.batch_size=2 world.coverage=0.2"
     settings += " stages.policy.steps=4 stages.policy.batch_size=4 evaluation.pictures=0"
-    return [*settings.split(), "evaluation.episodes=1"]
+    return [*settings.split(), "evaluation.episodes=1", *small_text]
 
 
 class StubText:

@@ -54,12 +54,11 @@ def test_a_shift_moves_a_whole_sample_alike(dotted):
         "actions": action.expand(64, 4, -1),
         "previous_action": action.expand(64, -1),
     }
-    varied = augmented(batch, Augmentation(shift=2, light=1, points=POINTS), "img")
+    varied = augmented(batch, Augmentation(shift=2, points=POINTS), "img")
     dots = np.array([[dot_in(image) for image in clip] for clip in varied["images"]["img"].numpy()])
     for points in (varied["state"][:, None], varied["past_state"], varied["actions"][:, :2, 1:]):
         assert (dots == points.numpy()).all()
     assert set(dots[:, 0, 0]) == {25, 35, 45, 55, 65}
-    assert len(varied["images"]["img"].amax((1, 2, 3, 4)).unique()) > 10
     assert (varied["actions"][..., 0] == 7).all() and (batch["state"] == state).all()
 
 

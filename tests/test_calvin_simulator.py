@@ -11,8 +11,12 @@ import pytest
 
 import composer
 from composer import evaluate, explain, fit, record
+from composer.data.calvin import frame_path
+from composer.data.calvin_writer import write_index
+from composer.data.dataset import Span
 from composer.data.plain_pickle import load_plain
 from composer.envs.calvin.env import CalvinEnv
+from composer.envs.calvin.likeness import rendering_warnings
 from composer.envs.calvin.rules import TASKS
 from composer.envs.calvin.sentences import own_wordings
 
@@ -99,3 +103,12 @@ def test_a_run_is_scored_resumed_and_explained(scripted, tiny, tmp_path, capsys)
         for name in ("explain-0/trace.jsonl", "traces/episode_0000.jsonl")
     )
     assert np.allclose(every_frame, when_needed, atol=1e-3)
+
+
+@pytest.mark.parametrize("darker", [False, True])
+def test_a_frame_that_renders_differently_gets_a_warning(outside_data, tmp_path, darker):
+    real = dict(np.load(outside_data / "calvin/real_frame/episode_0358482.npz"))
+    (split := tmp_path / "validation").mkdir()
+    np.savez(frame_path(split, 0), **real | {"rgb_static": real["rgb_static"] // (1 + darker)})
+    write_index(split, [Span(range(1))], ["task"], {"environment": "composer/Calvin-v0"})
+    assert len(rendering_warnings(str(tmp_path))) == darker

@@ -49,14 +49,6 @@ def test_success_is_counted_by_episode_with_wilsons_interval():
     assert summary["per_task"]["a"]["success"] == 2 / 4
 
 
-def test_evaluating_the_saved_policy_repeats_the_runs_own_episodes(trained, tmp_path):
-    evaluate.main(
-        [str(trained), "evaluation.pictures=0", "--episodes", "3", "--out", str(tmp_path)]
-    )
-    for episode in results(tmp_path)["per_episode"]:
-        assert (tmp_path / episode["trace"]).read_text() == (trained / episode["trace"]).read_text()
-
-
 @pytest.mark.parametrize("hindrance", ["instruction=press the <b>$button$", "drop_targets=true"])
 def test_success_needs_the_instruction_and_the_targets_slots(trained, tmp_path, hindrance):
     evaluate.main(
@@ -126,3 +118,13 @@ def test_a_new_head_reuses_a_runs_world_model(trained, tmp_path, capsys):
         load_file(run / "policy/policy.safetensors") for run in (trained, tmp_path / "flow")
     )
     assert all(old[name].equal(new[name]) for name in old if name.startswith("world."))
+
+
+def test_other_processes_repeat_the_runs_own_episodes_from_the_saved_policy(trained, tmp_path):
+    settings = ["evaluation.workers=2", "evaluation.pictures=0", "--episodes", "3"]
+    evaluate.main([str(trained), *settings, "--out", str(tmp_path)])
+    found = results(tmp_path)
+    assert [episode["episode"] for episode in found["per_episode"]] == [0, 1, 2]
+    assert found["skills"]["forced"]["starts"] == 1 and found["slots"]["iou"] > 0.5
+    for episode in found["per_episode"]:
+        assert (tmp_path / episode["trace"]).read_text() == (trained / episode["trace"]).read_text()

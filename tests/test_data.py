@@ -182,3 +182,9 @@ def test_an_angle_that_flips_at_pi_stays_continuous():
     scaling.fit(np.concatenate([np.linspace(2.6, 3.14, 50), np.linspace(-3.14, -2.6, 50)])[:, None])
     left, right = scaling(torch.tensor([[3.10], [-3.10]]))
     assert 0 < right - left < 0.2
+
+
+def test_statistics_are_over_all_frames_and_not_averaged_over_episodes():
+    scaling = Scaling(1)
+    scaling.fit(np.repeat([10.0, 50.0], [900, 100])[:, None])
+    assert scaling.undo(torch.tensor([[-1.0], [1.0]])).ravel().tolist() == [10, 50]

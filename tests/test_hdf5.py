@@ -7,7 +7,9 @@ import pytest
 import composer
 from composer.data.cache import FrameCache
 from composer.errors import InputError
+from composer.recipe.loader import load_recipe
 from composer.recipe.schema import Data
+from composer.spec import Spec
 
 
 def write(path, fields, count=1, **attributes):
@@ -79,3 +81,14 @@ def test_missing_rows_and_a_cut_file_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(InputError, match=r"a\.hdf5 is cut short"):
         composer.open_dataset(path)
+
+
+def test_closing_the_gripper_has_each_simulators_own_sign():
+    def sign(recipe):
+        skills = load_recipe(recipe, ["data.root=data"])[0].router.skills
+        return next(skill.sign for skill in skills if skill.name == "close the gripper")
+
+    assert (sign("libero"), sign("sdp_calvin")) == (1, -1)
+    widths = {"state": 1, "action": 2, "sentence_width": 1, "word_width": 1}
+    spec = Spec(cameras={"top": (8, 8)}, switches=(1,), skills=["a"], **widths)
+    assert spec.legal(np.array([[0.3, 0.3], [0.0, 0.0]])).tolist() == [[0.3, 1], [0, -1]]

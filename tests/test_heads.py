@@ -106,9 +106,8 @@ def test_the_lora_layer_is_the_papers_formula_for_the_chosen_skill():
     switch, value, up = layer.generate(skills[2]).view(3, 4, 32)
     hidden = torch.nn.functional.silu(tokens @ switch.T / 32**0.5) * (tokens @ value.T / 32**0.5)
     expected = layer.shared(tokens) + hidden @ up / 4**0.5
-    torch.testing.assert_close(
-        layer(tokens, Condition(None, None, skills, torch.tensor([[0.0, 0, 1]]))), expected
-    )
+    told = layer.read(Condition(None, None, skills, torch.tensor([[0.0, 0, 1]])))
+    torch.testing.assert_close(layer(tokens, told), expected)
 
 
 @pytest.mark.parametrize("trunk", ["transformer", "mlp", "unet"])
@@ -143,3 +142,14 @@ def test_two_ways_are_kept_apart_or_averaged(make_head, condition, teach, settin
         assert (drawn > 0.6).float().mean() > 0.3 and (drawn < -0.6).float().mean() > 0.3
     else:
         assert drawn.abs().mean() < 0.25
+
+
+def test_every_layer_of_act_learns_and_none_is_told_the_answer_in_acting(make_head, condition):
+    head, given = make_head("kind=act blocks=3 encoder_layers=2"), condition(2)
+    noise, valid = torch.randn(2, 4, 2), torch.ones(2, 4, dtype=torch.bool)
+    before, losses = head.sample(given, noise), head.loss(given, 5 + noise, valid)
+    losses["action"].backward()
+    idle = [name for name, weight in head.named_parameters() if not weight.grad.any()]
+    assert idle == ["decoder.actions.weight"]  # The queries start from zeros.
+    assert not head.training and losses["kl"].isfinite()
+    assert torch.equal(head.sample(given, noise), before)

@@ -1,6 +1,9 @@
+import gc
 import hashlib
 import json
 import pickle
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,9 +38,11 @@ def test_frames_are_those_of_lerobots_own_reader(outside_data, name):
                 assert digest == known[f"observation.images.{camera}"]["sha1_hwc_uint8"]
 
 
-def test_a_dataset_from_the_wild_trains_and_acts_on_its_own_large_images(outside_data, tmp_path):
+def test_a_dataset_from_the_wild_trains_and_acts_on_its_own_large_images(
+    outside_data, small_text, tmp_path
+):
     root, out = outside_data / "lerobot/v20_groot", tmp_path / "run"
-    settings = [*BRIEF.split(), "data.held_out=0.2", "data.largest_side=64"]
+    settings = [*BRIEF.split(), *small_text, "data.held_out=0.2", "data.largest_side=64"]
     fit.main(["lerobot", f"data.root={root}", *settings, "--out", str(out)])
     results = json.loads((out / "results.json").read_text())
     assert "validation" in results["note"] and len(results["recorded_episodes"]) == 1
@@ -117,3 +122,19 @@ def test_a_hub_id_is_downloaded_but_a_mistyped_folder_is_not(tmp_path, monkeypat
     with pytest.raises(InputError, match="no folder"):
         composer.open_dataset("data/onw")
     assert asked == ["someone/their-arm"]
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="open files are counted in /proc")
+def test_reading_many_videos_keeps_no_file_open_and_no_frame_in_memory(tmp_path):
+    data = composer.open_dataset(write_v3(tmp_path, lengths=[2] * 60, per_file=1))
+    held = []
+    tracemalloc.start()
+    for _ in range(3):
+        codes = [code_in(frame["images"]["top"]) for episode in data for frame in episode]
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert codes[-2:] == [59_000, 59_001] and held[2] - held[1] < 100_000
+    assert not [p for p in Path("/proc/self/fd").iterdir() if p.resolve().is_relative_to(tmp_path)]
+    copied = pickle.loads(pickle.dumps(data))
+    assert code_in(copied[7][1]["images"]["top"]) == 7001

@@ -49,7 +49,7 @@ def test_demonstrations_go_both_ways_and_each_action_is_the_next_x(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def compared(tmp_path_factory):
+def compared(tmp_path_factory, small_text):
     out = tmp_path_factory.mktemp("heads")
     settings = [
         "stages.policy={steps: 800, batch_size: 96}",
@@ -57,7 +57,9 @@ def compared(tmp_path_factory):
         "evaluation.pictures=0",
     ]
     settings += ["evaluation.offset=0", "execution.history=2", "--test", "execution.execute=4"]
-    ablate.main(["obstacle", *settings, "--out", str(out), "--heads", "flow", "regression"])
+    ablate.main(
+        ["obstacle", *small_text, *settings, "--out", str(out), "--heads", "flow", "regression"]
+    )
     return out
 
 
@@ -112,7 +114,9 @@ def test_what_a_trained_policy_cannot_do_is_refused(compared, change, expected):
         evaluate.main([str(compared / "head.kind=flow/seed0"), change])
 
 
-def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(tmp_path, monkeypatch):
+def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(
+    tmp_path, monkeypatch, small_text
+):
     from composer.training import choice
 
     roll_out, seen = choice.roll_out, []
@@ -126,7 +130,7 @@ def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(tmp_path, monk
     monkeypatch.setattr(choice, "roll_out", second_is_best)
     settings = ["stages.policy.steps=7", "stages.policy.ema=0.5", "evaluation.episodes=1"]
     settings += ["checkpoint={every_steps: 2, best_of: 3, episodes: 1}", "evaluation.pictures=0"]
-    fit.main(["obstacle", *settings, "--out", str(tmp_path)])
+    fit.main(["obstacle", *small_text, *settings, "--out", str(tmp_path)])
     found = results(tmp_path)
     assert [entry["step"] for entry in found["checkpoint"]["tried"]] == [4, 6, 7]
     assert found["checkpoint"]["step"] == 6

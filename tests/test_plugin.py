@@ -26,8 +26,8 @@ def site(tmp_path_factory):
     return site
 
 
-def test_another_packages_head_trains_saves_and_loads(site, tmp_path, monkeypatch):
-    settings = ["head.kind=gaussian", "head.temperature=0.2", "stages.policy.steps=40"]
+def test_another_packages_head_trains_saves_and_loads(site, small_text, tmp_path, monkeypatch):
+    settings = [*small_text, "head.kind=gaussian", "head.temperature=0.2", "stages.policy.steps=40"]
     with monkeypatch.context() as patch:
         patch.syspath_prepend(site)
         fit.main(["obstacle", *settings, "evaluation.episodes=0", "--out", str(tmp_path)])

@@ -47,9 +47,9 @@ def test_tuning_starts_are_not_the_exams():
     assert (exam.reset(seed=0)[0]["state"] != tune.reset(seed=0)[0]["state"]).any()
 
 
-def test_the_recipe_trains_and_is_rolled_out(outside_data, tmp_path):
+def test_the_recipe_trains_and_is_rolled_out(outside_data, small_text, tmp_path):
     settings = ["stages.world.steps=20", "stages.policy.steps=40", "stages.policy.batch_size=16"]
-    settings += ["data.fraction=0.1", "evaluation.episodes=1", "evaluation.pictures=0"]
+    settings += [*small_text, "data.fraction=0.1", "evaluation.episodes=1", "evaluation.pictures=0"]
     fit.main(["pusht", f"data.root={outside_data / 'pusht'}", *settings, "--out", str(tmp_path)])
     found = json.loads((tmp_path / "results.json").read_text())
     for stage, loss in (("world", "affinity"), ("policy", "action")):

@@ -157,3 +157,17 @@ def test_check_prints_the_recipe_and_writes_nothing(tmp_path, monkeypatch, capsy
     fit.main(["sdp_calvin", "--check", "head.kind=flow"])
     assert not list(tmp_path.iterdir())
     assert load_recipe(write(tmp_path, capsys.readouterr().out))[0].head.kind == "flow"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_paths_with_spaces_a_tilde_and_accents_are_found(
+    recording, tmp_path, monkeypatch, encoding
+):
+    monkeypatch.setenv("HOME", str(recording.parent))
+    (folder := tmp_path / "mes récettes").mkdir()
+    text = f"extends: sdp_calvin\r\ndata:\r\n  root: ~/{recording.name}  # à moi\r\n"
+    (folder / "père 1.yaml").write_bytes(text.encode(encoding))
+    (folder / "fils.yml").write_bytes("extends: père 1.yaml".encode(encoding))
+    clean = load_recipe("sdp_calvin", [f"data.root={recording}"])[0]
+    assert load_recipe(folder / "fils.yml")[0] == clean
+    assert load_recipe("sdp_calvin", [f"data.root=~/{recording.name}"])[0] == clean

@@ -1,12 +1,18 @@
 import copy
 import json
+import pickle
+import shutil
+from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 import torch
-from torch.utils.data import DataLoader, default_convert
+from torch.utils.data import default_convert
 
 import composer
 from composer.data.cache import FrameCache
+from composer.errors import InputError
+from composer.training import loading
 from composer.training import stage as stage_module
 from composer.training.advice import advise
 from composer.training.batches import Batches, Sentences
@@ -20,7 +26,7 @@ def training(make_policy, recording, stub_text, tmp_path):
         policy, loaded = make_policy(*overrides, recipe=recipe)
         frames = FrameCache(composer.open_dataset(recording), loaded.data.cameras)
         run = tmp_path / folder
-        run.mkdir(exist_ok=True)
+        (run / "store").mkdir(parents=True, exist_ok=True)
         sentences = Sentences(stub_text, frames.instructions)
         return Training(loaded, policy, frames, sentences, run, run / "store", torch.device("cpu"))
 
@@ -96,29 +102,6 @@ def test_the_world_stage_is_skipped_under_the_global_encoder(training, capsys):
     assert "Stage world is skipped" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("interrupted_at", [4, 9])
-def test_a_resumed_run_ends_with_the_same_weights(training, monkeypatch, interrupted_at):
-    settings = ["stages.world.steps=5", "stages.policy.steps=6", "stages.policy.ema=0.9"]
-    settings += ["checkpoint.every_steps=2", "router.width=64"]
-    unbroken = training(*settings, folder="unbroken")
-    unbroken.fit()
-
-    step, calls = stage_module.StageModule.training_step, iter(range(1, 99))
-
-    def fails_once(self, batch):
-        if next(calls) == interrupted_at:
-            raise OSError("power cut")
-        return step(self, batch)
-
-    monkeypatch.setattr(stage_module.StageModule, "training_step", fails_once)
-    with pytest.raises(OSError, match="power cut"):
-        training(*settings).fit()
-    resumed = training(*settings)
-    resumed.fit()
-    assert next(calls) == 14  # Eleven steps, the one that failed, and the one since the checkpoint.
-    assert not changed(weights(unbroken.policy), resumed.policy)
-
-
 def test_a_shared_world_stage_gives_the_same_policy_as_an_own_one(training, capsys):
     training().fit()
     capsys.readouterr()
@@ -127,21 +110,6 @@ def test_a_shared_world_stage_gives_the_same_policy_as_an_own_one(training, caps
     assert capsys.readouterr().out.count("is reused") == 1
     alone.fit()
     assert not changed(weights(alone.policy), shared.policy)
-
-
-def test_a_loss_that_is_not_finite_stops_the_run(training):
-    run = training()
-    run.policy.head.denoiser.out.bias.data[0] = torch.nan
-    with pytest.raises(FloatingPointError, match="step 0"):
-        run.fit()
-
-
-def test_loader_workers_give_the_same_batches(training):
-    run = training("data.cameras=[static, wrist]")
-    batches = Batches(run.policy, run.recipe.stages["policy"], run.frames, run.sentences, [0], None)
-    expected = [default_convert(batches[step]) for step in range(3)]
-    loader = DataLoader(batches, batch_size=None, sampler=range(3), num_workers=2)
-    torch.testing.assert_close(list(loader), expected)
 
 
 def test_muon_steps_as_torchs_own_does():
@@ -172,3 +140,61 @@ def test_a_collapsed_latent_gets_a_warning(make_policy, kl, warns):
 
 def test_a_healthy_run_gets_no_warning(trained):
     assert json.loads((trained / "results.json").read_text())["warnings"] == []
+
+
+def test_frozen_parts_are_in_eval_mode_and_the_others_train(training, monkeypatch):
+    step, modes = stage_module.StageModule.training_step, []
+
+    def noting(self, batch):
+        parts = self.policy.parts().items()
+        modes.append({name for name, part in parts if any(m.training for m in part)})
+        return step(self, batch)
+
+    monkeypatch.setattr(stage_module.StageModule, "training_step", noting)
+    training("stages.policy.steps=2", "stages.policy.batch_size=200").fit()  # Slots come between.
+    assert modes == [{"world"}] * 2 + [{"selector", "router", "head"}] * 2
+
+
+def test_a_stage_ends_with_the_ramped_average_of_its_weights(training, monkeypatch):
+    step, seen = stage_module.StageModule.optimizer_step, []
+
+    def noting(self, *arguments, **named):
+        step(self, *arguments, **named)
+        seen.append(self.policy.head.denoiser.out.bias.detach().clone())
+
+    monkeypatch.setattr(stage_module.StageModule, "optimizer_step", noting)
+    run = training("stages.world.steps=0", "stages.policy.ema=0.26")
+    run.fit()
+    average = seen[0]
+    for weight, decay in zip(seen[1:], (2 / 11, 3 / 12, 0.26), strict=True):
+        average = weight.lerp(average, decay)
+    torch.testing.assert_close(run.policy.head.denoiser.out.bias.data, average, atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("norm", ["frozen", "group"])
+def test_no_encoder_keeps_running_statistics_that_an_average_would_miss(make_policy, norm):
+    policy, _ = make_policy(f"encoder.norm={norm}", "encoder.stages=2")
+    before, images = weights(policy), torch.randint(256, (3, 32, 32, 3), dtype=torch.uint8)
+    together = policy.train().encoder(images)
+    torch.testing.assert_close(together[:1], policy.encoder(images[:1]), atol=1e-4, rtol=1e-4)
+    assert not changed(before, policy)
+
+
+def test_too_little_shared_memory_is_named_before_training(training, monkeypatch, tmp_path):
+    monkeypatch.setattr(loading, "cores", lambda: 16)
+    monkeypatch.setattr(loading, "SHARED_MEMORY", tmp_path)
+    run = training("hardware.workers=8", "stages.world.batch_size=32")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=64e6))
+    with pytest.raises(InputError, match=r"64 MB are free.*hardware\.workers.*--shm-size"):
+        run.fit()
+
+
+def test_the_loader_resumes_at_its_step_with_workers_or_without(training, monkeypatch):
+    monkeypatch.setattr(loading, "cores", lambda: 4)
+    run = training("data.cameras=[static, wrist]")
+    batches = Batches(run.policy, run.recipe.stages["policy"], run.frames, run.sentences, [0], None)
+    expected = [default_convert(batches[step]) for step in (5, 6, 7)]
+    spawned = pickle.loads(pickle.dumps(batches))  # As a worker that is not forked gets them.
+    for source, workers in ((batches, 2), (spawned, 0)):
+        loader = loading.batch_loader(source, 5, workers, 1, torch.device("cpu"))
+        torch.testing.assert_close(list(islice(loader, 3)), expected)

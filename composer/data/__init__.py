@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from composer import limits
 from composer.data.calvin import CalvinDataset
 from composer.data.dataset import Dataset, Reader
 from composer.data.hdf5 import Hdf5Dataset
@@ -29,9 +30,17 @@ def open_dataset(path: str | Path, state: Sequence[str] = ()) -> Dataset:
         if reader.recognises(root):
             if state and reader not in (LeRobotDataset, Hdf5Dataset):
                 raise InputError(f"'{root}' has no fields to choose a state from. Name none.")
-            dataset = reader(root, state)
+            try:
+                dataset = reader(root, state)
+            except RecursionError:
+                raise InputError(f"'{root}' has JSON that nests too deep to be real.") from None
             if not len(dataset):
                 raise InputError(f"'{root}' holds no episodes.")
+            lengths = [span.ids.stop - span.ids.start for span in dataset.spans]
+            limits.require_within(
+                max(lengths), limits.EPISODE_FRAMES, f"An episode of '{root}'", "frames"
+            )
+            limits.require_within(sum(lengths), limits.FRAMES, f"'{root}'", "frames")
             dataset.spans = [replace(span, number=n) for n, span in enumerate(dataset.spans)]
             return dataset
     kinds = ", or ".join(reader.looks_like for reader in READERS)

@@ -3,24 +3,30 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+import os
+import shutil
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 
+from composer.atomic import building, in_turn, require_space
+from composer.console import console
 from composer.data.dataset import Dataset, Frame, Span
 from composer.data.findings import findings, sound
 from composer.data.sampler import Sampler
 from composer.data.screening import Fault, screen
 from composer.errors import InputError
-from composer.folders import building, cache_folder, require_space
+from composer.folders import cache_folder
 from composer.images import resized, within
 from composer.recipe.schema import Data
 
-VERSION = 2
+VERSION = 3
+SUMMARY = "summary.json"
 MOST_ROWS = 200_000
 """For statistics, whose memory must not grow with the dataset."""
 
@@ -42,11 +48,21 @@ class FrameCache:
             VERSION, dataset.fingerprint(), str(stretches), [*self.image_shapes.items()]
         )
         self.folder = cache_folder() / "frames" / stored
-        if not self.folder.exists():
-            with building(self.folder) as folder:
-                self._fill(folder, dataset, example)
+        self._row_bytes = {
+            "state": 4 * example["state"].size,
+            "action": 4 * example["action"].size,
+            **{f"camera{n}": math.prod(s) for n, s in enumerate(self.image_shapes.values())},
+        }
+        with in_turn(self.folder):
+            if self.folder.exists() and not self._is_whole():
+                console.print(f"The cache '{self.folder}' is damaged, and is built again.")
+                shutil.rmtree(self.folder)
+            if not self.folder.exists():
+                with building(self.folder) as folder:
+                    self._fill(folder, dataset)
 
-        faults = [Fault(*fault) for fault in json.loads((self.folder / "faults.json").read_bytes())]
+        summary = json.loads((self.folder / SUMMARY).read_bytes())
+        faults = [Fault(*fault) for fault in summary["faults"]]
         faults = [f for f in faults if f.harmful and (settings.judge_cameras or not f.of_camera)]
         self.offset = settings.action_offset
         self.episodes = self._usable(sound(dataset.spans, faults, settings.faults))
@@ -54,8 +70,8 @@ class FrameCache:
         self.play = self._usable([span for span in dataset.play if span not in spoilt])
         if not self.episodes:
             raise InputError(f"No episode is longer than data.action_offset={self.offset}.")
-        self.key = _digest(stored, self.offset, str(self.episodes), str(self.play))
-        """Stands for all that training can learn from the data."""
+        self.key = _digest(summary["content"], self.offset, str(self.episodes), str(self.play))
+        """Stands for all that training can learn from the data, wherever that has been moved."""
         self.first_rows, self.lengths = self._places(self.episodes)
         self.instructions = [span.instruction for span in self.episodes]
         self._map()
@@ -87,16 +103,20 @@ class FrameCache:
     def images(self, camera: str, rows: np.ndarray) -> np.ndarray:
         """Read rather than mapped, so that the process's memory does not grow with the data."""
         images = np.empty((rows.size, *self.image_shapes[camera]), np.uint8)
-        with self._image_file(self.folder, camera).open("rb", buffering=0) as file:
+        number = list(self.image_shapes).index(camera)
+        with (self.folder / f"camera{number}.bin").open("rb", buffering=0) as file:
             for row, image in zip(rows.ravel().tolist(), images, strict=True):
                 file.seek(row * image.nbytes)
                 if file.readinto(image.data) != image.nbytes:
-                    raise InputError(f"The cache '{self.folder}' is cut short. Delete it.")
+                    raise InputError(f"The cache '{self.folder}' was cut short. Add --resume.")
         return images.reshape(*rows.shape, *images.shape[1:])
 
     def _map(self) -> None:
-        self.state = np.asarray(np.load(self.folder / "state.npy", "r"))
-        self.action = np.asarray(np.load(self.folder / "action.npy", "r"))[self.offset :]
+        self.state, action = (
+            np.asarray(np.memmap(self.folder / name, np.float32, "r")).reshape(len(self), -1)
+            for name in ("state.bin", "action.bin")
+        )
+        self.action = action[self.offset :]
 
     def _usable(self, spans: Sequence[Span]) -> list[Span]:
         """Each has one instruction, and an action for every frame."""
@@ -112,38 +132,45 @@ class FrameCache:
         stretch = self._starts.searchsorted(starts, side="right") - 1
         return self._rows[stretch] + starts - self._starts[stretch], lengths
 
-    def _image_file(self, folder: Path, camera: str) -> Path:
-        return folder / f"camera{list(self.image_shapes).index(camera)}.bin"
-
-    def _fill(self, folder: Path, dataset: Dataset, example: Frame) -> None:
-        sizes = {camera: len(self) * math.prod(s) for camera, s in self.image_shapes.items()}
-        remedy = "Set COMPOSER_CACHE to a folder on a larger disk, or lower data.largest_side."
-        require_space(folder, sum(sizes.values()), remedy)
-        state, action = (
-            np.lib.format.open_memmap(folder / f"{name}.npy", "w+", np.float32, (len(self), width))
-            for name, width in (
-                ("state", example["state"].size),
-                ("action", example["action"].size),
+    def _is_whole(self) -> bool:
+        try:
+            json.loads((self.folder / SUMMARY).read_bytes())
+            return all(
+                (self.folder / f"{name}.bin").stat().st_size == len(self) * size
+                for name, size in self._row_bytes.items()
             )
-        )
-        with ExitStack() as stack:
-            files = {c: stack.enter_context(self._image_file(folder, c).open("wb")) for c in sizes}
-            for camera, file in files.items():
-                file.truncate(sizes[camera])
-            writing = Lock()
+        except (OSError, ValueError):
+            return False
 
-            def keep(row: int, frame: Frame) -> None:
-                state[row], action[row] = frame["state"], frame["action"]
-                for camera, (height, width, _) in self.image_shapes.items():
-                    pixels = resized(frame["images"][camera], (height, width)).tobytes()
-                    with writing:
-                        files[camera].seek(row * len(pixels))
-                        files[camera].write(pixels)
+    def _fill(self, folder: Path, dataset: Dataset) -> None:
+        remedy = "Set COMPOSER_CACHE to a folder on a larger disk, or lower data.largest_side."
+        require_space(folder, len(self) * sum(self._row_bytes.values()), remedy)
+        files = [folder / f"{name}.bin" for name in self._row_bytes]
+        for file, size in zip(files, self._row_bytes.values(), strict=True):
+            file.touch()
+            os.truncate(file, len(self) * size)
+        keep = partial(_write_rows, files, self.image_shapes)
+        faults, sums = screen(dataset, [*self.image_shapes], keep, "Checking and caching frames")
+        content = hashlib.sha256(b"".join(sums)).hexdigest()
+        (folder / SUMMARY).write_text(json.dumps({"faults": faults, "content": content}))
 
-            faults = screen(dataset, list(sizes), keep, "Checking and caching frames")
-        state.flush()
-        action.flush()
-        (folder / "faults.json").write_text(json.dumps(faults))
+
+def _write_rows(
+    paths: list[Path], shapes: dict[str, tuple[int, int, int]], frames: Iterator[tuple[int, Frame]]
+) -> bytes:
+    """Returns checksums. The files are not mapped, which on a full disk would end the process."""
+    checksums = bytearray()
+    with ExitStack() as stack:
+        files = [stack.enter_context(path.open("r+b")) for path in paths]
+        for row, frame in frames:
+            parts = [frame["state"].astype(np.float32), frame["action"].astype(np.float32)]
+            parts += [resized(frame["images"][name], shape[:2]) for name, shape in shapes.items()]
+            for file, content in zip(files, (part.tobytes() for part in parts), strict=True):
+                if file.tell() != row * len(content):
+                    file.seek(row * len(content))
+                file.write(content)
+                checksums += zlib.crc32(content).to_bytes(4)
+    return bytes(checksums)
 
 
 def _digest(*facts: object) -> str:

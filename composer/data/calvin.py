@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from composer import limits
 from composer.data.dataset import Dataset, Frame, Reader, Span, Unreadable
 from composer.data.plain_pickle import load_plain
 from composer.envs.catalogue import CALVIN, TABLETOP
@@ -48,7 +49,7 @@ class CalvinDataset(Reader):
         super().__init__(root)
         self.split = root / "training" if (root / "training").is_dir() else root
         self.annotations = self._find(ANNOTATIONS, Path(ANNOTATIONS).name)
-        self.streams = np.load(self._find(STREAMS)).reshape(-1, 2)
+        self.streams = _read_streams(self._find(STREAMS))
         self.spans = self._read_spans()
         self.simulator = CALVIN
         if (self.split / ORIGIN).exists():
@@ -124,12 +125,25 @@ class CalvinDataset(Reader):
         return str(self.split / "episode_").replace("%", "%%") + f"%0{digits}d.npz"
 
 
+def _read_streams(path: Path) -> np.ndarray:
+    try:
+        streams = np.array(np.load(path, "r"), np.int64).reshape(-1, 2)
+    except (EOFError, ValueError) as error:
+        raise InputError(
+            f"{path} is not pairs of frame ids ({error}). Get a clean copy."
+        ) from error
+    limits.require_within(int(np.diff(streams).clip(0, 2**40).sum()), limits.FRAMES, path, "frames")
+    return streams
+
+
 def _read(path: str) -> Frame:
     try:
         with np.load(path) as file:
+            unpacked = sum(member.file_size for member in file.zip.infolist())
+            limits.require_within(unpacked, limits.FRAME_BYTES, "it", "bytes")
             images = {camera: file[key] for camera, key in CAMERA_KEYS.items()}
             return Frame(images=images, state=file["robot_obs"], action=file["rel_actions"])
     except FileNotFoundError:
         raise Unreadable(path, "the file is missing", alone=True) from None
-    except (OSError, EOFError, KeyError, ValueError, BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, KeyError, MemoryError, ValueError, BadZipFile, zlib.error) as error:
         raise Unreadable(path, f"the frame is damaged ({error})", alone=True) from error

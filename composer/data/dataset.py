@@ -13,6 +13,10 @@ from typing import Any, Self, TypedDict
 import numpy as np
 
 from composer.errors import InputError
+from composer.limits import require_frame_within
+
+LEAST_RANGE = 2e-3
+"""A column that varies less counts as constant."""
 
 
 class Frame(TypedDict):
@@ -113,9 +117,13 @@ class Dataset(ABC):
         errors = []
         for span in self.spans:
             try:
-                return next(self.frames(span.ids[:1]))
+                frame = next(self.frames(span.ids[:1]))
             except Unreadable as error:
                 errors.append(error)
+                continue
+            for array in (frame["state"], frame["action"], *frame["images"].values()):
+                require_frame_within(array.shape, f"A frame of '{self.root}'")
+            return frame
         raise errors[0]
 
     def stretches(self) -> list[range]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from composer import limits
 from composer.data.dataset import Frame, Reader, Span, Unreadable
 from composer.envs.catalogue import LIBERO, METAWORLD
 from composer.errors import InputError, suggest
@@ -54,7 +55,7 @@ class Hdf5Dataset(Reader):
         upright = slice(None, None, -1 if path in self.upside_down else 1)
         for start in range(first, first + len(ids), AT_ONCE):
             steps = slice(start, min(start + AT_ONCE, first + len(ids)))
-            names = ["actions", *(f"obs/{n}" for n in (*self.state_fields, *self.cameras.values()))]
+            names = ["actions", *(f"obs/{n}" for n in self._fields)]
             try:
                 with h5py.File(path, "r") as file:
                     read = {name: file[f"data/{demo}/{name}"][steps] for name in names}
@@ -79,6 +80,10 @@ class Hdf5Dataset(Reader):
         path, demo = self.demos[bisect_right(self.starts, frame_id) - 1]
         return f"{path}, {demo}"
 
+    @property
+    def _fields(self) -> list[str]:
+        return [*self.state_fields, *self.cameras.values()]
+
     def _index(self, path: Path, file: Any) -> None:
         data = file["data"]
         said = _entry(data, "problem_info").get("language_instruction", "")
@@ -88,6 +93,9 @@ class Hdf5Dataset(Reader):
             if not self.demos:
                 self._choose_fields(path, demo["obs"])
             arrays = [demo["actions"], *(demo["obs"].get(n, ()) for n in self.state_fields)]
+            for array in (demo["actions"], *(demo["obs"].get(n) for n in self._fields)):
+                if array is not None:
+                    limits.require_frame_within(array.shape[1:], f"{path}, {array.name},")
             if not (length := max(map(len, arrays))):
                 continue
             if name in valid:

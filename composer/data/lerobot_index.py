@@ -2,15 +2,18 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from composer import limits
 from composer.errors import InputError
 
 INFO = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+TEMPLATE = re.compile(r"([^{}]|\{\w+(:\d{0,3}d?)?\})*")
 
 
 class Clip(NamedTuple):
@@ -30,7 +33,13 @@ class Index:
     def __init__(self, root: Path) -> None:
         self.root, self._reading = root, root / INFO
         try:
+            limits.require_within(
+                self._reading.stat().st_size, limits.JSON_BYTES, self._reading, "bytes"
+            )
             self.info = json.loads(self._reading.read_bytes())
+            for name in ("data_path", "video_path"):
+                if not TEMPLATE.fullmatch(self.info.get(name) or ""):
+                    raise ValueError(f"{name} is not a plain path with numbers to fill in")
             self.version = self.info["codebase_version"]
             if self.version not in VERSIONS or self.info.get("storage_format") == "lance":
                 raise InputError(

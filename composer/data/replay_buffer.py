@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import prod
 from pathlib import Path
-from threading import get_ident
 from typing import Any
 
 import numpy as np
 
+from composer import limits
 from composer.data.dataset import Frame, Reader, Span, Unreadable
 from composer.envs.catalogue import OBSTACLE, PUSHT
 from composer.errors import InputError
@@ -28,12 +29,19 @@ class ReplayBuffer(Reader):
             raise InputError(
                 f"{root} holds several replay buffers. Name one, such as {self.store}."
             )
-        group: Any = zarr.open_group(self.store, mode="r")
-        for name in ("data/state", "data/action"):
-            if name not in group:
-                raise InputError(f"{self.store}: the array {name} is missing.")
-        arrays = dict(group["data"].arrays())
+        try:
+            group: Any = zarr.open_group(self.store, mode="r")
+            arrays = dict(group["data"].arrays()) | {"ends": group[ENDS]}
+            used = [arrays[name] for name in ("ends", "state", "action")]
+        except KeyError as error:
+            raise InputError(f"{self.store}: the array {error} is missing.") from error
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.store} is not plain numbers ({error}). Get a clean copy."
+            ) from error
         self.cameras = {name: array for name, array in sorted(arrays.items()) if array.ndim == 4}
+        for array in (*used, *self.cameras.values()):
+            _require_plain(array, self.store / array.path)
         ends = group[ENDS][:].tolist()
         self.spans = [Span(range(start, end)) for start, end in pairwise([0, *ends]) if end > start]
         for name in ("state", "action", *self.cameras):
@@ -48,7 +56,7 @@ class ReplayBuffer(Reader):
                 self.simulator, self.description = PUSHT, "Push-T demonstrations"
         if group.attrs.get("environment") == OBSTACLE:
             self.simulator, self.description = OBSTACLE, "the built-in obstacle world"
-        self._decoded: dict[tuple[str, int], tuple[int, np.ndarray]] = {}
+        self._decoded: dict[str, tuple[int, np.ndarray]] = {}
 
     @staticmethod
     def recognises(root: Path) -> bool:
@@ -67,16 +75,16 @@ class ReplayBuffer(Reader):
         return (path for path in sorted(self.store.rglob("*")) if path.is_file())
 
     def _image(self, camera: str, frame_id: int) -> np.ndarray:
-        """Each thread keeps its last chunk, since one frame costs as much as all of its chunk."""
-        array, key = self.cameras[camera], (camera, get_ident())
+        """The last chunk is kept, since one frame costs as much as all of its chunk."""
+        array, kept = self.cameras[camera], self._decoded.get(camera)
         chunk, row = divmod(frame_id, length := array.chunks[0])
-        if self._decoded.get(key, (None,))[0] != chunk:
+        if kept is None or kept[0] != chunk:
             try:
                 pixels = array[chunk * length : (chunk + 1) * length]
             except (RuntimeError, ValueError) as error:
                 raise Unreadable(self.file_of(frame_id, camera), "a chunk is damaged") from error
-            self._decoded[key] = chunk, pixels.round().astype(np.uint8)
-        return self._decoded[key][1][row].copy()
+            kept = self._decoded[camera] = chunk, pixels.round().astype(np.uint8)
+        return kept[1][row].copy()
 
 
 def write_replay_buffer(
@@ -96,6 +104,17 @@ def write_replay_buffer(
     for name, array in arrays.items():
         chunks = (256, *array.shape[1:])
         group.create_array(name, data=array, chunks=chunks, config={"write_empty_chunks": True})
+
+
+def _require_plain(array: Any, place: Path) -> None:
+    codecs = [*array.filters, *array.compressors]
+    if array.dtype.kind not in "biuf" or any("pickle" in repr(codec).lower() for codec in codecs):
+        raise InputError(f"{place} is not plain numbers. Get a clean copy.")
+    limits.require_frame_within(array.shape[1:], place)
+    at_once = array.chunks if array.ndim == 4 else map(max, array.shape, array.chunks)
+    limits.require_within(
+        prod(at_once) * array.dtype.itemsize, limits.BLOCK_BYTES, place, "bytes at once"
+    )
 
 
 def _stores(root: Path) -> list[Path]:

@@ -1,14 +1,15 @@
 """Reads every frame once, and notes all that is wrong. `check` and `fit` both come here."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from functools import partial
+from itertools import chain, starmap
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from composer.console import progress_bar
+from composer.console import track
 from composer.data.dataset import Dataset, Frame, Unreadable
-from composer.processes import MOST_WORKERS, cores
+from composer.processes import cores, in_processes
 
 BLACK = 10
 """No channel of a black image exceeds this, even after compression."""
@@ -19,8 +20,12 @@ LEAST_FROZEN = 10
 TOO_MUCH = 0.25
 """The share of an episode's frames that may be black, or of its motion that a camera may miss."""
 
-Keep = Callable[[int, Frame], None]
-"""Is given each sound frame, after its place among all of the dataset's stretches."""
+PARTS, MUCH_WORK = 100, 2**28
+"""The bytes of images from which it pays to start a process for each core."""
+
+T = TypeVar("T")
+Keep = Callable[[Iterator[tuple[int, Frame]]], T]
+"""Goes through some of the sound frames, each after its place among all the dataset's stretches."""
 
 
 class Fault(NamedTuple):
@@ -34,35 +39,50 @@ class Fault(NamedTuple):
     """Judged from what the images show, so a person may know better."""
 
 
-def screen(dataset: Dataset, cameras: Sequence[str], keep: Keep, label: str) -> list[Fault]:
+def screen(
+    dataset: Dataset, cameras: Sequence[str], keep: Keep[T], label: str
+) -> tuple[list[Fault], list[T]]:
+    """Also returns what `keep` made of each part, in order. It may run in another process."""
     example, stretches = dataset.example(), dataset.stretches()
     rows = np.cumsum([0, *map(len, stretches)]).tolist()
+    placed, size = list(zip(stretches, rows, strict=False)), -(-len(stretches) // PARTS)
+    parts = [placed[start : start + size] for start in range(0, len(placed), size)]
+    work = partial(_screen_part, dataset, example, cameras, keep)
+    if cores() > 1 and rows[-1] * sum(i.nbytes for i in example["images"].values()) > MUCH_WORK:
+        done = list(in_processes(work, parts, label))
+    else:
+        done = list(track(map(work, parts), label, len(parts)))
+    return [fault for faults, _ in done for fault in faults], [kept for _, kept in done]
 
-    def screen_one(ids: range, first_row: int) -> list[Fault]:
+
+def _screen_part(
+    dataset: Dataset,
+    example: Frame,
+    cameras: Sequence[str],
+    keep: Keep[T],
+    stretches: list[tuple[range, int]],
+) -> tuple[list[Fault], T]:
+    found: list[Fault] = []
+
+    def sound_frames(ids: range, first_row: int) -> Iterator[tuple[int, Frame]]:
         faults, watches = [], {camera: _Watch() for camera in cameras}
         for frame_id, frame in _frames_or_errors(dataset, ids):
             if isinstance(frame, Unreadable):
                 last = frame_id if frame.alone else ids[-1]
                 faults.append(Fault(frame.file, frame_id, last, frame.problem))
-            elif found := _flaw(frame, example, cameras):
+            elif flaw := _flaw(frame, example, cameras):
                 faults.append(
-                    Fault(dataset.file_of(frame_id, found[0]), frame_id, frame_id, found[1])
+                    Fault(dataset.file_of(frame_id, flaw[0]), frame_id, frame_id, flaw[1])
                 )
             else:
-                keep(first_row + frame_id - ids.start, frame)
+                yield first_row + frame_id - ids.start, frame
                 for camera, watch in watches.items():
                     watch.see(frame_id, frame["images"][camera], frame["state"])
         for camera, watch in watches.items():
             faults += watch.faults(dataset.file_of(ids.start, camera), camera)
-        advance(len(ids))
-        return _joined(faults)
+        found.extend(_joined(faults))
 
-    pool = ThreadPoolExecutor(min(cores(), MOST_WORKERS))
-    try:
-        with progress_bar(label, rows[-1]) as advance:
-            return [fault for some in pool.map(screen_one, stretches, rows) for fault in some]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return found, keep(chain.from_iterable(starmap(sound_frames, stretches)))
 
 
 def _frames_or_errors(dataset: Dataset, ids: range) -> Iterator[tuple[int, Frame | Unreadable]]:

@@ -1,39 +1,27 @@
 """What `composer.check` says of a dataset: its contents, its faults and a contact sheet."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from threading import Lock
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from composer.data.dataset import Dataset, Frame, Unreadable
+from composer.data.dataset import LEAST_RANGE, Dataset, Frame, Unreadable
 from composer.data.findings import findings
 from composer.data.screening import screen
 from composer.images import within
 
-LEAST_RANGE = 2e-3
-"""A column that varies less counts as constant."""
 TASKS_SHOWN, FAULTS_SHOWN = 12, 200
 EPISODES_DRAWN, MOMENTS, TILE, CAPTION = 8, 4, 128, 16
 
 
 def survey(dataset: Dataset) -> dict[str, Any]:
-    example, lock = dataset.example(), Lock()
-    bounds = {
-        name: np.tile([[np.inf], [-np.inf]], example[name].size) for name in ("state", "action")
-    }  # type: ignore[literal-required]
-
-    def keep(_: int, frame: Frame) -> None:
-        with lock:
-            for (low, high), values in zip(
-                bounds.values(), (frame["state"], frame["action"]), strict=True
-            ):
-                np.minimum(low, values, out=low)
-                np.maximum(high, values, out=high)
-
-    found = list(findings(dataset.spans, screen(dataset, [*example["images"]], keep, "Checking")))
+    example = dataset.example()
+    faults, parts = screen(dataset, [*example["images"]], _bounds, "Checking")
+    found, extremes = list(findings(dataset.spans, faults)), [e for part in parts for e in part]
+    state = example["state"].size
     lengths = [len(span.ids) for span in dataset.spans]
     tasks = Counter(t for span in dataset.spans for t in {p.instruction: 0 for p in span.pieces()})
     return {
@@ -44,7 +32,8 @@ def survey(dataset: Dataset) -> dict[str, Any]:
         "tasks": dict(tasks.most_common()),
         "cameras": {camera: list(image.shape[:2]) for camera, image in example["images"].items()},
         "state_fields": dataset.state_fields,
-        **{name: _columns(*ends) for name, ends in bounds.items()},
+        "state": _columns([row[:state] for row in extremes]),
+        "action": _columns([row[state:] for row in extremes]),
         "notes": list(dataset.notes),
         "faults": [
             {
@@ -62,9 +51,18 @@ def survey(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _columns(low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
-    if not np.isfinite(low).all():  # No frame was sound.
-        low = high = np.zeros(0)
+def _bounds(frames: Iterator[tuple[int, Frame]]) -> list[np.ndarray]:
+    """The least and the most of state and action side by side, if there is a frame."""
+    bounds: list[np.ndarray] = []
+    for _, frame in frames:
+        row = np.concatenate([frame["state"], frame["action"]], dtype=np.float64)
+        low, high = bounds or (row, row)
+        bounds = [np.minimum(low, row), np.maximum(high, row)]
+    return bounds
+
+
+def _columns(rows: list[np.ndarray]) -> dict[str, Any]:
+    low, high = (np.min(rows, 0), np.max(rows, 0)) if rows else np.zeros((2, 0))
     constant = np.flatnonzero(high - low < LEAST_RANGE).tolist()
     return {"least": low.tolist(), "most": high.tolist(), "constant": constant}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from composer.data.dataset import Unreadable
+from composer.limits import require_frame_within
 
 
 def video_frames(path: Path, times: np.ndarray, fps: float, end: float) -> Iterator[np.ndarray]:
@@ -16,7 +17,10 @@ def video_frames(path: Path, times: np.ndarray, fps: float, end: float) -> Itera
     try:
         with path.open("rb") as raw, av.open(raw, "r", format="mp4") as file:
             stream = file.streams.video[0]
-            stream.thread_count = 1  # Whole episodes are shared among threads instead.
+            require_frame_within((stream.codec_context.height, stream.codec_context.width, 3), path)
+            stream.codec_context.thread_count = (
+                1  # Whole episodes are shared among processes instead.
+            )
             assert stream.time_base is not None
             file.seek(int((times[0] + margin / 2) / stream.time_base), stream=stream)
             decoded, frame = file.decode(stream), None

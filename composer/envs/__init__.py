@@ -21,6 +21,16 @@ os.environ.setdefault("LP_NUM_THREADS", "0")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
+def import_mujoco() -> None:
+    try:
+        import mujoco  # noqa: F401
+    except (
+        AttributeError,
+        ImportError,
+    ) as error:  # How PyOpenGL's versions say that GL is missing.
+        raise InputError(NO_RENDERER.format(error)) from error
+
+
 def split_number(split: str) -> int:
     """Mixed into seeds, so that no two splits share a start."""
     if split not in SPLITS:

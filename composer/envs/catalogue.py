@@ -54,7 +54,7 @@ SIMULATORS = {
     ),
     CALVIN: Simulator(
         "composer.envs.calvin.env:CalvinEnv",
-        ("split", "sentences", "workers"),
+        ("split", "sentences"),
         ("calvin_env", f'Install a git clone of mees/calvin_env. {INSTALL} ".[calvin]"'),
         dispensable=True,
         libraries=("pybullet",),

@@ -4,6 +4,7 @@ import hashlib
 from importlib import import_module
 from pathlib import Path
 
+from composer.atomic import in_turn
 from composer.envs.catalogue import BUILT_IN
 from composer.folders import cache_folder
 
@@ -17,6 +18,7 @@ def cached_recording(world: str, episodes: int) -> Path:
     sources = sorted(path for path in Path(__file__).with_name(world).iterdir() if path.is_file())
     version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
     out = cache_folder() / "recordings" / f"{world}-{episodes}-{version}"
-    if not out.exists():
-        record(world, out, episodes, seed=0)
+    with in_turn(out):
+        if not out.exists():
+            record(world, out, episodes, seed=0)
     return out

@@ -3,49 +3,37 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-import gymnasium
-import torch
 from scipy.stats import sem
 
-from composer.checkpoint import WEIGHTS, load_policy
+from composer.atomic import write_whole
+from composer.checkpoint import WEIGHTS
 from composer.console import console
 from composer.envs.calvin.chains import LENGTH
+from composer.envs.calvin.likeness import rendering_warnings
 from composer.envs.calvin.sentences import sentences_for
 from composer.envs.calvin.simulator import RENDERER, commit
-from composer.evaluation.costs import CostTally
-from composer.evaluation.episodes import episode_seed, make_simulator, roll_out
+from composer.evaluation.costs import costs_of, summarise_costs
+from composer.evaluation.episodes import episode_seed, roll_out
 from composer.evaluation.probe import probe_for, summarise_slots
 from composer.evaluation.rollouts import saved, trace_stem
 from composer.evaluation.statistics import Outcome, success_rate, summarise
-from composer.processes import in_processes
+from composer.evaluation.workers import Assignment, Player, elsewhere
 from composer.recipe.schema import Reevaluation
-from composer.runtime import Agent
-from composer.stored import read_config
+from composer.stored import read_stored
 from composer.trace.trace import Intervention
 
 PROBE_EVERY = 10
 """True masks cost as much as an image, so only every tenth chain's slots are measured."""
 
 
-@dataclass(frozen=True)
-class Assignment:
-    """All that a worker needs. The settings are JSON, so that this can be a cache's key."""
-
-    run: Path
-    settings: str
-    device: str
-    out: Path
-
-
 def run_chains(run: Path, settings: Reevaluation, device: str, out: Path) -> dict[str, Any]:
     evaluation = settings.evaluation
     sentences = sentences_for(evaluation.split, evaluation.sentences, settings.data.root)
+    warnings = rendering_warnings(settings.data.root)
     conditions = _conditions(run, settings, sentences.by_task)
     files = [out / f"{trace_stem(number)}.json" for number in range(evaluation.episodes)]
     left = [
@@ -56,20 +44,18 @@ def run_chains(run: Path, settings: Reevaluation, device: str, out: Path) -> dic
     if len(left) < len(files):
         console.print(f"{len(files) - len(left)} chains are done already.")
     if left:
-        job = partial(_run_chain, Assignment(run, settings.model_dump_json(), device, out))
-        for outcome in in_processes(job, left, "Chains", evaluation.workers):
-            unfinished = files[outcome["episode"]].with_suffix(".unfinished")
-            unfinished.write_text(json.dumps(outcome | {"conditions": conditions}))
-            unfinished.replace(files[outcome["episode"]])
+        assignment = Assignment(run, settings.model_dump_json(), device, out)
+        for outcome in elsewhere(_run_chain, left, assignment, evaluation.workers):
+            write_whole(files[outcome["episode"]], json.dumps(outcome | {"conditions": conditions}))
     outcomes = [json.loads(file.read_bytes()) for file in files]
     costs = [outcome.pop("costs") for outcome in outcomes]
     evidence = [found for outcome in outcomes if (found := outcome.pop("evidence"))]
     return score(outcomes) | {
         "slots": summarise_slots(evidence) if evidence else None,
-        "costs": costs[0]
-        | {name: mean(c[name] for c in costs) for name in ("latency_ms", "jitter")},
+        "costs": summarise_costs(costs),
         "sentences": sentences.source,
         "renderer": RENDERER,
+        "warnings": warnings,
         "simulator_commit": commit(),
     }
 
@@ -95,7 +81,7 @@ def score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 def _conditions(run: Path, settings: Reevaluation, sentences: dict[str, str]) -> str:
     """Changes with anything that a chain's outcome depends on."""
-    with (read_config(run)[0] / WEIGHTS).open("rb") as weights:
+    with (read_stored(run).folder / WEIGHTS).open("rb") as weights:
         digest = hashlib.file_digest(weights, "sha256")
     unimportant = {"data": True, "evaluation": {"episodes", "workers", "sentences"}}
     facts = [settings.model_dump(exclude=unimportant), sentences, commit()]  # type: ignore[arg-type]
@@ -103,27 +89,10 @@ def _conditions(run: Path, settings: Reevaluation, sentences: dict[str, str]) ->
     return digest.hexdigest()[:16]
 
 
-@cache
-def _worker(assignment: Assignment) -> tuple[Reevaluation, Agent, gymnasium.Env]:
-    torch.set_num_threads(1)
-    settings = Reevaluation.model_validate(json.loads(assignment.settings))
-    parts = load_policy(assignment.run, settings.model)
-    agent = Agent(*parts, assignment.device, settings.evaluation.candidates)
-    return (
-        settings,
-        agent,
-        make_simulator(agent.policy.spec, settings.evaluation, settings.data.root),
-    )
-
-
-def _run_chain(assignment: Assignment, number: int) -> Outcome:
-    settings, agent, env = _worker(assignment)
-    seed, said = episode_seed(settings.evaluation, number), settings.evaluation.instruction
-    probe = None if number % PROBE_EVERY else probe_for(agent, env, settings.evaluation)
-    trace = roll_out(agent, env, seed, Intervention(instruction=said), probe, every_frame=False)
-    costs = CostTally(agent)
-    costs.add(trace)
-    return saved(trace, number, assignment.out) | {
-        "costs": costs.summary(),
-        "evidence": probe and probe.evidence,
-    }
+def _run_chain(player: Player, number: int) -> Outcome:
+    agent, env, settings = player.agent, player.env, player.settings
+    seed, said = episode_seed(settings, number), Intervention(instruction=settings.instruction)
+    probe = None if number % PROBE_EVERY else probe_for(agent, env, settings)
+    trace = roll_out(agent, env, seed, said, probe, every_frame=False)
+    found = {"costs": costs_of(trace), "evidence": probe and probe.evidence}
+    return saved(trace, number, player.out) | found

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from composer.atomic import write_whole
 from composer.checkpoint import load_policy
 from composer.console import console
 from composer.data.dataset import Dataset
@@ -55,7 +56,7 @@ def evaluate(
         if simulator == CALVIN:
             results |= run_chains(run, recipe, agent.device.type, out)
         else:
-            results |= simulate(agent, settings, out)
+            results |= simulate(agent, run, recipe, out)
         libraries = SIMULATORS[simulator].libraries
         results["versions"] |= {name: version(name) for name in libraries}
         if "mujoco" in libraries:
@@ -74,8 +75,8 @@ def evaluate(
     return results
 
 
-def evaluate_saved(run: Path, settings: Reevaluation, out: Path) -> None:
-    agent = Agent(*load_policy(run, settings.model), candidates=settings.evaluation.candidates)
+def evaluate_saved(run: Path, settings: Reevaluation, out: Path, device: str) -> None:
+    agent = Agent(*load_policy(run, settings.model), device, settings.evaluation.candidates)
     dataset = None
     if not at_hand(agent.policy.spec.simulator, settings.evaluation):
         dataset = open_recordings(agent, settings.data.root, settings.data)
@@ -86,7 +87,7 @@ def publish(results: dict[str, Any], out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     write_report({out: results}, out / "report.html")
     # Last, since a run counts as finished once this file is there.
-    (out / "results.json").write_text(json.dumps(results, indent=2))
+    write_whole(out / "results.json", json.dumps(results, indent=2))
 
     console.print(f"\nData: {results['data']}")
     if results["success"] is None:

@@ -1,43 +1,68 @@
 """Runs many episodes, leaving a trace of each."""
 
-import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from composer.console import console, track
 from composer.data.dataset import Dataset
-from composer.evaluation.costs import CostTally
-from composer.evaluation.episodes import episode_seed, make_simulator, replay, roll_out
-from composer.evaluation.probe import probe_for, summarise_slots
-from composer.evaluation.skill_checks import SkillTally, steering
+from composer.evaluation.costs import Costs, costs_of, summarise_costs
+from composer.evaluation.episodes import episode_seed, replay, roll_out
+from composer.evaluation.probe import Evidence, probe_for, summarise_slots
+from composer.evaluation.skill_checks import SkillCounts, count_skills, steer, summarise_skills
 from composer.evaluation.statistics import Outcome, summarise
-from composer.recipe.schema import Evaluation
+from composer.evaluation.workers import Assignment, Player, elsewhere, here
+from composer.processes import MOST_WORKERS, cores
+from composer.recipe.schema import Evaluation, Reevaluation
 from composer.runtime import Agent
 from composer.trace.page import write_page
 from composer.trace.picture import draw_trace
 from composer.trace.trace import Intervention, Trace
 
+LEAST_SHARE = 25
+"""A process takes as long to start as about this many episodes take to play."""
 
-def simulate(agent: Agent, settings: Evaluation, out: Path) -> dict[str, Any]:
-    """Success, its costs, and how true the slots and the skills are."""
-    outcomes: list[Outcome] = []
-    tally, intervention = SkillTally(agent), Intervention(instruction=settings.instruction)
-    costs = CostTally(agent)
-    seeds = range(episode_seed(settings, 0), episode_seed(settings, settings.episodes))
-    with make_simulator(agent.policy.spec, settings) as env:
-        probe = probe_for(agent, env, settings)
-        for seed in track(seeds, "Rolling out", len(seeds)):
-            trace = roll_out(agent, env, seed, intervention, probe)
-            tally.add(trace)
-            costs.add(trace)
-            alike = sum(outcome["success"] == trace.about["success"] for outcome in outcomes)
-            outcomes.append(_keep(trace, len(outcomes), out, draw=alike < settings.pictures))
-        skills = tally.summary() | steering(agent, env, seeds[: math.ceil(len(seeds) / 4)])
-    slots = probe and summarise_slots([probe.evidence])
-    found = {"costs": costs.summary(), "slots": slots, "skills": skills}
-    return summarise(outcomes) | found
+
+class Played(NamedTuple):
+    outcome: Outcome
+    costs: Costs
+    skills: SkillCounts
+    obeyed: list[bool]
+    evidence: Evidence | None
+
+
+def simulate(agent: Agent, run: Path, recipe: Reevaluation, out: Path) -> dict[str, Any]:
+    """Success, its costs, and how true the slots and the skills are. `run` holds the policy."""
+    settings, episodes = recipe.evaluation, range(recipe.evaluation.episodes)
+    # An environment of the user's may be a robot, or be known to this process alone.
+    usual = 1 if settings.env else min(cores(), MOST_WORKERS, len(episodes) // LEAST_SHARE)
+    if (workers := settings.workers or usual) > 1:
+        assignment = Assignment(run, recipe.model_dump_json(), agent.device.type, out)
+        played = list(elsewhere(_play, episodes, assignment, workers))
+    else:
+        played = here(_play, episodes, agent, settings, out)
+    outcomes, costs, skills, obeyed, evidence = zip(*played, strict=True)
+    return summarise(outcomes) | {
+        "costs": summarise_costs(costs),
+        "slots": evidence[0] and summarise_slots(evidence),
+        "skills": summarise_skills(agent, skills, list(filter(None, obeyed))),
+    }
+
+
+def _play(player: Player, episode: int) -> Played:
+    agent, env, settings = player.agent, player.env, player.settings
+    seed, probe = episode_seed(settings, episode), probe_for(agent, env, settings)
+    trace = roll_out(agent, env, seed, Intervention(instruction=settings.instruction), probe)
+    draw = player.successes.count(trace.about["success"]) < settings.pictures
+    player.successes.append(trace.about["success"])
+    return Played(
+        _keep(trace, episode, player.out, draw),
+        costs_of(trace),
+        count_skills(trace),
+        steer(agent, env, seed) if 4 * episode < settings.episodes else [],
+        probe and probe.evidence,
+    )
 
 
 def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> list[Outcome]:

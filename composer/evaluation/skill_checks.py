@@ -1,14 +1,14 @@
 """Whether skills mean what they say: in the policy's own choices, and when they are forced."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from composer.console import track
 from composer.recipe.model import Skill
 from composer.runtime import Agent
 from composer.trace.trace import Intervention, Trace
@@ -20,56 +20,53 @@ REAL_SIZE = 0.1
 """The least mean action that counts as a motion."""
 
 
-class SkillTally:
-    """Counts decisions by task, and by the skill chosen against the motion then executed."""
+class SkillCounts(NamedTuple):
+    """One episode's decisions."""
 
-    def __init__(self, agent: Agent) -> None:
-        self.names, self.described = agent.skills, agent.policy.model.router.skills
-        self.confusion = np.zeros((len(self.names),) * 2, int)
-        self.use: dict[str, np.ndarray] = {}
-
-    def add(self, trace: Trace) -> None:
-        use = self.use.setdefault(trace.about["kind"], np.zeros(len(self.names), int))
-        for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
-            chosen = self.names.index(trace.moments[start].step.skill)
-            use[chosen] += 1
-            if isinstance(self.described, list):
-                self.confusion[_motion(self.described, trace, start, stop), chosen] += 1
-
-    def summary(self) -> dict[str, Any]:
-        summary: dict[str, Any] = {
-            "names": self.names,
-            "use": {k: n.tolist() for k, n in sorted(self.use.items())},
-        }
-        if isinstance(self.described, int):
-            return summary
-        occurred = self.confusion.any(1)
-        recall = self.confusion / self.confusion.sum(1, keepdims=True).clip(min=1)
-        best = recall[linear_sum_assignment(recall, maximize=True)]
-        return summary | {
-            "confusion": {
-                s.name: row.tolist() for s, row in zip(self.described, self.confusion, strict=True)
-            },
-            "agreement": float(recall.diagonal()[occurred].mean()),
-            "agreement_if_renamed": float(best[occurred].mean()),
-        }
+    kind: str
+    confusion: np.ndarray
+    """By the motion that followed, or in row 0 where skills have none, and the skill chosen."""
 
 
-def steering(agent: Agent, env: gymnasium.Env, seeds: range) -> dict[str, Any]:
-    """Forces each skill from each start, and sees whether its motion follows at a real size."""
-    skills = agent.policy.model.router.skills
-    if isinstance(skills, int):
-        return {}
-    obeyed = np.zeros(len(skills))
-    for seed in track(seeds, "Forcing skills", len(seeds)):
-        obeyed += [_obeys(agent, env, seed, skills, index) for index in range(len(skills))]
-    rates = dict(zip(agent.skills, (obeyed / len(seeds)).tolist(), strict=True))
+def count_skills(trace: Trace) -> SkillCounts:
+    names, described = trace.agent.skills, trace.agent.policy.model.router.skills
+    confusion = np.zeros((len(names),) * 2, int)
+    for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
+        motion = _motion(described, trace, start, stop) if isinstance(described, list) else 0
+        confusion[motion, names.index(trace.moments[start].step.skill)] += 1
+    return SkillCounts(trace.about["kind"], confusion)
+
+
+def steer(agent: Agent, env: gymnasium.Env, seed: int) -> list[bool]:
+    """Forces each skill from one start, and sees whether its motion follows at a real size."""
+    if isinstance(skills := agent.policy.model.router.skills, int):
+        return []
+    return [_obeys(agent, env, seed, skills, index) for index in range(len(skills))]
+
+
+def summarise_skills(
+    agent: Agent, counts: Sequence[SkillCounts], obeyed: Sequence[list[bool]]
+) -> dict[str, Any]:
+    use = {
+        kind: np.sum([c.confusion for c in counts if c.kind == kind], (0, 1)).tolist()
+        for kind in sorted({c.kind for c in counts})
+    }
+    if isinstance(described := agent.policy.model.router.skills, int):
+        return {"names": agent.skills, "use": use}
+    confusion = np.sum([c.confusion for c in counts], 0)
+    occurred, recall = confusion.any(1), confusion / confusion.sum(1, keepdims=True).clip(min=1)
+    best = recall[linear_sum_assignment(recall, maximize=True)]
     return {
+        "names": agent.skills,
+        "use": use,
+        "confusion": {s.name: row.tolist() for s, row in zip(described, confusion, strict=True)},
+        "agreement": float(recall.diagonal()[occurred].mean()),
+        "agreement_if_renamed": float(best[occurred].mean()),
         "forced": {
-            "starts": len(seeds),
-            "mean": float(obeyed.mean() / len(seeds)),
-            "by_skill": rates,
-        }
+            "starts": len(obeyed),
+            "mean": float(np.mean(obeyed)),
+            "by_skill": dict(zip(agent.skills, np.mean(obeyed, 0).tolist(), strict=True)),
+        },
     }
 
 

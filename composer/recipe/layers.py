@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
+from composer import limits
 from composer.errors import InputError, suggest
+from composer.recipe.document import parse_yaml, read_yaml
 
 Key = tuple[str, ...]
 
@@ -43,6 +45,7 @@ def read_files(path: Path, descendants: tuple[Path, ...] = ()) -> list[Setting]:
     """The settings of a recipe, after those of all that it extends."""
     if path.resolve() in descendants:
         raise InputError(f"{path}: this recipe extends itself. Remove an 'extends' from the loop.")
+    limits.require_within(len(descendants), limits.NESTING, path, "recipes that extend it")
     settings: list[Setting] = []
     for setting in flatten(_parse(path), (), path):
         if setting.key[0] == "extends":
@@ -70,11 +73,11 @@ def _read_override(text: str) -> list[Setting]:
     dotted, equals, typed = text.partition("=")
     if not equals or not dotted:
         raise InputError(f"{place}: write it as key=value, such as head.kind=flow.")
-    key = tuple(dotted.split("."))
+    limits.require_within(len(key := tuple(dotted.split("."))), limits.NESTING, place, "levels")
     if key in TEXT_KEYS and typed != "null":
         return [Setting(key, typed, place)]
     try:
-        value = YAML().load(typed)
+        value = parse_yaml(typed, place)
     except YAMLError as error:
         raise InputError(f"{place}: the value is not valid YAML. Put text in quotes.") from error
     return [Setting(s.key, s.value, place) for s in flatten({key[-1]: value}, key[:-1])]
@@ -82,7 +85,7 @@ def _read_override(text: str) -> list[Setting]:
 
 def _parse(path: Path) -> Mapping:
     try:
-        document = YAML().load(path.read_bytes())
+        document = read_yaml(path)
     except DuplicateKeyError as error:
         key = str(error.problem).split('"')[1]
         line = error.problem_mark.line + 1

@@ -70,8 +70,13 @@ def to_yaml(recipe: Recipe) -> str:
     return text.getvalue()
 
 
-def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
+def require_same(run: Path, recipe: Recipe, evaluation: bool = False) -> None:
     """Refuses to go on with a run under other settings than it was started with."""
+    ignoring: Any = {
+        "checkpoint": True,
+        "hardware": {"device", "devices", "workers", "compile"},
+        **({} if evaluation else {"evaluation": True}),
+    }
     if changed := differences(run, recipe, ignoring):
         raise InputError(
             f"'{run}' was started with another recipe: {changed}. "
@@ -79,7 +84,7 @@ def require_same(run: Path, recipe: Recipe, ignoring: set[str]) -> None:
         )
 
 
-def differences(run: Path, recipe: Recipe, ignoring: set[str]) -> str:
+def differences(run: Path, recipe: Recipe, ignoring: Any) -> str:
     before, after = (
         {
             ".".join(setting.key): setting.value

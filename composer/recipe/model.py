@@ -9,7 +9,6 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
-    PositiveInt,
     SerializeAsAny,
     field_validator,
     model_validator,
@@ -18,102 +17,163 @@ from ruamel.yaml import YAML
 
 from composer.errors import suggest
 from composer.recipe.heads import DiffusionHead, Head, of_its_kind
-from composer.recipe.section import Conflict, Section, Share, Width
+from composer.recipe.section import (
+    Conflict,
+    Count,
+    CountOrNone,
+    Expansion,
+    Section,
+    Share,
+    Side,
+    Width,
+)
 
 
 class Encoder(Section):
     readout: Literal["keypoints", "softmax", "grid"] = "keypoints"
-    views: Annotated[list[PositiveInt], Field(min_length=1)] | None = None
+    """Of a whole view: a spatial `softmax`, the same after a layer, or the `grid` as tokens."""
+    views: Annotated[list[Count], Field(min_length=1)] | None = None
+    """Widths of a `conv` net for each whole view, which learns with the router."""
 
 
 class TimmEncoder(Encoder):
     kind: Literal["timm"] = "timm"
     name: str = "resnet18.a1_in1k"
-    size: Annotated[int, Field(ge=16)] | None = 64
-    stages: PositiveInt = 1
+    """A model of timm."""
+    size: Side | None = 64
+    """The side that images are resized to. Null leaves them as they are."""
+    stages: Count = 1
+    """How many of the backbone's stages to keep."""
     norm: Literal["frozen", "group"] = "frozen"
+    """`frozen` batch statistics, or `group` normalisation, with which a ResNet starts untrained."""
 
 
 class HubEncoder(Encoder):
     kind: Literal["transformers"] = "transformers"
     name: str = "facebook/dinov2-small"
-    size: Annotated[int, Field(ge=16)] = 224
+    """A vision transformer, by its Hub id or its folder."""
+    size: Side = 224
+    """The side that images are resized to."""
 
 
 class ConvEncoder(Encoder):
     kind: Literal["conv"] = "conv"
-    size: Annotated[int, Field(ge=16)] | None = None
-    widths: Annotated[list[PositiveInt], Field(min_length=1)] = [16, 32, 32]
+    size: Side | None = None
+    """The side that images are resized to. Null leaves them as they are."""
+    widths: Annotated[list[Count], Field(min_length=1)] = [16, 32, 32]
+    """Of a few convolutions that start untrained."""
 
 
 class Text(Section):
     clip: str = "ViT-B-32-quickgelu"
+    """For whole sentences: a model of open_clip, or a folder with its `open_clip_config.json`."""
     clip_weights: str = "openai"
+    """Which of that model's published weights. A folder holds its own."""
     words: str = "sentence-transformers/all-MiniLM-L6-v2"
-    queries: PositiveInt = 4
+    """For word tokens: a model of transformers, by its Hub id or its folder."""
+    queries: Count = 4
+    """Word tokens passed on."""
     noise: Annotated[float, Field(ge=0)] = 1.0
+    """Added to them in training."""
 
 
 class World(Section):
-    slots: PositiveInt = 14
-    appearance: PositiveInt = 8
+    slots: Count = 14
+    """The most objects in view, plus 2. Spare slots stay empty."""
+    appearance: Count = 8
+    """Learned numbers in a slot."""
     skew: bool = False
+    """Whether slots also hold third moments, which tell which way a lopsided thing points."""
     grouping: Literal["affinity", "textbook"] = "affinity"
-    iterations: PositiveInt = 2
+    """`textbook` is slot attention with learned starts and a GRU."""
+    iterations: Count = 2
+    """Rounds of slot attention."""
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
+    """The largest share of the image that all objects fill."""
     smallest: Share = 0.001
+    """The least share that one object fills."""
     reach: Annotated[float, Field(gt=0)] = 0.25
-    scenes: PositiveInt = 1
+    """How far apart like-coloured pixels of one object may be. 1 is half the image."""
+    scenes: Count = 1
+    """The most backgrounds in the data."""
     rarity: Share = 0.01
+    """The share of a background below which a colour counts as an object that stood still."""
     position_code: Annotated[float, Field(ge=0)] = 1.0
+    """The weight of position in keeping each object in its slot."""
     motion_cue: bool = True
-    neighbours: NonNegativeInt = 0
-    forecast_steps: PositiveInt = 3
+    """Whether forecasts seed the slots."""
+    neighbours: CountOrNone = 0
+    """Slots that each one hears from in the dynamics."""
+    forecast_steps: Count = 3
+    """Steps ahead, in training and in planning."""
 
 
 class TopKSelector(Section):
     kind: Literal["topk"] = "topk"
-    k: PositiveInt = 2
+    k: Count = 2
+    """Places to fill."""
     empty: bool = True
+    """Whether a place stays empty if no slot scores above zero."""
     relaxed: Share = 0.1
+    """The share of the stage with soft choices."""
     exploration: Annotated[float, Field(gt=0, le=1)] = 0.3
+    """The share of the stage over which temperature and noise fall."""
     temperature: Annotated[list[PositiveFloat], Field(min_length=2, max_length=2)] = [1.0, 0.5]
+    """Of the softmax, at the start and at the end."""
     noise: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] = [1.0, 0.1]
-    decoys: NonNegativeInt = 3
+    """The variance of the scores' noise, at the start and at the end."""
+    decoys: CountOrNone = 3
+    """Made-up slots added to each training sample."""
     order: Literal["arrival", "time"] = "arrival"
+    """What `hindsight` ranks by. `time` suits episodes that begin at the last task's object."""
     flat: bool = True
+    """Whether `hindsight` takes all slots for objects in one plane. Otherwise it learns both."""
 
 
 class RandomSelector(Section):
     kind: Literal["random"] = "random"
-    k: PositiveInt = 2
+    k: Count = 2
+    """Places to fill, by chance."""
 
 
 class PlainSelector(Section):
     kind: Literal["all", "global"]
+    """`all` passes every slot on. `global` has no slots: every camera is a whole view."""
 
 
 class Skill(Section):
     name: str
+    """As CLIP reads it, and as traces show it."""
     columns: Annotated[list[NonNegativeInt], Field(min_length=1)]
+    """Those of the action that it moves."""
     sign: Literal[-1, 0, 1] = 0
+    """The direction, or 0 for any."""
     switch: bool = False
+    """The column holds a setting, as a gripper's does, and the skill is to change it."""
     state_column: NonNegativeInt | None = None
+    """Where the state holds that switch's present setting."""
 
 
 class Router(Section):
     width: Width = 128
-    layers: NonNegativeInt = 1
-    expansion: Annotated[float, Field(ge=1)] = 2.0
+    """Of the transformer that joins words and slots."""
+    layers: CountOrNone = 1
+    """Its depth."""
+    expansion: Expansion = 2.0
+    """A feed-forward layer's hidden size, over its width."""
     foresight: bool = False
+    """Whether the chosen slots' forecast is passed on beside them."""
     swaps: Share = 0.1
-    skills: PositiveInt | Annotated[list[Skill], Field(min_length=1)] = 8
+    """The share of samples that get an implausible skill, so that the head learns to obey."""
+    skills: Count | Annotated[list[Skill], Field(min_length=1)] = 8
+    """A count, a preset (`calvin`, `tabletop`) or a list."""
     templates: Annotated[list[str], Field(min_length=1)] = [
         "the robot arm is going to {skill}.",
         "the robot will {skill}.",
         "a robot gripper is about to {skill}.",
         "next, {skill}.",
     ]
+    """Sentences around `{skill}`, whose embeddings are averaged."""
 
     @field_validator("skills", mode="before")
     @classmethod
@@ -138,18 +198,28 @@ class Router(Section):
 
 class Actions(Section):
     relative_to: Annotated[list[NonNegativeInt | None], Field(min_length=1)] | None = None
+    """For each action column, the state column that it is predicted as an offset from, or null."""
     scaling: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
+    """`trimmed` is `minmax` without the outer 0.1% at each end."""
 
 
 class Execution(Section):
-    history: PositiveInt = 1
-    execute: PositiveInt = 4
+    history: Count = 1
+    """Observations that a decision uses. The older ones enter as changes."""
+    execute: Count = 4
+    """Actions run from a chunk before the next decision."""
     delay: NonNegativeInt = 0
+    """Steps for which the old chunk runs on while the next is computed."""
     join: bool = True
+    """Whether a delayed chunk is guided to go on from the old one."""
     glance: bool = True
+    """Whether velocities come from a look at the frame before, or from the decision before."""
     ensemble: float | None = None
+    """With m, decide at every step and average with weights exp(-m i), the oldest being i = 0."""
     noise: NonNegativeFloat = 1.0
+    """Scales the noise that a sample starts from. Below 1, a head keeps to its likelier ways."""
     magnify: Annotated[float, Field(ge=1)] = 1.0
+    """Shows a slot that is near where its object always ends this many times as far from there."""
 
 
 class Model(Section):

@@ -15,11 +15,20 @@ from pydantic import (
     model_validator,
 )
 
+from composer import limits
 from composer.data.hub import is_hub_id
 from composer.envs.catalogue import BUILT_IN
 from composer.errors import suggest
 from composer.recipe.model import Model
-from composer.recipe.section import Conflict, Section, Share
+from composer.recipe.section import (
+    Conflict,
+    Count,
+    CountOrNone,
+    Section,
+    Share,
+    Side,
+    Steps,
+)
 
 Part = Literal["encoder", "world", "selector", "router", "head"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -53,23 +62,38 @@ Root = Annotated[
 
 class Mixed(Section):
     root: Root
+    """A further dataset."""
     weight: PositiveFloat = 1.0
+    """How often it is drawn against `data.root`, whatever their sizes."""
 
 
 class Data(Section):
     root: Root | None = None
+    """A folder, an HDF5 file or a Hub id. A relative path counts from the working folder."""
     mix: list[Mixed] = []
+    """Further datasets, with the same cameras and widths."""
     record: str = "tabletop"
-    demonstrations: PositiveInt | None = None
+    """The world to record in when there is no root."""
+    demonstrations: Annotated[int, Field(ge=1, le=limits.EPISODES)] | None = None
+    """How many to record."""
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the training episodes to use."""
     held_out: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of episodes kept from training, where the dataset has no split of its own."""
     play: Share = 0.0
+    """The share of CALVIN's unannotated frames that the world model also learns from."""
     cameras: Annotated[list[str], Field(min_length=1)] | None = None
-    largest_side: Annotated[int, Field(ge=16)] | None = None
+    """Null takes all. Slots come from the first, which must stand still."""
+    largest_side: Side | None = None
+    """Larger images are shrunk to this, in training and in acting."""
     state: list[str] = []
+    """The LeRobot or HDF5 fields that make up the state. Name only what the robot can sense."""
     action_offset: NonNegativeInt = 0
+    """Pairs each observation with the action this many rows later."""
     faults: Literal["refuse", "skip"] = "refuse"
+    """What to do about episodes with a harmful fault."""
     judge_cameras: bool = True
+    """Whether a black or frozen camera counts as one."""
 
     @field_validator("record")
     @classmethod
@@ -80,18 +104,21 @@ class Data(Section):
 
 
 class Points(Section):
-    """Columns that are x and y in the scene camera's image, from 0 to `extent`."""
-
     state: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
+    """The state's columns that are x and y in the scene camera's image."""
     action: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
+    """The action's."""
     extent: Annotated[float, Field(gt=0)]
+    """Their value at the image's far edge. They are mirrored and shifted with it."""
 
 
 class Augmentation(Section):
-    shift: NonNegativeInt = 0
-    light: Weight = 0.0
+    shift: CountOrNone = 0
+    """The most pixels by which a whole view is moved. The slots' camera never is."""
     mirror: Literal["left_right", "up_down", "diagonal", "antidiagonal"] | None = None
+    """Adds each episode's mirror image. Task, cameras and instruction must be the same in it."""
     points: Points | None = None
+    """For a robot that moves in the image's plane."""
 
     @model_validator(mode="after")
     def _knows_what_to_mirror(self) -> Self:
@@ -107,18 +134,31 @@ class Augmentation(Section):
 
 class Losses(Section):
     background: Weight = 0.0
+    """Teaches what is not an object, in the data's own scenes."""
     saliency: Weight = 0.0
+    """The same for scenes that are new."""
     affinity: Weight = 0.0
+    """Teaches which pixels belong together."""
     reconstruction: Weight = 0.0
+    """Teaches slots' appearance, by painting the frame from them."""
     forecast: Weight = 0.0
+    """Teaches the dynamics, by the next slots."""
     next_frame: Weight = 0.0
+    """Teaches the dynamics, by the next frame."""
     action: Weight = 0.0
+    """Teaches the head, and through it the router and the selector."""
     skill: Weight = 0.0
+    """Teaches the router, from labelled motion."""
     orthogonality: Weight = 0.0
+    """Keeps the skills' embeddings apart."""
     hindsight: Weight = 0.0
+    """Teaches the selector, from where the demonstration went."""
     entropy: Weight = 0.0
+    """Keeps the selector from locking on to one slot."""
     information: Weight = 0.0
+    """Keeps the selector from ignoring the scene."""
     progress: Weight = 0.0
+    """Teaches the score that planning ranks chunks by."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -127,19 +167,29 @@ class Losses(Section):
 
 class Optimizer(Section):
     kind: Literal["adamw", "muon"] = "adamw"
+    """`muon` orthogonalises the updates of weight matrices, and is AdamW for the rest."""
     lr: Annotated[float, Field(gt=0)] = 1e-3
+    """The peak learning rate."""
     weight_decay: Weight = 0.0
+    """Of all but biases and norms."""
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    """The share of steps before a cosine decay."""
     clip: Annotated[float, Field(gt=0)] | None = 1.0
+    """The gradient's largest norm."""
 
 
 class Stage(Section):
     train: Annotated[list[Part], Field(min_length=1)]
+    """The parts that learn. The others are frozen."""
     losses: Losses
-    steps: NonNegativeInt
-    batch_size: PositiveInt = 64
+    """A weight for each."""
+    steps: Steps
+    """0 skips the stage."""
+    batch_size: Annotated[int, Field(ge=1, le=limits.BATCH)] = 64
+    """Clips for a world loss, decisions for a policy loss. All processes share it."""
     optimizer: Optimizer = Optimizer()
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The decay of the weight average that the stage ends with, or 0 for none."""
 
     @model_validator(mode="after")
     def _every_part_has_a_loss(self) -> Self:
@@ -152,47 +202,82 @@ class Stage(Section):
 
 class Hardware(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU if there is one."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    workers: NonNegativeInt = 0
+    """Of training. `auto` takes bf16 where it is native."""
+    devices: Count = 1
+    """Training processes to start on this machine. Under torchrun or srun, those decide."""
+    workers: CountOrNone = 0
+    """Loader processes for each of them. They leave two cores free."""
+    compile: bool = False
+    """Whether training goes through `torch.compile`. On a CPU that needs a C++ compiler."""
 
 
 class Checkpoint(Section):
     every_steps: PositiveInt = 1000
-    best_of: PositiveInt = 1
-    episodes: PositiveInt = 100
+    """How often a stage is saved."""
+    best_of: Count = 1
+    """How many of the last checkpoints to choose the policy from, by rollouts."""
+    episodes: Annotated[int, Field(ge=1, le=limits.EPISODES)] = 100
+    """Rollouts for each of them."""
 
 
 class Environment(Section):
     """Any Gymnasium environment, and where its observations hold what the policy takes."""
 
     id: str
+    """For `gymnasium.make`. With `PACKAGE:ID`, evaluating imports that package."""
     options: dict[str, JsonValue] = {}
+    """For `gymnasium.make`."""
     images: dict[str, str] = {}
+    """Each camera's key in the observation, or `render`. The usual is `images.CAMERA`."""
     state: Annotated[list[str], Field(min_length=1)] = ["state"]
+    """The keys to join, with `""` for the whole observation."""
     state_columns: list[NonNegativeInt] | None = None
+    """The columns of that to keep. Null keeps all."""
     instruction: str | None = None
+    """Its key in the observation or `info`. Null takes `instruction`, if that is there."""
     success: str = "success"
+    """Its key in `info`, or `terminated`."""
     steps: PositiveInt = 1000
+    """A time limit, beside the environment's own."""
 
 
 class Evaluation(Section):
     env: Environment | None = None
-    episodes: NonNegativeInt = 200
+    """Any Gymnasium environment to roll out in, in place of the data's own."""
+    episodes: Annotated[int, Field(ge=0, le=limits.EPISODES)] = 200
+    """0 skips evaluation."""
     seed: Seed = 0
+    """Another gives other starts."""
     split: Literal["exam", "tune", "train"] = "exam"
+    """`exam` is for final figures, and `tune` for choosing settings."""
     distractors: Annotated[int, Field(ge=0, le=5)] = 3
+    """Tabletop: the number of toys."""
     texture: bool = False
+    """Tabletop: another table."""
     lighting: bool = False
+    """Tabletop: another light."""
     camera: bool = False
+    """Tabletop: the camera a little moved."""
     move_target: bool = False
+    """Tabletop: the block jumps as the gripper sets out."""
     offset: Annotated[float, Field(ge=-0.3, le=0.3)] | None = None
+    """Obstacle: holds it at this x."""
     sentences: Annotated[str, Field(min_length=1), AfterValidator(_absolute)] | None = None
-    workers: NonNegativeInt = 0
+    """CALVIN: a file with each task's sentence."""
+    workers: CountOrNone = 0
+    """Processes that share the episodes. 0 chooses by the cores, and takes one for `env`."""
     instruction: str | None = None
+    """One sentence for all episodes."""
     drop_targets: bool = False
-    candidates: PositiveInt = 1
+    """Bars the slots of the task's objects, which are found by the simulator's masks."""
+    candidates: Count = 1
+    """Chunks to plan among. 1 is no planning."""
     pictures: NonNegativeInt = 3
+    """Successes, and as many failures, that each process draws."""
     recorded: PositiveInt = 5
+    """Episodes to trace where there is no simulator."""
 
 
 class Reevaluation(Model):
@@ -204,11 +289,13 @@ class Reevaluation(Model):
 
 class Recipe(Model):
     seed: Seed = 0
+    """Of weights, batches and noise. A recording is the same for all seeds."""
     data: Data = Data()
     augmentation: Augmentation = Augmentation()
     stages: Annotated[
         dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], Stage], Field(min_length=1)
     ]
+    """By name, in their order. Null removes one that is inherited."""
     hardware: Hardware = Hardware()
     checkpoint: Checkpoint = Checkpoint()
     evaluation: Evaluation = Evaluation()

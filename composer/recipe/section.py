@@ -1,11 +1,18 @@
-"""What all sections of a recipe have in common."""
+"""What all sections of a recipe have in common. Their fields' docstrings are the reference page."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from composer import limits
+
 Share = Annotated[float, Field(ge=0, le=1)]
-Width = Annotated[int, Field(gt=0, multiple_of=32)]
+Width = Annotated[int, Field(gt=0, le=limits.WIDTH, multiple_of=32)]
+Count = Annotated[int, Field(ge=1, le=limits.COUNT)]
+CountOrNone = Annotated[int, Field(ge=0, le=limits.COUNT)]
+Side = Annotated[int, Field(ge=16, le=limits.SIDE)]
+Steps = Annotated[int, Field(ge=0, le=limits.STEPS)]
+Expansion = Annotated[float, Field(ge=1, le=64)]
 
 
 class Section(BaseModel):

@@ -44,13 +44,12 @@ def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: in
                 f"there is no column {beyond[0]}: the {name} has {widths[name]}, counted from 0.",
             )
     has_whole_view = recipe.selector.kind == "global" or len(recipe.data.cameras or cameras) > 1
-    for key in ("shift", "light"):
-        if getattr(recipe.augmentation, key) and not has_whole_view:
-            raise sources.error(
-                f"augmentation.{key}",
-                "it varies only cameras that reach the router whole, and the one camera here "
-                "goes through slots. Set it to 0, or use selector.kind=global.",
-            )
+    if recipe.augmentation.shift and not has_whole_view:
+        raise sources.error(
+            "augmentation.shift",
+            "it moves only cameras that reach the router whole, and the one camera here "
+            "goes through slots. Set it to 0, or use selector.kind=global.",
+        )
 
 
 def check_mirror(recipe: Recipe, sources: Sources, images: dict[str, np.ndarray]) -> None:

@@ -1,6 +1,7 @@
 """The settings of a trained policy, and which changes to them it can bear."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from composer.envs.catalogue import MAPPED
@@ -10,8 +11,7 @@ from composer.recipe.loader import Sources, validate
 from composer.recipe.model import Model
 from composer.recipe.schema import Reevaluation
 from composer.recipe.suitability import require_options
-from composer.spec import Spec
-from composer.stored import CONFIG, read_config
+from composer.stored import CONFIG, read_stored
 
 AFTER_TRAINING = (
     "evaluation",
@@ -28,14 +28,25 @@ def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
     """A trained policy's settings. Apart from its run it has no recipe, and gets defaults."""
     path, typed = run / "recipe.yaml", read_overrides(overrides)
     require_changeable(typed)
-    folder, config = read_config(run)
+    folder, spec, model, _ = read_stored(run)
     saved = read_files(path) if path.exists() else []
     settings = [s for s in saved if s.key[0] in ("data", "evaluation")]
-    sources = Sources(path, [*flatten(config["model"], (), folder / CONFIG), *settings, *typed])
-    loaded, spec = validate(Reevaluation, sources), Spec.model_validate(config["spec"])
+    sources = Sources(path, [*flatten(model, (), folder / CONFIG), *settings, *typed])
+    loaded = validate(Reevaluation, sources)
+    if loaded.evaluation.env and _comes_with(run, loaded.evaluation.env.id):
+        raise sources.error(
+            "evaluation.env.id", "it names code inside the run's folder, which is never imported."
+        )
     require_history(spec.history, loaded, sources)
     require_options(MAPPED if loaded.evaluation.env else spec.simulator, loaded, sources)
     return loaded
+
+
+def _comes_with(run: Path, environment: str) -> bool:
+    package, named, _ = environment.partition(":")
+    found = named and (top := package.partition(".")[0]).isidentifier() and find_spec(top)
+    places = [found.origin, *(found.submodule_search_locations or ())] if found else []
+    return any(Path(place).resolve().is_relative_to(run.resolve()) for place in places if place)
 
 
 def require_changeable(overrides: list[Setting]) -> None:

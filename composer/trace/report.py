@@ -38,7 +38,9 @@ def _curves(history: list[dict[str, float]]) -> str:
     """One panel for each loss."""
     names = [name for name in history[0] if name not in ("step", "total")]
     rows = -(-len(names) // PANELS_A_ROW)
-    figure = Figure(figsize=(8, 1.6 * rows), layout="constrained")
+    figure = Figure(figsize=(8, 1.6 * rows))
+    # A layout engine would take three times as long as the drawing.
+    figure.subplots_adjust(0.07, 0.16 / rows, 0.99, 1 - 0.16 / rows, wspace=0.4, hspace=0.55)
     for number, name in enumerate(names, start=1):
         axes, logged = (
             figure.add_subplot(rows, PANELS_A_ROW, number),
@@ -47,8 +49,9 @@ def _curves(history: list[dict[str, float]]) -> str:
         axes.plot(
             [entry["step"] for entry in logged], [entry[name] for entry in logged], "#0072b2", lw=1
         )
-        axes.set_title(name, fontsize=10)
+        axes.set_title(name, fontsize=10, y=1)
         axes.tick_params(labelsize=8)
+        axes.locator_params(nbins=3)
         axes.spines[["top", "right"]].set_visible(False)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130)

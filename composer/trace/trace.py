@@ -65,13 +65,8 @@ class Trace:
         return [moment.step for moment in self.moments]
 
     @property
-    def decisions(self) -> list[int]:
-        """The steps at which the policy looked and chose."""
-        return list(self.takeovers)
-
-    @property
     def takeovers(self) -> dict[int, int]:
-        """For each decision, the step that it first acted in: later, under `execution.delay`."""
+        """For the step of each decision, the step that it first acted in: later, under a delay."""
         first: dict[int, int] = {}
         for time, step in enumerate(self.steps):
             first.setdefault(step.planned_at, time)
@@ -120,7 +115,7 @@ class Trace:
         write_arrays(
             stem.with_suffix(".npz"),
             format=FORMAT,
-            planned_at=self.decisions,
-            images=np.stack([self.scene(time) for time in self.decisions]),
+            planned_at=list(self.takeovers),
+            images=np.stack([self.scene(time) for time in self.takeovers]),
             masks=np.stack([np.rint(255 * some).astype(np.uint8) for some in masks]),
         )

@@ -18,7 +18,7 @@ def write_video(trace: Trace, path: Path) -> None:
         for time in range(len(trace.moments)):
             frame = _frame(trace, time)
             if not time:
-                stream.width, stream.height = frame.size
+                stream.codec_context.width, stream.codec_context.height = frame.size
             file.mux(stream.encode(av.VideoFrame.from_image(frame)))
         file.mux(stream.encode())
 

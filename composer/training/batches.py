@@ -1,5 +1,9 @@
 """Assembles the batches of a stage, computing whatever is frozen only once."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +11,11 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from composer.console import progress_bar, track
+from composer.atomic import replacing, require_space
+from composer.console import track
 from composer.data.cache import FrameCache
-from composer.data.sampler import Windows
+from composer.data.sampler import Sampler, Windows
+from composer.devices import one_thread
 from composer.policy import Policy
 from composer.recipe.schema import POLICY_LOSSES, WORLD_LOSSES, Stage
 from perception.text import Language, TextEncoder
@@ -18,7 +24,7 @@ from skills.hindsight import WAYPOINTS
 Batch = dict[str, Any]
 
 SENTENCES_AT_ONCE = 64
-FRAMES_AT_ONCE = 16
+FRAMES_AT_ONCE, MOST_THREADS = 16, 6
 
 
 class Sentences:
@@ -44,28 +50,32 @@ class Sentences:
         return Language(*(field.index_select(0, index) for field in self.table))
 
 
-@torch.no_grad()
 def encode_slots(policy: Policy, frames: FrameCache, path: Path, device: torch.device) -> None:
     """Writes every frame's slots to a `.npy` file."""
     assert policy.world is not None
     policy.to(device).eval()
-    unfinished = path.with_suffix(".unfinished")
     shape = (len(frames), policy.world.count, policy.world.slot_width)
-    slots = np.lib.format.open_memmap(unfinished, "w+", np.float32, shape)
+    require_space(path.parent, 4 * math.prod(shape), "Make room, and go on with --resume.")
     at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 16)
-    with progress_bar("Finding slots", len(frames)) as advance:
-        for start in range(0, len(frames), at_once):
-            rows = np.arange(start, min(start + at_once, len(frames)))
-            images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
-            slots[rows] = policy.look(images.to(device)).slots.cpu().numpy()
-            advance(len(rows))
-    slots.flush()
-    del slots
-    unfinished.replace(path)
+    starts = range(0, len(frames), at_once)
+
+    @torch.no_grad()
+    def find(start: int) -> bytes:
+        rows = np.arange(start, min(start + at_once, len(frames)))
+        images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
+        return policy.look(images.to(device)).slots.cpu().numpy().tobytes()
+
+    # Batches side by side keep the cores busier than many small operations that each are shared.
+    pool = ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS))
+    with replacing(path) as file, one_thread(), ExitStack() as stack:
+        stack.callback(pool.shutdown, cancel_futures=True)
+        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(track(pool.map(find, starts), "Finding slots", len(starts)))
 
 
 class Batches(torch.utils.data.Dataset):
-    """Item `step` is that step's whole batch, with only what the stage's losses need."""
+    """Item `step` is that step's batch, with only what the stage's losses need."""
 
     def __init__(
         self,
@@ -75,10 +85,12 @@ class Batches(torch.utils.data.Dataset):
         sentences: Sentences,
         seed: list[int],
         slots: Path | None,
+        share: slice = slice(None),
     ) -> None:
+        """`share` is this process's part of each batch."""
         self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
         self.sampler, self.clips = frames.sampler(seed), frames.sampler(seed, with_play=True)
-        self.slots = None if slots is None else np.load(slots, mmap_mode="r")
+        self.slot_file, self.share = slots, share
         losses, model = stage.losses.weights.keys(), policy.model
         self.scene_camera, self.cameras = policy.spec.scene_camera, policy.whole_views
         self.has_slots, self.foresight = policy.world is not None, model.router.foresight
@@ -92,11 +104,19 @@ class Batches(torch.utils.data.Dataset):
     def __getitem__(self, step: int) -> Batch:
         batch = Batch()
         if self.clip:
-            windows = self.clips.draw(step, self.batch_size, self.clip)
+            windows = self._draw(self.clips, step, self.clip)
             batch["clip"] = clip_batch(self.frames, self.scene_camera, windows)
         if self.horizon:
-            batch |= self._decisions(self.sampler.draw(step, self.batch_size, self.horizon))
+            batch |= self._decisions(self._draw(self.sampler, step, self.horizon))
         return batch
+
+    def _draw(self, sampler: Sampler, step: int, length: int) -> Windows:
+        return Windows(*(part[self.share] for part in sampler.draw(step, self.batch_size, length)))
+
+    @cached_property
+    def _slots(self) -> np.ndarray | None:
+        """Mapped when first used, so that a loader's process is not sent a copy."""
+        return None if self.slot_file is None else np.asarray(np.load(self.slot_file, "r"))
 
     def _decisions(self, windows: Windows) -> Batch:
         frames, now = self.frames, windows.rows[:, 0]
@@ -124,9 +144,9 @@ class Batches(torch.utils.data.Dataset):
         return batch
 
     def _scene(self, rows: np.ndarray) -> np.ndarray:
-        if self.slots is None:
+        if self._slots is None:
             return self.frames.images(self.scene_camera, rows)
-        return np.asarray(self.slots[rows])
+        return self._slots[rows]
 
 
 def clip_batch(frames: FrameCache, camera: str, windows: Windows) -> Batch:

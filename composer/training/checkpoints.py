@@ -1,18 +1,22 @@
-"""A stage's checkpoint: its name, and the callback that keeps it."""
+"""A stage's checkpoint: its name and its file."""
 
 import hashlib
 import json
+import pickle
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import lightning
 import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
 
+from composer.atomic import replacing
+from composer.errors import InputError
 from composer.policy import Policy
 from composer.recipe.schema import WORLD_LOSSES, Checkpoint, Recipe, Stage
+from composer.stored import require_format
 
+FORMAT = 1
 ONLY_IN_ACTING: Any = {
     "execution": {"ensemble", "noise", "magnify", "delay", "join", "glance"},
     "head": {"steps", "sampler", "spread"},
@@ -45,7 +49,24 @@ def _digest(facts: list[Any]) -> str:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    return torch.load(path, "cpu", weights_only=True)
+    try:
+        checkpoint = torch.load(path, "cpu", weights_only=True)
+    except (EOFError, OSError, RuntimeError, pickle.UnpicklingError) as error:
+        raise InputError(
+            f"{path} is damaged, or holds more than plain data. "
+            "Put a whole copy there, or delete it to train its stage again."
+        ) from error
+    require_format(path, checkpoint.get("format"), FORMAT)
+    return checkpoint
+
+
+class CheckpointFiles(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        with replacing(Path(path)) as file:
+            try:
+                torch.save(checkpoint | {"format": FORMAT}, file)
+            except RuntimeError as error:  # Torch hides a full disk behind a complaint of its own.
+                raise error.__context__ or error from None
 
 
 def load_trained_parts(policy: Policy, stage: Stage, checkpoint: dict[str, Any]) -> None:
@@ -60,32 +81,12 @@ def load_trained_parts(policy: Policy, stage: Stage, checkpoint: dict[str, Any])
 
 
 def copy_checkpoint(source: Path, target: Path) -> None:
-    unfinished = target.with_suffix(".unfinished")
-    shutil.copyfile(source, unfinished)
-    unfinished.replace(target)
+    with source.open("rb") as original, replacing(target) as copy:
+        shutil.copyfileobj(original, copy)
 
 
 def candidates(latest: Path, steps: int, settings: Checkpoint) -> dict[int, Path]:
     """Where a stage keeps its last `best_of` checkpoints, by their step."""
-    earlier = range(settings.every_steps, steps, settings.every_steps)
+    earlier = range(settings.every_steps, steps, settings.every_steps)[-settings.best_of :]
     paths = {step: latest.with_suffix(f".{step}.ckpt") for step in earlier} | {steps: latest}
     return dict(list(paths.items())[-settings.best_of :])
-
-
-class Keeper(lightning.Callback):
-    """Advances the progress bar, and keeps the stage's latest checkpoint and those in `kept`."""
-
-    def __init__(
-        self, path: Path, every: int, kept: dict[int, Path], advance: Callable[[int], None]
-    ) -> None:
-        self.path, self.every, self.kept, self.advance = path, every, kept, advance
-
-    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
-        self.advance(1)
-        step = trainer.global_step
-        if step % self.every == 0 or step == trainer.max_steps:
-            unfinished = self.path.with_suffix(".unfinished")
-            trainer.save_checkpoint(unfinished, weights_only=False)
-            if self.kept.get(step, self.path) != self.path:
-                copy_checkpoint(unfinished, self.kept[step])
-            unfinished.replace(self.path)

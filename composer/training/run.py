@@ -1,6 +1,7 @@
 """A whole run: data, stages, the saved policy and its evaluation."""
 
 import shlex
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +9,20 @@ from pathlib import Path
 
 import torch
 
+from composer import limits
+from composer.atomic import UNFINISHED, sweep, write_whole
 from composer.checkpoint import save_policy
 from composer.console import console
 from composer.data.cache import FrameCache
 from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
+from composer.devices import device_named
 from composer.envs.catalogue import LIBERO, MAPPED, at_hand
+from composer.errors import InputError
 from composer.evaluation.episodes import try_simulator
 from composer.evaluation.results import evaluate, publish
-from composer.parts import build_encoder
+from composer.packing import round_large_layers
+from composer.parts import at_most, build_encoder
 from composer.policy import Policy
 from composer.recipe.data import cameras_of, named_or_recorded, training_part
 from composer.recipe.loader import Sources, to_yaml
@@ -27,8 +33,8 @@ from composer.training.advice import advise
 from composer.training.batches import Sentences
 from composer.training.checkpoints import copy_checkpoint
 from composer.training.choice import choose_checkpoint
-from composer.training.hardware import choose_device
 from composer.training.reuse import reusable
+from composer.training.team import Team
 from composer.training.trainer import Training
 from perception.text import TextEncoder, TextTooLongError
 
@@ -39,6 +45,7 @@ def run(
     named: Dataset | None,
     out: Path,
     started: float,
+    team: Team,
     store: Path | None = None,
     reuse: Path | None = None,
 ) -> None:
@@ -46,7 +53,7 @@ def run(
 
     `store` is a folder of finished stages to share with other runs, and `reuse` an earlier run.
     """
-    device = choose_device(recipe.hardware)
+    device = device_named(recipe.hardware.device)
     text = _load_pretrained(recipe, sources)
     dataset = named_or_recorded(recipe.data, named)
     part = training_part(recipe.data, dataset)
@@ -58,34 +65,51 @@ def run(
     except TextTooLongError as error:
         raise sources.error("data.root", error) from error
     simulator = at_hand(dataset.simulator, recipe.evaluation)
-    if simulator in (MAPPED, LIBERO) and recipe.evaluation.episodes:
-        try_simulator(policy.spec, recipe.evaluation)
+    if len(set(team.gathered(frames.key))) > 1:
+        raise InputError("The machines see different data. Give them all the same copy.")
     checkpoints = store or out / "checkpoints"
-    training = Training(recipe, policy, frames, sentences, out, checkpoints, device)
-    borrowed = reusable(training, reuse) if reuse else {}
+    training = Training(recipe, policy, frames, sentences, out, checkpoints, device, team)
 
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "recipe.yaml").write_text(to_yaml(recipe), encoding="utf-8")
-    checkpoints.mkdir(exist_ok=True)
-    for source, target in borrowed.items():
-        copy_checkpoint(source, target)
+    def begin() -> None:
+        if simulator in (MAPPED, LIBERO) and recipe.evaluation.episodes:
+            try_simulator(policy.spec, recipe.evaluation)
+        if store is None:
+            training.require_same_data()
+        borrowed = reusable(training, reuse) if reuse else {}
+        out.mkdir(parents=True, exist_ok=True)
+        write_whole(out / "recipe.yaml", to_yaml(recipe))
+        checkpoints.mkdir(exist_ok=True)
+        for source, target in borrowed.items():
+            copy_checkpoint(source, target)
+
+    team.by_leader(begin)
+    if not all(team.gathered((out / "recipe.yaml").exists())):
+        raise InputError(f"Not every machine sees '{out}'. Put --out on a disk that they share.")
     episodes = f"{len(frames.episodes)} episodes" + " with the mirrored" * (shown is not part)
-    console.print(f"Training on {episodes}, {len(frames)} frames, on the {device.type.upper()}.")
+    where = f"in {team.size} processes, " * (team.size > 1) + f"on the {device.type.upper()}"
+    console.print(f"Training on {episodes}, {len(frames)} frames, {where}.")
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
     histories = training.fit()
+    if not team.leads:
+        return
     choice = choose_checkpoint(training, Agent(policy, text, device.type))
     training_seconds = round(time.monotonic() - started)
     if store is None:
         for slots in checkpoints.glob("slots-*.npy"):
             slots.unlink()
     warnings = advise(policy, frames, sentences, histories)
-    save_policy(policy, text, out / "policy")
+    if (saved := out / "policy").exists():  # The run was stopped while it evaluated.
+        saved.rename(tempfile.mkdtemp(UNFINISHED, ".policy.", out))
+    sweep(saved)
+    round_large_layers(policy)
+    save_policy(policy, text, saved)
 
     agent = Agent(policy, text, device.type, recipe.evaluation.candidates)
     settings = Reevaluation(**{name: getattr(recipe, name) for name in Reevaluation.model_fields})
     results = evaluate(agent, out, settings, dataset, out)
     results["seeds"]["training"] = recipe.seed
     seconds = round(time.monotonic() - started)
+    warnings += results.get("warnings", [])
     results |= {"warnings": warnings, "seconds": seconds, "training_seconds": training_seconds}
     publish(results | {"checkpoint": choice, "training": histories}, out)
     console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
@@ -138,7 +162,8 @@ def _build_policy(
         data=f"{dataset.description}, from {dataset.root}",
     )
     torch.manual_seed(recipe.seed)
-    policy = Policy(recipe.model, spec)
+    with at_most(limits.WEIGHTS):
+        policy = Policy(recipe.model, spec)
     described = recipe.router.skills
     names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
     prompts = [

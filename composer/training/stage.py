@@ -1,21 +1,19 @@
 """One stage of training, as Lightning sees it."""
 
 import math
-import os
-from itertools import count
+from time import perf_counter
 from typing import Any, Self
 
 import lightning
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 from torchmetrics.classification import MulticlassAccuracy
 
 from composer.policy import Policy
 from composer.recipe.schema import Augmentation, Stage
 from composer.training.augmentation import augmented
-from composer.training.batches import Batch, Batches
+from composer.training.batches import Batch
 from composer.training.losses import policy_losses
 from composer.training.optimizers import build_optimizer, warm_cosine
 from perception.world_losses import world_losses
@@ -39,7 +37,6 @@ class StageModule(lightning.LightningModule):
         for name, modules in policy.parts().items():
             for module in modules:
                 module.requires_grad_(name in stage.train)
-        self.train()  # Lightning leaves modes as it finds them.
 
     def train(self, mode: bool = True) -> Self:
         # Without this, a frozen part would still add its training noise.
@@ -48,6 +45,10 @@ class StageModule(lightning.LightningModule):
             for module in modules:
                 module.train(mode and name in self.stage.train)
         return self
+
+    def on_train_start(self) -> None:
+        self.train()  # Lightning leaves modes as it finds them.
+        self._logged = perf_counter(), self.global_step
 
     def training_step(self, batch: Batch) -> Tensor:
         self._seed_step()
@@ -73,10 +74,14 @@ class StageModule(lightning.LightningModule):
             if skills and self.global_step % 4 == 0:
                 self.agreement.update(*skills)
         total = torch.stack([w * losses[n] for n, w in self.weights.items() if n in losses]).sum()
-        if not total.isfinite():
-            raise FloatingPointError(f"the loss is {total.item()} at step {self.global_step}")
-        self._record({"total": total, **losses})
-        return total
+        self._recent.append({n: loss.detach() for n, loss in {"total": total, **losses}.items()})
+        # The factor is 1, or else NaN. Through the gradients, all processes hear of it at once.
+        return total * (1 + 0 * total.detach())
+
+    def optimizer_step(self, *arguments: Any, **named: Any) -> None:
+        done = self.global_step + 1
+        super().optimizer_step(*arguments, **named)
+        self._record(done)
 
     def configure_optimizers(self) -> Any:
         settings = self.stage.optimizer
@@ -87,9 +92,14 @@ class StageModule(lightning.LightningModule):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
-        if limit := self.stage.optimizer.clip:
-            trained = [p for group in optimizer.param_groups for p in group["params"]]
-            torch.nn.utils.clip_grad_norm_(trained, limit, foreach=True)
+        trained = [p for g in optimizer.param_groups for p in g["params"] if p.grad is not None]
+        norm = torch.nn.utils.get_total_norm([p.grad for p in trained], foreach=True)
+        if not math.isfinite(size := norm.item()):
+            raise FloatingPointError(
+                f"the loss or its gradient is not finite at step {self.global_step}"
+            )
+        if size > (limit := self.stage.optimizer.clip or math.inf):
+            torch.nn.utils.clip_grads_with_norm_(trained, limit, norm, foreach=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["history"] = self.history
@@ -99,40 +109,23 @@ class StageModule(lightning.LightningModule):
 
     def _seed_step(self) -> None:
         """A step's noise depends on its number alone, so a resumed run draws the same."""
-        seed = int(np.random.SeedSequence([*self.seed, self.global_step]).generate_state(1)[0])
+        entropy = [*self.seed, self.global_step, self.global_rank]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _record(self, losses: dict[str, Tensor]) -> None:
-        self._recent.append({name: loss.detach() for name, loss in losses.items()})
-        done = self.global_step + 1
+    def _record(self, done: int) -> None:
         if done % min(LOG_EVERY, math.ceil(self.stage.steps / 10)) and done < self.stage.steps:
             return
-        means = {
-            name: torch.stack([r[name] for r in self._recent]).mean().item() for name in losses
-        }
+        names = self._recent[0]
+        means = {name: torch.stack([r[name] for r in self._recent]).mean().item() for name in names}
         if self.agreement.update_called:
             means["skill_agreement"] = self.agreement.compute().item()
             self.agreement.reset()
         self._recent.clear()
         self.history.append({"step": done, **means})
+        (then, before), self._logged = self._logged, (perf_counter(), done)
+        speed = (done - before) * self.stage.batch_size / (self._logged[0] - then)
         if self.logger:
-            self.logger.log_metrics(means, done)
-
-
-class FromPresentStep:
-    """Sampler indices that start where the trainer stands, as it may have resumed."""
-
-    def __init__(self, trainer: lightning.Trainer) -> None:
-        self.trainer = trainer
-
-    def __iter__(self) -> "count[int]":
-        return count(self.trainer.global_step)
-
-
-def batch_loader(batches: Batches, trainer: lightning.Trainer, workers: int) -> DataLoader:
-    workers = max(0, min(workers, (os.cpu_count() or 0) - 2))
-    return DataLoader(
-        batches, batch_size=None, sampler=FromPresentStep(trainer), num_workers=workers
-    )
+            self.logger.log_metrics(means | {"samples_per_second": speed}, done)

@@ -4,7 +4,8 @@ import logging
 import warnings
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,25 +13,32 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import WeightAveraging
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
 from composer.console import console, progress_bar
 from composer.data.cache import FrameCache
+from composer.devices import uses_bf16
+from composer.errors import InputError
 from composer.policy import Policy
 from composer.processes import keep_freed_memory
 from composer.recipe.schema import SELECTOR_LOSSES, WORLD_LOSSES, Recipe, Stage
 from composer.training.batches import Batches, Sentences, encode_slots
 from composer.training.checkpoints import (
-    Keeper,
+    CheckpointFiles,
     candidates,
     load_trained_parts,
     read_checkpoint,
     stage_key,
     world_key,
 )
-from composer.training.hardware import uses_bf16
+from composer.training.compilation import compiled
+from composer.training.keeper import Keeper
+from composer.training.loading import batch_loader
 from composer.training.priming import note_endings, prime
-from composer.training.stage import StageModule, batch_loader
+from composer.training.stage import StageModule
+from composer.training.team import Team
 
 History = list[dict[str, float]]
 
@@ -54,12 +62,12 @@ class Training:
     store: Path
     """Checkpoints and precomputed slots, named by all that went into them."""
     device: torch.device
+    team: Team = field(default_factory=Team)
 
     def fit(self) -> dict[str, History]:
         """Trains the policy in place, going on from any checkpoints in the store."""
         keep_freed_memory()
         prime(self.policy, self.frames, mirrored=bool(self.recipe.augmentation.mirror))
-        self.store.mkdir(exist_ok=True)
         histories, jobs = {}, {job.name: job for job in self.jobs()}
         for name, stage in self.recipe.stages.items():
             if name in jobs:
@@ -76,6 +84,16 @@ class Training:
                 slots, key = self._slot_file(stage, key), stage_key(self.recipe, stage, key)
                 jobs.append(Job(name, stage, self.store / f"{name}-{key}.ckpt", slots))
         return jobs
+
+    def require_same_data(self) -> None:
+        """Under the same recipe, a checkpoint of another name was trained on other frames."""
+        own = {job.checkpoint.stem for job in self.jobs()}
+        for path in self.store.glob("*.ckpt"):
+            if path.name.partition(".")[0] not in own:
+                raise InputError(
+                    f"The data has changed since {path} was saved. "
+                    "Put it back as it was, or start a new run."
+                )
 
     def candidates(self, job: Job) -> dict[int, Path]:
         """The checkpoints to choose the policy from, which only the last stage has."""
@@ -107,19 +125,35 @@ class Training:
             load_trained_parts(self.policy, stage, saved)
             return saved["history"]
 
-        if slots and not slots.exists():
+        del saved  # Lightning reads it again, and it may take gigabytes.
+        hardware, team = self.recipe.hardware, self.team
+        if team.leads and slots and not slots.exists():
             encode_slots(self.policy, self.frames, slots, self.device)
-        batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots)
-        with progress_bar(f"Stage {name}", stage.steps, done) as advance, warnings.catch_warnings():
+        team.gathered(None)
+        share = slice(team.rank, None, team.size)
+        batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)
+        with (
+            progress_bar(f"Stage {name}", stage.steps, done) as advance,
+            compiled(self.policy) if hardware.compile else nullcontext(),
+            warnings.catch_warnings(),
+        ):
             # These advise on choices that are deliberate here, such as frozen parts in eval mode.
             warnings.filterwarnings("ignore", module="lightning")
             every = self.recipe.checkpoint.every_steps
-            keeper = Keeper(checkpoint, every, self.candidates(job), advance)
+            keeper = Keeper(checkpoint, every, self.candidates(job), advance, team)
             trainer = self._trainer(name, stage, keeper)
-            loader = batch_loader(batches, trainer, self.recipe.hardware.workers)
-            trainer.fit(
-                module.train(), loader, ckpt_path=checkpoint if saved else None, weights_only=True
-            )
+            neighbours = team.size // team.machines
+            loader = batch_loader(batches, done, hardware.workers, neighbours, self.device)
+            try:
+                trainer.fit(
+                    module, loader, ckpt_path=checkpoint if done else None, weights_only=True
+                )
+            except FloatingPointError as error:
+                kept = f"The last good checkpoint is {checkpoint}. " * checkpoint.exists()
+                raise FloatingPointError(
+                    f"in stage {name}, {error}. {kept}"
+                    f"Lower stages.{name}.optimizer.lr, and start a new run."
+                ) from None
         return module.history
 
     def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
@@ -134,10 +168,18 @@ class Training:
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # The average is updated first, so that a checkpoint holds this step's.
         averaging = [WeightAveraging(multi_avg_fn=_ramped_average(stage.ema))] if stage.ema else []
+        team, bf16 = self.team, uses_bf16(self.recipe.hardware.precision, self.device)
+        # A part that trains may hold weights that none of the stage's losses reach.
+        ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
         return lightning.Trainer(
             accelerator=self.device.type,
-            devices=1,
-            precision="bf16-mixed" if uses_bf16(self.recipe.hardware, self.device) else "32-true",
+            devices=team.size // team.machines,
+            num_nodes=team.machines,
+            strategy=ddp if team.size > 1 else "auto",
+            plugins=[team.cluster or LightningEnvironment(), CheckpointFiles()],
+            use_distributed_sampler=False,
+            benchmark=self.device.type == "cuda",
+            precision="bf16-mixed" if bf16 else "32-true",
             max_steps=stage.steps,
             logger=TensorBoardLogger(
                 self.run / "curves", name, version="", default_hp_metric=False

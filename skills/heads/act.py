@@ -37,8 +37,9 @@ class ActHead(ActionHead):
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         tokens = torch.cat([self.state(condition.state)[:, None], self.actions(actions)], 1)
         tokens = tokens + self.positions
+        visible = F.pad(valid, (1, 0), value=True)[:, None]
         for layer in self.encoder:
-            tokens = layer(tokens, F.pad(valid, (1, 0), value=True)[:, None])
+            tokens = layer(tokens, visible, wanted=1 if layer is self.encoder[-1] else None)
         mean, log_variance = self.posterior(tokens[:, 0]).float().chunk(2, -1)
         style = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         l1 = masked_mean((self._decode(condition, style, actions) - actions).abs(), valid)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from skills.condition import Condition
 from skills.heads.base import Actions, Valid, masked_mean
 from skills.heads.joining import Join, JoiningHead, joined
+from skills.trunks.base import Network, given
 
 Sampler = Literal["ddim", "ddpm"]
 
@@ -39,8 +40,9 @@ class DiffusionHead(JoiningHead):
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         actions, luck = noise, generators(noise) if self.sampler == "ddpm" else None
+        network = given(self.denoiser, condition)
         for level, lower in pairwise(self.levels):
-            clean = self._denoise(actions, level, condition, join)
+            clean = self._denoise(network, actions, level, join)
             if luck:
                 actions = self.schedule.step(clean, level, actions, generator=luck).prev_sample
             else:
@@ -48,18 +50,14 @@ class DiffusionHead(JoiningHead):
                 signal, next_signal = self.signal[level], self.signal[lower]
                 left = (actions - signal**0.5 * clean) / (1 - signal) ** 0.5
                 actions = next_signal**0.5 * clean + (1 - next_signal) ** 0.5 * left
-        return self._denoise(actions, self.levels[-1], condition, join)
+        return self._denoise(network, actions, self.levels[-1], join)
 
     def _denoise(
-        self, actions: Actions, level: int, condition: Condition, join: Join | None
+        self, network: Network, actions: Actions, level: int, join: Join | None
     ) -> Actions:
         told, signal = actions.new_full((len(actions), 1), level / LEVELS), self.signal[level]
         return joined(
-            lambda noisy: self.denoiser(noisy, told, condition),
-            actions,
-            signal**0.5,
-            (1 - signal) ** 0.5,
-            join,
+            lambda noisy: network(noisy, told), actions, signal**0.5, (1 - signal) ** 0.5, join
         )
 
 

@@ -12,8 +12,7 @@ from skills.condition import Condition
 from skills.heads.base import Actions, Valid, masked_mean
 from skills.heads.diffusion import Sampler, generators
 from skills.heads.joining import Join, JoiningHead, joined
-
-Level = Float[Tensor, "batch 1"]
+from skills.trunks.base import Level, Network, given
 
 SIGMA_DATA, LEAST_SIGMA, MOST_SIGMA, RHO = 0.5, 0.001, 80.0, 7
 
@@ -26,15 +25,15 @@ class EdmHead(JoiningHead):
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         level = torch.rand(len(actions), 1, device=actions.device)
         sigma = sigma_at(level)
-        error = (
-            self.denoise(actions + sigma * torch.randn_like(actions), level, condition) - actions
-        )
+        noisy = actions + sigma * torch.randn_like(actions)
+        error = _denoised(given(self.denoiser, condition), noisy, level) - actions
         return {"action": masked_mean(error.square() * (sigma**-2 + SIGMA_DATA**-2), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         levels = [noise.new_full((len(noise), 1), 1 - n / self.steps) for n in range(self.steps)]
         actions, luck = MOST_SIGMA * noise, generators(noise) if self.sampler == "ddpm" else None
-        clean = self._joined(actions, levels[0], condition, join)
+        network = given(self.denoiser, condition)
+        clean = _joined(network, actions, levels[0], join)
         for level, lower in pairwise(levels):
             kept = sigma_at(lower) / sigma_at(level)
             if luck is None:
@@ -43,21 +42,21 @@ class EdmHead(JoiningHead):
                 fresh = randn_tensor(noise.shape, luck, noise.device)
                 size = sigma_at(lower) * (1 - kept**2).sqrt()
                 actions = clean + kept**2 * (actions - clean) + size * fresh
-            clean = self._joined(actions, lower, condition, join)
+            clean = _joined(network, actions, lower, join)
         return clean
 
-    def _joined(
-        self, noisy: Actions, level: Level, condition: Condition, join: Join | None
-    ) -> Actions:
-        denoise = partial(self.denoise, level=level, condition=condition)
-        return joined(denoise, noisy, 1, float(sigma_at(level)[0]) if join else 0, join)
 
-    def denoise(self, noisy: Actions, level: Level, condition: Condition) -> Actions:
-        """The trunk's input and output both have a variance of about 1, at any level."""
-        sigma = sigma_at(level)
-        size = (sigma**2 + SIGMA_DATA**2).sqrt()
-        correction = self.denoiser(noisy / size, level, condition)
-        return (SIGMA_DATA / size) ** 2 * noisy + sigma * SIGMA_DATA / size * correction
+def _joined(network: Network, noisy: Actions, level: Level, join: Join | None) -> Actions:
+    sigma = float(sigma_at(level)[0]) if join else 0
+    return joined(partial(_denoised, network, level=level), noisy, 1, sigma, join)
+
+
+def _denoised(network: Network, noisy: Actions, level: Level) -> Actions:
+    """The trunk's input and output both have a variance of about 1, at any level."""
+    sigma = sigma_at(level)
+    size = (sigma**2 + SIGMA_DATA**2).sqrt()
+    correction = network(noisy / size, level)
+    return (SIGMA_DATA / size) ** 2 * noisy + sigma * SIGMA_DATA / size * correction
 
 
 def sigma_at(level: Level) -> Float[Tensor, "batch 1 1"]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from skills.condition import Condition
 from skills.heads.base import LOSS_SCALE, Actions, Valid, masked_mean
 from skills.heads.joining import Join, JoiningHead, joined
+from skills.trunks.base import Network, given
 
 Times = Literal["beta", "uniform"]
 
@@ -25,17 +26,17 @@ class FlowHead(JoiningHead):
         return {"action": LOSS_SCALE * masked_mean((guess - (actions - noise)).square(), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
-        actions = noise
+        actions, velocity = noise, given(self.velocity, condition)
         for step in range(self.steps):
             time = step / self.steps
-            end = joined(partial(self._end, time, condition), actions, time, 1 - time, join)
+            end = joined(partial(_end, velocity, time), actions, time, 1 - time, join)
             actions = actions.lerp(end, 1 / (self.steps - step))
         return actions
 
-    def _end(self, time: float, condition: Condition, actions: Actions) -> Actions:
-        """Where the path would end if it went straight on."""
-        level = actions.new_full((len(actions), 1), time)
-        return actions + (1 - time) * self.velocity(actions, level, condition)
+
+def _end(velocity: Network, time: float, actions: Actions) -> Actions:
+    """Where the path would end if it went straight on."""
+    return actions + (1 - time) * velocity(actions, actions.new_full((len(actions), 1), time))
 
 
 def draw_times(count: int, times: Times) -> Tensor:

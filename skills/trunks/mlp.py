@@ -4,18 +4,18 @@ For short chunks of few columns, attention has little to add and costs most of t
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from jaxtyping import Float
-from torch import Tensor, nn
+from torch import nn
 
 from skills.condition import Condition, Widths
 from skills.heads.base import Actions
 from skills.layers import normalise, sinusoid
-from skills.trunks import LEVEL_WIDTH
+from skills.trunks.base import LEVEL_WIDTH, Level, Network, Trunk
 
 
-class Mlp(nn.Module):
+class Mlp(Trunk):
     def __init__(
         self,
         widths: Widths,
@@ -33,11 +33,15 @@ class Mlp(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.out = nn.Linear(width, horizon * widths.action)
 
-    def forward(
-        self, actions: Actions, level: Float[Tensor, "batch 1"], condition: Condition
-    ) -> Actions:
-        noisy = torch.cat([actions.flatten(1), sinusoid(level, LEVEL_WIDTH).squeeze(1)], -1)
-        token = (self.actions(noisy) + self.context(condition.flat))[:, None]
-        for block in self.blocks:
-            token = token + self.dropout(block(normalise(token), condition))
-        return self.out(token).float().view_as(actions)
+    def given(self, condition: Condition) -> Network:
+        blocks: Any = self.blocks
+        context, skills = self.context(condition.flat), [block.read(condition) for block in blocks]
+
+        def network(actions: Actions, level: Level) -> Actions:
+            noisy = torch.cat([actions.flatten(1), sinusoid(level, LEVEL_WIDTH).squeeze(1)], -1)
+            token = (self.actions(noisy) + context)[:, None]
+            for block, skill in zip(blocks, skills, strict=True):
+                token = token + self.dropout(block(normalise(token), skill))
+            return self.out(token).float().view_as(actions)
+
+        return network

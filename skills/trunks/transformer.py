@@ -1,15 +1,17 @@
 """The diffusion transformer."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 from torch import Tensor, nn
 
 from skills.condition import Condition, Widths
 from skills.heads.base import Actions
-from skills.layers import Attention, Tokens, learned_tokens, mlp, normalise, sinusoid
-from skills.trunks import LEVEL_WIDTH
+from skills.layers import Attention, Source, Tokens, learned_tokens, mlp, normalise, sinusoid
+from skills.lora_ffn import Told
+from skills.trunks.base import LEVEL_WIDTH, Level, Network, Trunk
 
 
 class Block(nn.Module):
@@ -23,22 +25,22 @@ class Block(nn.Module):
     def forward(
         self,
         tokens: Tokens,
-        context: Tokens,
+        context: Source,
+        skill: Told,
         scale: Tokens,
         shift: Tokens,
         visible: Bool[Tensor, "1 horizon horizon"] | None,
-        condition: Condition,
     ) -> Tokens:
         def modulated(tokens: Tokens) -> Tokens:
             return torch.addcmul(shift, normalise(tokens), scale)
 
         normal = modulated(tokens)
-        tokens = tokens + self.self_attention(normal, normal, visible)
+        tokens = tokens + self.self_attention(normal, self.self_attention.read(normal), visible)
         tokens = tokens + self.cross_attention(normalise(tokens), context)
-        return tokens + self.dropout(self.feed_forward(modulated(tokens), condition))
+        return tokens + self.dropout(self.feed_forward(modulated(tokens), skill))
 
 
-class Transformer(nn.Module):
+class Transformer(Trunk):
     """Noise level and state enter by one shared AdaLN, words and vision by cross-attention."""
 
     visible: Tensor | None
@@ -64,16 +66,20 @@ class Transformer(nn.Module):
         earlier = torch.ones(1, horizon, horizon, dtype=torch.bool).tril()
         self.register_buffer("visible", earlier if causal else None, persistent=False)
 
-    def forward(
-        self, actions: Actions, level: Float[Tensor, "batch #horizon"], condition: Condition
-    ) -> Actions:
-        state = condition.state[:, None].expand(-1, level.shape[1], -1)
-        told = torch.cat([sinusoid(level, LEVEL_WIDTH), state], -1)
-        scale, shift = self.modulation(told).chunk(2, -1)
+    def given(self, condition: Condition) -> Network:
         context = self.context[0](condition.tokens)
         context = self.context[1](context.float()).to(context.dtype)
-        tokens = self.actions(actions)
-        tokens = tokens + self.positions.to(tokens.dtype)
-        for block in self.blocks:
-            tokens = block(tokens, context, 1 + scale, shift, self.visible, condition)
-        return self.out(normalise(tokens)).float()
+        blocks: Any = self.blocks
+        read = [(b.cross_attention.read(context), b.feed_forward.read(condition)) for b in blocks]
+
+        def network(actions: Actions, level: Level) -> Actions:
+            state = condition.state[:, None].expand(-1, level.shape[1], -1)
+            told = torch.cat([sinusoid(level, LEVEL_WIDTH), state], -1)
+            scale, shift = self.modulation(told).chunk(2, -1)
+            tokens = self.actions(actions)
+            tokens = tokens + self.positions.to(tokens.dtype)
+            for block, (source, skill) in zip(blocks, read, strict=True):
+                tokens = block(tokens, source, skill, 1 + scale, shift, self.visible)
+            return self.out(normalise(tokens)).float()
+
+        return network

@@ -1,5 +1,6 @@
 """Diffusion Policy's trunk: a U-Net along time, told everything by FiLM."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -10,16 +11,14 @@ from torch import Tensor, nn
 from skills.condition import SKILL_WIDTH, Condition, Widths
 from skills.heads.base import Actions
 from skills.layers import mlp, sinusoid
+from skills.trunks.base import Level, Network, Trunk
+from skills.trunks.winograd import Signal, TimeConvolution
 
-Signal = Float[Tensor, "batch channels time"]
-
-KERNEL, GROUPS, LEVEL_WIDTH, CONTEXT_WIDTH = 5, 8, 128, 128
+GROUPS, LEVEL_WIDTH, CONTEXT_WIDTH = 8, 128, 128
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv1d(inputs, outputs, KERNEL, padding="same"), nn.GroupNorm(GROUPS, outputs), nn.Mish()
-    )
+    return nn.Sequential(TimeConvolution(inputs, outputs), nn.GroupNorm(GROUPS, outputs), nn.Mish())
 
 
 class Residual(nn.Module):
@@ -36,7 +35,7 @@ class Residual(nn.Module):
         return self.skip(signal) + self.dropout(self.second(hidden))
 
 
-class UNet(nn.Module):
+class UNet(Trunk):
     """Each of `blocks` levels has twice the channels and half the length of the one above."""
 
     def __init__(
@@ -61,11 +60,14 @@ class UNet(nn.Module):
         )
         self.out = nn.Sequential(_convolution(width, width), nn.Conv1d(width, widths.action, 1))
 
-    def forward(
-        self, actions: Actions, level: Float[Tensor, "batch 1"], condition: Condition
-    ) -> Actions:
-        parts = [self.level(sinusoid(level, LEVEL_WIDTH).squeeze(1)), self.context(condition.flat)]
-        told = F.mish(torch.cat(parts + [condition.skill] * self.uses_skill, -1))
+    def given(self, condition: Condition) -> Network:
+        return partial(
+            self._denoise, [self.context(condition.flat)] + [condition.skill] * self.uses_skill
+        )
+
+    def _denoise(self, context: list[Tensor], actions: Actions, level: Level) -> Actions:
+        embedded = self.level(sinusoid(level, LEVEL_WIDTH).squeeze(1))
+        told = F.mish(torch.cat([embedded, *context], -1))
 
         def through(residuals: nn.Module, signal: Signal) -> Signal:
             for residual in residuals.children():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from composer.atomic import building
 from composer.data.calvin import CAMERA_SIDES
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
@@ -17,7 +18,6 @@ from composer.envs.calvin.rules import TASKS, Task
 from composer.envs.calvin.sentences import own_wordings
 from composer.envs.calvin.simulator import Simulator
 from composer.envs.catalogue import CALVIN, require_installed
-from composer.folders import building
 from composer.processes import in_processes
 
 MOST_STEPS = 160

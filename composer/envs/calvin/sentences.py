@@ -10,6 +10,7 @@ from composer.data.plain_pickle import load_plain
 from composer.envs import WORDINGS_OF
 from composer.envs.calvin.rules import TASKS, Task
 from composer.errors import InputError
+from composer.recipe.document import read_yaml
 
 IN_DATASET = "validation/lang_annotations/embeddings.npy"
 
@@ -44,7 +45,7 @@ def sentences_for(split: str, file: str | None = None, data_root: str | None = N
 def _read(path: Path) -> Sentences:
     """CALVIN's `embeddings.npy`, or YAML that gives each task a sentence or a list of them."""
     try:
-        content = load_plain(path) if path.suffix == ".npy" else YAML(typ="safe").load(path)
+        content = load_plain(path) if path.suffix == ".npy" else read_yaml(path)
     except (OSError, YAMLError) as error:
         raise InputError(f"{path} cannot be read as sentences: {error}") from error
     by_task = {}

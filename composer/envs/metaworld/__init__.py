@@ -1,1 +1,5 @@
 """Meta-World's MT10 tasks, from pixels and a sentence."""
+
+from composer.envs import import_mujoco
+
+import_mujoco()

@@ -7,10 +7,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from composer.atomic import building
 from composer.data.dataset import Frame
 from composer.envs.catalogue import METAWORLD, require_installed
 from composer.envs.metaworld.env import SIDES, MetaWorldEnv, wordings
-from composer.folders import building
 from composer.processes import in_processes
 
 MOST_STEPS = 200

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from composer.atomic import building
 from composer.console import track
 from composer.data.dataset import Frame
 from composer.data.replay_buffer import write_replay_buffer
 from composer.envs.catalogue import OBSTACLE
 from composer.envs.obstacle.env import HEIGHTS, ObstacleEnv
-from composer.folders import building
 
 SWERVE, SWERVE_NOISE = 0.55, 0.05
 """How far beside the obstacle's centre a demonstration passes."""

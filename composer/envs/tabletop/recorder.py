@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from composer.atomic import building
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
 from composer.envs.catalogue import TABLETOP
 from composer.envs.tabletop.env import TabletopEnv
 from composer.envs.tabletop.tasks import KINDS
-from composer.folders import building
 from composer.processes import in_processes
 
 MOST_DISTRACTORS = 3

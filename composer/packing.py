@@ -1,0 +1,81 @@
+"""Speeds up large layers for acting on a CPU, and leaves their results as they are.
+
+With one observation, a large layer spends its time fetching and rearranging its weights. So those
+are rounded to half precision when a policy is saved, and laid out for FBGEMM when it is loaded.
+The arithmetic stays in fp32.
+"""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Layer = nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose1d
+
+LEAST_WEIGHTS = 2**17
+"""Smaller layers gain nothing."""
+
+
+@torch.no_grad()
+def round_large_layers(module: nn.Module) -> None:
+    for layer in _large_layers(module):
+        if (rounded := layer.weight.half()).isfinite().all():
+            layer.weight.copy_(rounded)
+
+
+@torch.no_grad()
+def pack_large_layers(module: nn.Module) -> None:
+    if torch.backends.quantized.engine in ("x86", "fbgemm"):
+        for layer in _large_layers(module):
+            if layer.weight.is_cpu and torch.equal(layer.weight, layer.weight.half().float()):
+                layer.forward = Packed(layer)  # type: ignore[method-assign, assignment]
+
+
+class Packed:
+    """Stands in for a layer's `forward`, while its weights stay put and no gradient is needed."""
+
+    def __init__(self, layer: Layer) -> None:
+        self.layer, self.version = layer, layer.weight._version
+        if isinstance(layer, nn.ConvTranspose1d):
+            matrix, bias = layer.weight.flatten(1).T, None
+        else:
+            matrix, bias = layer.weight.movedim(1, -1).flatten(1), layer.bias
+        self.weights = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), bias)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        layer = self.layer
+        is_plain = inputs.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling())
+        if not is_plain or layer.weight._version != self.version:
+            return type(layer).forward(layer, inputs)  # type: ignore[arg-type]
+        if isinstance(layer, nn.Linear):
+            return self._product(inputs)
+        if isinstance(layer, nn.ConvTranspose1d):
+            return self._spread(layer, inputs)
+        margins = [int(side) for margin in layer.padding[::-1] for side in (margin, margin)]
+        patches, axes = F.pad(inputs.movedim(1, -1), (0, 0, *margins)), len(layer.stride)
+        for axis in range(axes):
+            patches = patches.unfold(1 + axis, layer.kernel_size[axis], layer.stride[axis])
+        return self._product(patches.movedim(1 + axes, -1).flatten(1 + axes)).movedim(-1, 1)
+
+    def _spread(self, layer: nn.ConvTranspose1d, inputs: Tensor) -> Tensor:
+        (kernel,), (stride,), margin = layer.kernel_size, layer.stride, int(layer.padding[0])
+        length = (inputs.shape[2] - 1) * stride + kernel - 2 * margin
+        pieces = self._product(inputs.mT).mT
+        outputs = F.fold(pieces, (1, length), (1, kernel), 1, (0, margin), (1, stride))[:, :, 0]
+        return outputs if layer.bias is None else outputs + layer.bias[:, None]
+
+    def _product(self, rows: Tensor) -> Tensor:
+        return torch.ops.quantized.linear_dynamic_fp16(rows, self.weights)
+
+
+def _large_layers(module: nn.Module) -> Iterator[Layer]:
+    """Not a backbone's own subclasses, which may do more than their parents."""
+    for layer in module.modules():
+        is_dense = type(layer) is nn.Linear or (
+            (type(layer) is nn.Conv2d or isinstance(layer, nn.Conv1d | nn.ConvTranspose1d))
+            and (layer.groups, max(layer.dilation), layer.padding_mode) == (1, 1, "zeros")
+            and not isinstance(layer.padding, str)
+        )
+        if isinstance(layer, Layer) and is_dense and layer.weight.numel() >= LEAST_WEIGHTS:
+            yield layer

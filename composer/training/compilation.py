@@ -1,0 +1,26 @@
+"""Compiles the parts of a policy that hold its arithmetic, for the length of a stage."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import nn
+
+from perception.encoders import Encoder
+from skills.layers import EncoderLayer
+from skills.trunks.transformer import Block
+from skills.trunks.unet import Residual
+
+REGIONS = (Encoder, EncoderLayer, Block, Residual)
+"""Their shapes are fixed and they never branch on values. Alike ones are compiled only once."""
+
+
+@contextmanager
+def compiled(policy: nn.Module) -> Iterator[None]:
+    regions = [module for module in policy.modules() if isinstance(module, REGIONS)]
+    for module in regions:
+        module.compile()
+    try:
+        yield
+    finally:
+        for module in regions:  # Acting has other shapes, and would wait to compile them.
+            module._compiled_call_impl = None

@@ -1,0 +1,99 @@
+"""The processes that train one run, as torchrun or srun started them. Usually there is one.
+
+The first is the leader: it alone talks, writes the run folder and evaluates. A process that is
+alone needs no torch for any of this, so that bad input is still refused at once.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from composer.console import console
+from composer.errors import InputError
+from composer.recipe.loader import Sources
+from composer.recipe.schema import Recipe
+
+T = TypeVar("T")
+
+PATIENCE = timedelta(days=7)
+"""For the others, while one process records, caches or finds slots."""
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    machines: int = 1
+    cluster: Any = None
+    """Lightning's view of the launcher."""
+    group: Any = None
+    """For all but gradients. It runs on the CPU."""
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def gathered(self, value: T) -> list[T]:
+        """Every process's value, once all have got here."""
+        values = [value] * self.size
+        if self.size > 1:
+            import torch.distributed
+
+            torch.distributed.all_gather_object(values, value, self.group)
+        return values
+
+    def by_leader(self, work: Callable[[], T]) -> T:
+        """The others wait, and get its result, or its complaint."""
+        outcome: Any = None
+        try:
+            outcome = work() if self.leads else None
+        except InputError as error:
+            outcome = error
+        if isinstance(outcome := self.gathered(outcome)[0], InputError):
+            raise outcome
+        return outcome
+
+
+def is_launched() -> bool:
+    """By Lightning's rule, under which a shell in an allocation of several tasks is not."""
+    in_shell = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
+    return "LOCAL_RANK" in os.environ or (int(os.getenv("SLURM_NTASKS", 1)) > 1 and not in_shell)
+
+
+@contextmanager
+def joined(recipe: Recipe, sources: Sources) -> Iterator[Team]:
+    if not is_launched():
+        yield Team()
+        return
+    import torch.distributed as dist
+    from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+
+    from composer.devices import device_named
+
+    by_torchrun = "LOCAL_RANK" in os.environ
+    try:
+        cluster = TorchElasticEnvironment() if by_torchrun else SLURMEnvironment(auto_requeue=False)
+    except RuntimeError as error:
+        raise InputError(str(error)) from error
+    rank, size = cluster.global_rank(), cluster.world_size()
+    for name, stage in recipe.stages.items():
+        if stage.steps and stage.batch_size % size:
+            raise sources.error(
+                f"stages.{name}.batch_size",
+                f"{size} processes cannot share {stage.batch_size} evenly. Make it a multiple.",
+            )
+    device = device_named(recipe.hardware.device, cluster.local_rank())
+    os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
+    console.quiet = rank > 0
+    console.print(f"Waiting until {'torchrun' if by_torchrun else 'srun'} has started all {size}.")
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", rank=rank, world_size=size)
+    try:
+        group = dist.new_group(backend="gloo", timeout=PATIENCE)
+        machines = len(set(Team(rank, size, group=group).gathered(cluster.node_rank())))
+        yield Team(rank, size, cluster.local_rank(), machines, cluster, group)
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,92 @@
+"""Prints docs/reference.md from the recipe's schema and its fields' docstrings."""
+
+import ast
+import inspect
+import json
+from collections.abc import Iterator
+from itertools import pairwise
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from composer.recipe.heads import BUILT_IN, Head
+from composer.recipe.schema import Recipe
+
+INTRODUCTION = """# Recipe reference
+
+Every key, with the value that it has if no recipe sets it. [Recipes](recipes.md) says how files and
+overrides combine. `make reference` writes this page from the schema."""
+PLAIN = {bool: "true or false", int: "whole number", float: "number", str: "text", NoneType: "null"}
+SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤", "multiple_of": "a multiple of"}
+
+
+def meanings(section: type) -> dict[str, str]:
+    found = {}
+    for owner in (c for c in section.__mro__[::-1] if c.__module__.startswith("composer")):
+        body = ast.parse(inspect.getsource(owner)).body[0].body
+        for field, after in pairwise(body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                found[field.target.id] = after.value.value
+    return found
+
+
+def sections_in(shape: Any) -> list[type[BaseModel]]:
+    if shape is Head:
+        return list(BUILT_IN.values())
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        return [shape]
+    return [section for part in get_args(shape) for section in sections_in(part)]
+
+
+def bounds(notes: Any) -> list[str]:
+    found = []
+    for note in notes:
+        found += bounds(note.metadata) if isinstance(note, FieldInfo) else []
+        found += [f"{sign} {getattr(note, n):,}" for n, sign in SIGNS.items() if hasattr(note, n)]
+    return found
+
+
+def in_words(shape: Any, notes: Any = ()) -> str:
+    origin, parts = get_origin(shape), get_args(shape)
+    if origin is Annotated:
+        return in_words(parts[0], parts[1:])
+    if origin in (Union, UnionType):
+        return "; ".join(map(in_words, parts))
+    if origin is Literal:
+        return ", ".join(f"`{part}`" for part in parts)
+    if origin is list:
+        return f"list of ({in_words(parts[0])})"
+    return " ".join([PLAIN.get(shape, "keys"), ", ".join(bounds(notes))]).strip()
+
+
+def table(title: str, section: type[BaseModel], names: list[str]) -> Iterator[str]:
+    yield f"\n{title}\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|"
+    said = meanings(section)
+    for name in names:
+        field = section.model_fields[name]
+        if name in said or not sections_in(field.annotation):
+            is_plain = not (field.is_required() or isinstance(field.default, BaseModel))
+            default = f"`{json.dumps(field.default)}`" if is_plain else ""
+            takes = in_words(field.annotation, field.metadata)
+            yield f"| `{name}` | {default} | {takes} | {said[name]} |"
+
+
+def pages(path: str, kinds: list[type[BaseModel]]) -> Iterator[str]:
+    """What all kinds have from one parent comes first, then each kind's own."""
+    parent = kinds[0] if len(kinds) == 1 else kinds[0].__base__
+    shared = [name for name in parent.model_fields if name != "kind" or len(kinds) == 1]
+    if shared:
+        yield from table(f"## `{path}`" if path else "## At the top", parent, shared)
+    for kind in kinds if len(kinds) > 1 else []:
+        title = f"## `{path}`, of kind {in_words(kind.model_fields['kind'].annotation)}"
+        own = [name for name in kind.model_fields if name not in shared and name in meanings(kind)]
+        yield from table(title, kind, own) if own else [f"\n{title}\n\nIt has no keys of its own."]
+    for name, field in parent.model_fields.items():
+        if inner := sections_in(field.annotation):
+            marker = {"stages": ".NAME", "mix": "[]", "skills": "[]"}.get(name, "")
+            yield from pages(f"{path}.{name}{marker}".lstrip("."), inner)
+
+
+print(INTRODUCTION, *pages("", [Recipe]), sep="\n")
