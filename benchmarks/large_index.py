@@ -11,10 +11,14 @@ import os
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 STARTED = time.monotonic()
 WINDOW, FRAMES_A_WINDOW, STREAM, LINKS = 65, 100, 50_000, 50_000
+
+
+calvin = import_module("composer.data.calvin")  # After the clock has started.
 
 
 def generate(frames: int, root: Path) -> None:
@@ -45,7 +49,6 @@ def generate(frames: int, root: Path) -> None:
 def start(root: str) -> None:
     """The real command, stopped at its first batch."""
     from composer import fit
-    from composer.data import calvin
     from composer.training.stage import StageModule
 
     def report(*_: object) -> None:
@@ -57,20 +60,23 @@ def start(root: str) -> None:
         sys.stdout.flush()
         os._exit(0)
 
-    def read_once(path: str) -> object:
-        if (inode := Path(path).stat().st_ino) not in decoded:
-            decoded[inode] = read(path)
-        return decoded[inode]
-
-    read, decoded = calvin._read, {}
-    calvin._read, StageModule.training_step = read_once, report
+    StageModule.training_step = report
     settings = ["data.play=0", "evaluation.episodes=0", "hardware.workers=0"]
     fit.main(["sdp_calvin", f"data.root={root}", *settings, "--out", f"{root}/run-{os.getpid()}"])
 
 
-if len(sys.argv) == 2:
+def read_once(path: str) -> object:
+    if (inode := Path(path).stat().st_ino) not in decoded:
+        decoded[inode] = read(path)
+    return decoded[inode]
+
+
+# Also in the processes that fill the cache, which import this file.
+read, decoded, calvin._read = calvin._read, {}, read_once
+
+if __name__ == "__main__" and len(sys.argv) == 2:
     start(sys.argv[1])
-else:
+elif __name__ == "__main__":
     if not Path(sys.argv[2]).exists():
         generate(int(sys.argv[1]), Path(sys.argv[2]))
     for _ in range(2):

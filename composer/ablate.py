@@ -17,10 +17,12 @@ from composer.data.dataset import Dataset
 from composer.envs.catalogue import OBSTACLE, at_hand
 from composer.errors import InputError
 from composer.folders import claimed, require_run, user_path
+from composer.recipe.changes import require_same
 from composer.recipe.data import announcement, open_named_data
 from composer.recipe.layers import read_overrides
-from composer.recipe.loader import Sources, load_recipe, require_same
+from composer.recipe.loader import load_recipe
 from composer.recipe.schema import Recipe
+from composer.recipe.sources import Sources
 from composer.recipe.trained import load_evaluation, require_changeable, require_history
 from composer.training.team import Team, is_launched
 
@@ -143,18 +145,13 @@ def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
         store.mkdir(parents=True, exist_ok=True)
         # An arm without slots has no world model to take.
         reuse = None if job.recipe.selector.kind == "global" else reuse
-        run(
-            job.recipe, job.sources, job.dataset, job.folder, time.monotonic(), Team(), store, reuse
-        )
+        started = time.monotonic()
+        run(job.recipe, job.sources, job.dataset, job.folder, started, Team(), store, reuse)
     folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
     for test, folder in folders.items():
         if not (folder / "results.json").exists():
-            evaluate_saved(
-                job.folder,
-                load_evaluation(job.folder, _words(test)),
-                folder,
-                job.recipe.hardware.device,
-            )
+            settings = load_evaluation(job.folder, _words(test))
+            evaluate_saved(job.folder, settings, folder, job.recipe.hardware.device)
     return {"": job.folder, **folders}
 
 

@@ -7,7 +7,8 @@ from contextlib import redirect_stdout
 from composer.command import parser_for, run_command
 from composer.console import console
 from composer.data import open_dataset
-from composer.data.survey import contact_sheet, in_words, survey
+from composer.data.sheet import contact_sheet
+from composer.data.survey import in_words, survey
 from composer.errors import InputError
 from composer.folders import cache_folder, user_path
 

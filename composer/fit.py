@@ -1,6 +1,5 @@
 """Trains a policy from a recipe, evaluates it, and writes a run folder."""
 
-import os
 import sys
 import time
 from contextlib import ExitStack
@@ -10,9 +9,10 @@ from composer.command import add_overrides, parser_for, run_command
 from composer.console import console
 from composer.errors import InputError
 from composer.folders import claimed, is_blank, require_run, user_path
+from composer.recipe.changes import require_same
 from composer.recipe.data import announcement, open_named_data
-from composer.recipe.loader import load_recipe, require_same, to_yaml
-from composer.training.team import is_launched, joined
+from composer.recipe.loader import load_recipe, to_yaml
+from composer.training.team import is_launched, joined, relaunch
 
 REMEDY = "Add --resume to go on with it, or name a new folder with --out."
 
@@ -44,10 +44,8 @@ def main(arguments: list[str] | None = None) -> None:
             f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end=""
         )
         return
-    if (devices := recipe.hardware.devices) > 1 and not is_launched():
-        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={devices}"]
-        again = ["-m", "composer.fit", *(sys.argv[1:] if arguments is None else arguments)]
-        os.execv(sys.executable, [sys.executable, *torchrun, *again])
+    if recipe.hardware.devices > 1 and not is_launched():
+        relaunch(recipe, sources, sys.argv[1:] if arguments is None else arguments)
 
     def claim() -> Path:
         default = Path("runs", sources.path.stem)

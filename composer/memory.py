@@ -36,12 +36,14 @@ class Memory:
             percept = percept._replace(history=self._history(observation, []))
             return percept, None, replace(self, done=())
         expected = None if self.last_look is None else policy.forecast(self.last_look, done)[:, -1]
-        scene = policy.look(images[spec.scene_camera], expected)
+        frames = [seen["images"][spec.scene_camera] for seen in (observation, *self.recent)]
+        seeds = None if expected is None else expected.expand(len(frames), -1, -1)
+        scenes = policy.look(self.batch(frames)[0], seeds)  # Two at once cost little more than one.
+        scene = Scene(*(part[:1] for part in scenes))
         slots = kept = scene.slots
         if expected is not None:
             kept = torch.where(is_present(slots)[..., None], slots, expected)
-        earlier = (self.batch(seen["images"][spec.scene_camera]) for seen in self.recent)
-        changes = [velocity(slots, policy.look(image, slots).slots) for image in earlier]
+        changes = [velocity(slots, earlier[None]) for earlier in scenes.slots[1:]]
         if not changes and self.last_look is not None and self.last_look.slots is not None:
             changes = [velocity(slots, self.last_look.slots) / done.shape[1]]
         changes += [torch.zeros_like(slots)] * spec.history

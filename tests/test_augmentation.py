@@ -8,7 +8,7 @@ from composer.data.dataset import Frame
 from composer.data.mirror import MIRRORS, Mirrored
 from composer.data.replay_buffer import write_replay_buffer
 from composer.data.sampler import Sampler
-from composer.recipe.schema import Augmentation, Points
+from composer.recipe.stages import Augmentation, Points
 from composer.training.augmentation import augmented
 
 POINTS = Points(state=[0, 1], action=[1, 2], extent=80)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file
 
 from composer import ablate, evaluate, fit, record
@@ -27,7 +28,7 @@ def test_a_run_folder_has_everything_and_says_what_it_is(trained):
     assert found["interval"][0] <= found["success"] <= found["interval"][1]
     assert found["episodes"] == len(found["per_episode"]) == 30
     assert found["seeds"] == {"training": 0, "evaluation": 0} and "mujoco" in found["versions"]
-    assert load_recipe(trained / "recipe.yaml")[0].stages["policy"].steps == 1000
+    assert load_recipe(trained / "recipe.yaml")[0].stages["policy"].steps == 700
     assert list((trained / "curves/policy").glob("events.*"))
     assert (trained / found["per_episode"][0]["picture"]).exists()
 
@@ -64,7 +65,7 @@ def test_nothing_is_overwritten_and_a_changed_recipe_is_not_resumed(trained):
         fit.main(["sdp_calvin", "--out", str(trained)])
     with pytest.raises(InputError, match="exists already"):
         record.main(["tabletop", "--episodes", "1", "--out", str(trained)])
-    with pytest.raises(InputError, match=r"stages\.policy\.steps was 1000"):
+    with pytest.raises(InputError, match=r"stages\.policy\.steps was 700"):
         fit.main(["sdp_calvin", "--out", str(trained), "--resume"])
     with pytest.raises(InputError, match="only evaluation"):
         evaluate.main([str(trained), "head.kind=flow"])
@@ -104,20 +105,17 @@ def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, m
     assert "demonstrated_action" in (tmp_path / found["recorded_episodes"][0]["trace"]).read_text()
 
 
-def test_a_new_head_reuses_a_runs_world_model(trained, tmp_path, capsys):
-    settings = ["data.demonstrations=400", "stages.world.batch_size=4", "head.kind=flow"]
-    settings += ["stages.policy.steps=2", "evaluation.episodes=0", "--reuse", str(trained)]
-    command = ["sdp_calvin", "--out", str(tmp_path / "flow"), *settings]
-    with pytest.raises(InputError, match=r"stages\.world\.steps was 300 and is now 1000"):
-        fit.main(command)
-    assert not (tmp_path / "flow").exists()
+def test_a_new_head_reuses_a_runs_world_model(unbroken, workshop, capsys):
+    command = ["tiny.yaml", "head.kind=flow", "stages.finetune=null", "--reuse", str(unbroken)]
+    with pytest.raises(InputError, match=r"stages\.world\.steps was 4 and is now 5"):
+        fit.main([*command, "stages.world.steps=5"])
+    assert not (workshop / "runs").exists()
 
-    fit.main([*command, "stages.world.steps=300"])
+    fit.main(command)
     assert "Stage world is trained already" in capsys.readouterr().out
-    old, new = (
-        load_file(run / "policy/policy.safetensors") for run in (trained, tmp_path / "flow")
-    )
-    assert all(old[name].equal(new[name]) for name in old if name.startswith("world."))
+    (saved,) = unbroken.glob("checkpoints/world-*")
+    old, new = torch.load(saved)["state_dict"], load_file("runs/tiny/policy/policy.safetensors")
+    assert all(old[f"policy.{name}"].equal(new[name]) for name in new if name.startswith("world."))
 
 
 def test_other_processes_repeat_the_runs_own_episodes_from_the_saved_policy(trained, tmp_path):

@@ -121,7 +121,6 @@ def test_a_loop_of_extends_is_refused(tmp_path):
         (["sdp_calvin", "data.root="], "data.root cannot be ''"),
         (["sdp_calvin", "data.cameras=[statik]"], "Did you mean 'static'"),
         (["sdp_calvin", "router.skills=calvn"], "Did you mean 'calvin'?"),
-        (["sdp_calvin", "encoder.name=resnet81"], "override 'encoder.name=resnet81': encoder:"),
         (["sdp_calvn"], "Did you mean 'sdp_calvin'"),
         (["pusht"], "Add data.root=PATH"),
     ],
@@ -150,6 +149,12 @@ def test_bad_input_exits_with_2_and_writes_nothing(arguments, expected, tmp_path
 def test_a_setting_that_does_not_fit_the_data_is_refused(arguments, expected):
     with pytest.raises(InputError, match=expected):
         fit.main([*arguments, "--check"])
+
+
+def test_a_wrong_model_name_is_refused_before_anything_is_written(workshop):
+    with pytest.raises(InputError, match=r"override 'encoder\.name=resnet81': encoder:"):
+        fit.main(["tiny.yaml", "encoder.kind=timm", "encoder.name=resnet81"])
+    assert not (workshop / "runs").exists() and not (workshop / "cache").exists()
 
 
 def test_check_prints_the_recipe_and_writes_nothing(tmp_path, monkeypatch, capsys):

@@ -13,7 +13,8 @@ from torch.utils.data import default_convert
 
 import composer
 from composer.data.cache import FrameCache
-from composer.training.batches import Batches, Sentences
+from composer.training.batches import Batches
+from composer.training.frozen import Sentences
 
 STEP = "composer.training.stage.StageModule.training_step"
 

@@ -15,7 +15,8 @@ from composer.errors import InputError
 from composer.training import loading
 from composer.training import stage as stage_module
 from composer.training.advice import advise
-from composer.training.batches import Batches, Sentences
+from composer.training.batches import Batches
+from composer.training.frozen import Sentences
 from composer.training.optimizers import Muon
 from composer.training.trainer import Training
 
@@ -198,3 +199,15 @@ def test_the_loader_resumes_at_its_step_with_workers_or_without(training, monkey
     for source, workers in ((batches, 2), (spawned, 0)):
         loader = loading.batch_loader(source, 5, workers, 1, torch.device("cpu"))
         torch.testing.assert_close(list(islice(loader, 3)), expected)
+
+
+def test_several_threads_train_to_the_same_bits_every_time(training):
+    threads, settings = torch.get_num_threads(), ["stages.world.batch_size=8", "world.scenes=2"]
+    runs = [training(*settings, folder=name) for name in "ab"]
+    torch.set_num_threads(3)
+    try:
+        for run in runs:
+            run.fit()
+    finally:
+        torch.set_num_threads(threads)
+    assert not changed(weights(runs[0].policy), runs[1].policy)

@@ -93,7 +93,7 @@ class Bench:
                 e.value for e in curves.Reload().Scalars("samples_per_second")[WARM_UP:]
             )
             flags = [f"--dataset.root={self._their_pusht}", f"--steps={STEPS}", *model.theirs]
-            flags += [f"--accelerator.mixed_precision={precision.replace('fp32', 'no')}"]
+            flags += ["--accelerator.mixed_precision=bf16"] * (precision == "bf16")
             log = self._train(*flags, *settings.COMPILE * compiles, "--log_freq=1")
             theirs[label] = BATCH / median(map(float, re.findall(r"step_s:(\S+)", log)[WARM_UP:]))
         report(f"Training {name}, samples/s", ours, theirs)

@@ -8,14 +8,7 @@ from typing import Any
 import numpy as np
 
 from composer.arrays import write_arrays
-from composer.data.calvin import (
-    ACTION_UNITS,
-    ANNOTATIONS,
-    CAMERA_KEYS,
-    ORIGIN,
-    STREAMS,
-    frame_path,
-)
+from composer.data.calvin import ACTION_UNITS, ANNOTATIONS, CAMERA_KEYS, ORIGIN, STREAMS, frame_path
 from composer.data.dataset import Frame, Span
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from composer.data.dataset import Dataset, Frame
-from composer.recipe.schema import Augmentation
+from composer.recipe.stages import Augmentation
 
 MIRRORS = {
     "left_right": (False, [0]),

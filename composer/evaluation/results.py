@@ -1,23 +1,20 @@
-"""Evaluates a policy, and writes `results.json`, the traces and the report."""
+"""Evaluates a policy in the way that its data allows."""
 
-import json
 import os
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from composer.atomic import write_whole
 from composer.checkpoint import load_policy
-from composer.console import console
 from composer.data.dataset import Dataset
 from composer.envs.catalogue import CALVIN, OBSTACLE, SIMULATORS, at_hand
 from composer.evaluation.episodes import open_recordings
 from composer.evaluation.long_horizon import run_chains
 from composer.evaluation.paths import PATHS, draw_paths
+from composer.evaluation.publishing import publish
 from composer.evaluation.rollouts import replay_some, simulate
 from composer.recipe.schema import Reevaluation
 from composer.runtime import Agent
-from composer.trace.report import write_report
 
 LIBRARIES = (
     "policy-composer",
@@ -81,34 +78,3 @@ def evaluate_saved(run: Path, settings: Reevaluation, out: Path, device: str) ->
     if not at_hand(agent.policy.spec.simulator, settings.evaluation):
         dataset = open_recordings(agent, settings.data.root, settings.data)
     publish(evaluate(agent, run, settings, dataset, out), out)
-
-
-def publish(results: dict[str, Any], out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    write_report({out: results}, out / "report.html")
-    # Last, since a run counts as finished once this file is there.
-    write_whole(out / "results.json", json.dumps(results, indent=2))
-
-    console.print(f"\nData: {results['data']}")
-    if results["success"] is None:
-        console.print(results["note"])
-    else:
-        for name, rate in [*results["per_task"].items(), ("Success", results)]:
-            low, high = rate["interval"]
-            console.print(
-                f"  {name:<24}{rate['success']:>7.1%} of {rate['episodes']:<4} "
-                f"(95% interval {low:.1%} to {high:.1%})"
-            )
-        if "rates" in results:
-            rates = ", ".join(f"{rate:.1%}" for rate in results["rates"])
-            console.print(f"  Chains with 1 to 5 tasks done: {rates}")
-            console.print(f"  Sentences: {results['sentences']}")
-        for name, value in results["measures"].items():
-            console.print(f"  Mean {name}: {value:.3f}")
-    for warning in results.get("warnings", []):
-        console.print(f"Warning: {warning}")
-    console.print(f"\nReport   {out / 'report.html'}\nResults  {out / 'results.json'}")
-    if "paths" in results:
-        console.print(f"Paths    {out / PATHS}")
-    if (out / "traces").exists():
-        console.print(f"Traces   {out / 'traces'}")

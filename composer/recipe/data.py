@@ -12,8 +12,8 @@ from composer.data.mix import Mix
 from composer.envs.catalogue import BUILT_IN, CALVIN, at_hand, require_installed
 from composer.envs.recordings import cached_recording
 from composer.errors import InputError
-from composer.recipe.loader import Sources
 from composer.recipe.schema import Data, Recipe
+from composer.recipe.sources import Sources
 from composer.recipe.suitability import check_fit, check_mirror, check_rollouts
 
 MOVING = re.compile("wrist|hand|gripper|ego|head", re.IGNORECASE)

@@ -8,13 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 from pydantic import Field, NonNegativeFloat, TypeAdapter, model_validator
 
 from composer.errors import InputError
-from composer.recipe.section import (
-    Conflict,
-    Count,
-    Expansion,
-    Section,
-    Width,
-)
+from composer.recipe.section import Conflict, Count, Expansion, Section, Width
 
 if TYPE_CHECKING:
     from skills.condition import Widths

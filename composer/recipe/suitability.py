@@ -6,8 +6,8 @@ from composer.envs.calvin.chains import CHAINS
 from composer.envs.calvin.sentences import sentences_for
 from composer.envs.catalogue import CALVIN, OBSTACLE, PUSHT, SIMULATORS, TABLETOP, require_installed
 from composer.errors import InputError, suggest
-from composer.recipe.loader import Sources
 from composer.recipe.schema import Evaluation, Recipe, Reevaluation
+from composer.recipe.sources import Sources
 
 
 def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: int) -> None:

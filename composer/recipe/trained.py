@@ -7,9 +7,10 @@ from pathlib import Path
 from composer.envs.catalogue import MAPPED
 from composer.errors import InputError
 from composer.recipe.layers import Setting, flatten, read_files, read_overrides
-from composer.recipe.loader import Sources, validate
+from composer.recipe.loader import validate
 from composer.recipe.model import Model
 from composer.recipe.schema import Reevaluation
+from composer.recipe.sources import Sources
 from composer.recipe.suitability import require_options
 from composer.stored import CONFIG, read_stored
 

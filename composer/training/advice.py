@@ -5,7 +5,8 @@ from torch.utils.data import default_convert
 
 from composer.data.cache import FrameCache
 from composer.policy import Percept, Policy
-from composer.training.batches import Sentences, clip_batch
+from composer.training.batches import clip_batch
+from composer.training.frozen import Sentences
 from perception import health
 from perception.slots import Slots, is_present
 from perception.text import Language

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from composer.recipe.schema import Augmentation
+from composer.recipe.stages import Augmentation
 from composer.training.batches import Batch
 from perception.augmentation import shifted
 

@@ -13,7 +13,8 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from composer.atomic import replacing
 from composer.errors import InputError
 from composer.policy import Policy
-from composer.recipe.schema import WORLD_LOSSES, Checkpoint, Recipe, Stage
+from composer.recipe.schema import Recipe
+from composer.recipe.stages import WORLD_LOSSES, Checkpoint, Stage
 from composer.stored import require_format
 
 FORMAT = 1

@@ -6,7 +6,8 @@ from typing import Any
 from composer.console import console, track
 from composer.evaluation.episodes import make_simulator, roll_out
 from composer.evaluation.statistics import success_rate
-from composer.recipe.schema import Evaluation, Recipe, Stage
+from composer.recipe.schema import Evaluation, Recipe
+from composer.recipe.stages import Stage
 from composer.runtime import Agent
 from composer.training.checkpoints import load_trained_parts, read_checkpoint
 from composer.training.trainer import Training

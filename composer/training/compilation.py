@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
 from torch import nn
 
 from perception.encoders import Encoder
@@ -12,15 +13,18 @@ from skills.trunks.unet import Residual
 
 REGIONS = (Encoder, EncoderLayer, Block, Residual)
 """Their shapes are fixed and they never branch on values. Alike ones are compiled only once."""
+MOST_SHAPES = 64
+"""For one kind of region. A U-Net alone has more than torch allows."""
 
 
 @contextmanager
 def compiled(policy: nn.Module) -> Iterator[None]:
     regions = [module for module in policy.modules() if isinstance(module, REGIONS)]
     for module in regions:
-        module.compile()
+        module.compile(dynamic=False)
     try:
-        yield
+        with torch._dynamo.config.patch(recompile_limit=MOST_SHAPES):
+            yield
     finally:
         for module in regions:  # Acting has other shapes, and would wait to compile them.
             module._compiled_call_impl = None

@@ -9,7 +9,7 @@ import torch
 from timm.optim.muon import zeropower_via_newtonschulz
 from torch import Tensor, nn
 
-from composer.recipe.schema import Optimizer
+from composer.recipe.stages import Optimizer
 
 QUINTIC = [(3.4445, -4.775, 2.0315)]
 MOMENTUM = 0.95

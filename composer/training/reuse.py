@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from composer.errors import InputError
-from composer.recipe.loader import differences
+from composer.recipe.changes import differences
 from composer.training.trainer import Training
 
 

@@ -20,19 +20,21 @@ from composer.devices import device_named
 from composer.envs.catalogue import LIBERO, MAPPED, at_hand
 from composer.errors import InputError
 from composer.evaluation.episodes import try_simulator
-from composer.evaluation.results import evaluate, publish
+from composer.evaluation.publishing import publish
+from composer.evaluation.results import evaluate
 from composer.packing import round_large_layers
 from composer.parts import at_most, build_encoder
 from composer.policy import Policy
 from composer.recipe.data import cameras_of, named_or_recorded, training_part
-from composer.recipe.loader import Sources, to_yaml
+from composer.recipe.loader import to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
+from composer.recipe.sources import Sources
 from composer.runtime import Agent
 from composer.spec import Spec
 from composer.training.advice import advise
-from composer.training.batches import Sentences
 from composer.training.checkpoints import copy_checkpoint
 from composer.training.choice import choose_checkpoint
+from composer.training.frozen import Sentences
 from composer.training.reuse import reusable
 from composer.training.team import Team
 from composer.training.trainer import Training

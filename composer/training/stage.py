@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics.classification import MulticlassAccuracy
 
 from composer.policy import Policy
-from composer.recipe.schema import Augmentation, Stage
+from composer.recipe.stages import Augmentation, Stage
 from composer.training.augmentation import augmented
 from composer.training.batches import Batch
 from composer.training.losses import policy_losses

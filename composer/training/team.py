@@ -5,16 +5,17 @@ alone needs no torch for any of this, so that bad input is still refused at once
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from composer.console import console
 from composer.errors import InputError
-from composer.recipe.loader import Sources
 from composer.recipe.schema import Recipe
+from composer.recipe.sources import Sources
 
 T = TypeVar("T")
 
@@ -64,6 +65,13 @@ def is_launched() -> bool:
     return "LOCAL_RANK" in os.environ or (int(os.getenv("SLURM_NTASKS", 1)) > 1 and not in_shell)
 
 
+def relaunch(recipe: Recipe, sources: Sources, arguments: list[str]) -> NoReturn:
+    """Becomes torchrun, which runs `composer.fit` once for each of `hardware.devices`."""
+    _require_even_shares(recipe, sources, devices := recipe.hardware.devices)
+    torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={devices}"]
+    os.execv(sys.executable, [sys.executable, *torchrun, "-m", "composer.fit", *arguments])
+
+
 @contextmanager
 def joined(recipe: Recipe, sources: Sources) -> Iterator[Team]:
     if not is_launched():
@@ -80,12 +88,7 @@ def joined(recipe: Recipe, sources: Sources) -> Iterator[Team]:
     except RuntimeError as error:
         raise InputError(str(error)) from error
     rank, size = cluster.global_rank(), cluster.world_size()
-    for name, stage in recipe.stages.items():
-        if stage.steps and stage.batch_size % size:
-            raise sources.error(
-                f"stages.{name}.batch_size",
-                f"{size} processes cannot share {stage.batch_size} evenly. Make it a multiple.",
-            )
+    _require_even_shares(recipe, sources, size)
     device = device_named(recipe.hardware.device, cluster.local_rank())
     os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
     console.quiet = rank > 0
@@ -97,3 +100,12 @@ def joined(recipe: Recipe, sources: Sources) -> Iterator[Team]:
         yield Team(rank, size, cluster.local_rank(), machines, cluster, group)
     finally:
         dist.destroy_process_group()
+
+
+def _require_even_shares(recipe: Recipe, sources: Sources, size: int) -> None:
+    for name, stage in recipe.stages.items():
+        if stage.steps and stage.batch_size % size:
+            raise sources.error(
+                f"stages.{name}.batch_size",
+                f"{size} processes cannot share {stage.batch_size} evenly. Make it a multiple.",
+            )

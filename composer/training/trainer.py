@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import lightning
 import torch
+import torch.utils.deterministic
 from lightning.pytorch.callbacks import WeightAveraging
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
@@ -23,8 +24,9 @@ from composer.devices import uses_bf16
 from composer.errors import InputError
 from composer.policy import Policy
 from composer.processes import keep_freed_memory
-from composer.recipe.schema import SELECTOR_LOSSES, WORLD_LOSSES, Recipe, Stage
-from composer.training.batches import Batches, Sentences, encode_slots
+from composer.recipe.schema import Recipe
+from composer.recipe.stages import SELECTOR_LOSSES, WORLD_LOSSES, Stage
+from composer.training.batches import Batches
 from composer.training.checkpoints import (
     CheckpointFiles,
     candidates,
@@ -34,6 +36,7 @@ from composer.training.checkpoints import (
     world_key,
 )
 from composer.training.compilation import compiled
+from composer.training.frozen import Sentences, encode_slots
 from composer.training.keeper import Keeper
 from composer.training.loading import batch_loader
 from composer.training.priming import note_endings, prime
@@ -168,6 +171,7 @@ class Training:
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # The average is updated first, so that a checkpoint holds this step's.
         averaging = [WeightAveraging(multi_avg_fn=_ramped_average(stage.ema))] if stage.ema else []
+        torch.utils.deterministic.fill_uninitialized_memory = False  # It only costs time.
         team, bf16 = self.team, uses_bf16(self.recipe.hardware.precision, self.device)
         # A part that trains may hold weights that none of the stage's losses reach.
         ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
@@ -179,6 +183,8 @@ class Training:
             plugins=[team.cluster or LightningEnvironment(), CheckpointFiles()],
             use_distributed_sampler=False,
             benchmark=self.device.type == "cuda",
+            # Threads would otherwise add up some gradients in any order, and no run would repeat.
+            deterministic=self.device.type == "cpu",
             precision="bf16-mixed" if bf16 else "32-true",
             max_steps=stage.steps,
             logger=TensorBoardLogger(

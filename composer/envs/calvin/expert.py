@@ -10,17 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from composer.envs.calvin.layout import BLOCK_HEIGHT, DOOR_WIDTH, REST_HEIGHT, Layout, wrapped
-from composer.envs.calvin.motions import (
-    AHEAD,
-    BACK,
-    CLOSED,
-    LEANING,
-    OPEN,
-    RIGHT,
-    UP,
-    Aim,
-    Arm,
-)
+from composer.envs.calvin.motions import AHEAD, BACK, CLOSED, LEANING, OPEN, RIGHT, UP, Aim, Arm
 from composer.envs.calvin.rules import COLOURS, Task
 from composer.envs.calvin.simulator import Simulator
 

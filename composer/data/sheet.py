@@ -1,0 +1,30 @@
+"""A contact sheet: a dataset at a glance."""
+
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from composer.data.dataset import Dataset, Unreadable
+from composer.images import within
+
+EPISODES_DRAWN, MOMENTS, TILE, CAPTION = 8, 4, 128, 16
+
+
+def contact_sheet(dataset: Dataset) -> Image.Image:
+    """A row for each of some episodes, with every camera from its start to its end."""
+    numbers = np.unique(np.linspace(0, len(dataset) - 1, EPISODES_DRAWN).round().astype(int))
+    cameras = len(dataset.example()["images"])
+    size = (max(cameras, 1) * MOMENTS * TILE, len(numbers) * (TILE + CAPTION))
+    sheet = Image.new("RGB", size, "white")
+    for row, number in enumerate(numbers.tolist()):
+        episode, top = dataset[number], row * (TILE + CAPTION)
+        caption = f"{number}: {' '.join(episode.span.instruction.split())}"
+        ImageDraw.Draw(sheet).text((2, top + 1), caption, "black", font_size=12)
+        for moment, step in enumerate(np.linspace(0, len(episode) - 1, MOMENTS).astype(int)):
+            with suppress(Unreadable, TypeError):  # It is among the faults, and its tile is blank.
+                for camera, image in enumerate(episode[step]["images"].values()):
+                    height, width = within((TILE * image.shape[0], TILE * image.shape[1]), TILE)
+                    tile = Image.fromarray(image).resize((width, height))
+                    sheet.paste(tile, ((camera * MOMENTS + moment) * TILE, top + CAPTION))
+    return sheet
