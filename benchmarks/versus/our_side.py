@@ -9,16 +9,16 @@ import time
 from statistics import median
 
 import numpy as np
-import torch
 
 import composer
-from composer import planning
 from composer.data.cache import FrameCache
 from composer.processes import keep_freed_memory
 
 
 def loading(root: str, batch: str, batches: str) -> dict[str, float]:
     """Every camera's image, the state and a chunk of 16 actions, as training reads them."""
+    import torch  # Not at the top, where each process that fills the cache would wait for it.
+
     started, dataset = time.perf_counter(), composer.open_dataset(root)
     frames = FrameCache(dataset, list(dataset.example()["images"]))
     sampler, cached = frames.sampler([0]), time.perf_counter()
@@ -36,6 +36,8 @@ def loading(root: str, batch: str, batches: str) -> dict[str, float]:
 
 def latency(run: str, repeats: str, weights: str, *overrides: str) -> float:
     """Median seconds from raw images to a chunk and its trace, within an episode."""
+    from composer import planning
+
     if weights == "fp32":
         planning.pack_large_layers = lambda _: None
     agent, seconds = composer.load(run, overrides=overrides), []

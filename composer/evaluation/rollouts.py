@@ -61,7 +61,7 @@ def _play(player: Player, episode: int) -> Played:
         costs_of(trace),
         count_skills(trace),
         steer(agent, env, seed) if 4 * episode < settings.episodes else [],
-        probe and probe.evidence,
+        probe.evidence if probe else None,
     )
 
 

@@ -48,7 +48,8 @@ def here(
 ) -> list[T]:
     with make_simulator(agent.policy.spec, settings) as env, one_thread():
         player = Player(agent, env, settings, out)
-        return [play(player, n) for n in track(episodes, "Rolling out", len(episodes))]
+        played = [play(player, n) for n in track(episodes, "Rolling out", len(episodes))]
+    return played
 
 
 def elsewhere(

@@ -16,7 +16,9 @@ def read_yaml(path: Path) -> Any:
 
 def parse_yaml(text: bytes | str, place: object) -> Any:
     """No tag builds an object. Raises the parser's own errors for text that is not YAML."""
-    values, unclosed = 0, []
+    values = 0
+    unclosed: list[list[Any]] = []
+    """Each collection's anchor, the values before it, and its depth so far."""
     anchors: dict[str | None, tuple[int, int]] = {}
     """How many values each stands for, and how deep it is."""
     for event in YAML().parse(text):

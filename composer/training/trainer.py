@@ -171,7 +171,8 @@ class Training:
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # The average is updated first, so that a checkpoint holds this step's.
         averaging = [WeightAveraging(multi_avg_fn=_ramped_average(stage.ema))] if stage.ema else []
-        torch.utils.deterministic.fill_uninitialized_memory = False  # It only costs time.
+        # Deterministic mode would spend time on marking memory that no one reads.
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         team, bf16 = self.team, uses_bf16(self.recipe.hardware.precision, self.device)
         # A part that trains may hold weights that none of the stage's losses reach.
         ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)

@@ -45,12 +45,12 @@ class TimeConvolution(nn.Conv1d):
         is_large = channels >= LEAST_CHANNELS and batch * time >= TILE * LEAST_TILES
         if not (is_large and signal.is_cpu) or torch.is_autocast_enabled("cpu"):
             return super().forward(signal)
-        padded = F.pad(signal.mT, (0, 0, KERNEL // 2, KERNEL // 2 + -time % TILE))
-        tiles = padded.unfold(1, KERNEL + TILE - 1, TILE).movedim(3, 0)
-        values = (OF_SIGNAL @ tiles.flatten(1)).view(len(tiles), -1, channels)
+        padded = F.pad(signal, (KERNEL // 2, KERNEL // 2 + -time % TILE))
+        tiles = padded.unfold(2, KERNEL + TILE - 1, TILE).permute(3, 1, 0, 2)
+        values = (OF_SIGNAL @ tiles.flatten(1)).view(len(tiles), channels, -1)
         taps = self.weight.movedim(2, 0).contiguous()  # Or the gradient takes thrice as long.
         weights = (OF_WEIGHTS @ taps.flatten(1)).view(len(tiles), -1, channels)
-        outputs = TO_OUTPUTS @ (weights @ values.mT).flatten(1)
+        outputs = TO_OUTPUTS @ (weights @ values).flatten(1)
         by_tile = outputs.view(TILE, self.out_channels, batch, -1).permute(2, 1, 3, 0)
         assert self.bias is not None
-        return by_tile.flatten(2)[..., :time] + self.bias[:, None]
+        return by_tile.contiguous().flatten(2)[..., :time] + self.bias[:, None]
