@@ -65,9 +65,9 @@ def start(root: str) -> None:
     fit.main(["sdp_calvin", f"data.root={root}", *settings, "--out", f"{root}/run-{os.getpid()}"])
 
 
-def read_once(path: str) -> object:
+def read_once(path: str, cameras: list[str]) -> object:
     if (inode := Path(path).stat().st_ino) not in decoded:
-        decoded[inode] = read(path)
+        decoded[inode] = read(path, cameras)
     return decoded[inode]
 
 

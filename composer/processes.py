@@ -16,6 +16,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 16
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def cores() -> int:
@@ -25,11 +26,10 @@ def cores() -> int:
 
 def keep_freed_memory() -> None:
     """Stops glibc from returning each large tensor's pages, which can double a CPU step's time."""
-    if platform.libc_ver()[0] == "glibc":
+    if GLIBC:
         trim_threshold, most_mappings = -1, -4
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, -1)
-        mallopt(most_mappings, 0)
+        GLIBC.mallopt(trim_threshold, -1)
+        GLIBC.mallopt(most_mappings, 0)
 
 
 def serve_parent(*_: object) -> None:
@@ -49,6 +49,8 @@ def in_processes(
 ) -> Iterator[Result]:
     """Results in the jobs' order. Each process is fresh, since no renderer survives a fork."""
     workers = min(workers or min(cores(), MOST_WORKERS), len(jobs) or 1)
+    if GLIBC:
+        GLIBC.malloc_trim(0)  # What training has freed and kept, the workers now need.
     pool = ProcessPoolExecutor(workers, get_context("spawn"), serve_parent)
     try:
         yield from track(pool.map(work, jobs), label, len(jobs))

@@ -51,11 +51,12 @@ class CalvinDataset(Reader):
         self.annotations = self._find(ANNOTATIONS, Path(ANNOTATIONS).name)
         self.streams = _read_streams(self._find(STREAMS))
         self.spans = self._read_spans()
-        self.simulator = CALVIN
+        self.simulator, self.cameras = CALVIN, list(CAMERA_KEYS)
         if (self.split / ORIGIN).exists():
             origin = json.loads((self.split / ORIGIN).read_bytes())
             self.simulator, self.hold = origin["environment"], origin.get("hold", 1)
             self.description = RECORDED[self.simulator]
+            self.cameras = origin.get("cameras", self.cameras)
 
     @staticmethod
     def recognises(root: Path) -> bool:
@@ -65,7 +66,7 @@ class CalvinDataset(Reader):
         )
 
     def frames(self, ids: range) -> Iterator[Frame]:
-        return map(_read, map(self.file_of, ids))
+        return (_read(self.file_of(frame_id), self.cameras) for frame_id in ids)
 
     def files(self) -> Iterator[Path | str]:
         yield self.annotations
@@ -136,12 +137,12 @@ def _read_streams(path: Path) -> np.ndarray:
     return streams
 
 
-def _read(path: str) -> Frame:
+def _read(path: str, cameras: Sequence[str]) -> Frame:
     try:
         with np.load(path) as file:
             unpacked = sum(member.file_size for member in file.zip.infolist())
             limits.require_within(unpacked, limits.FRAME_BYTES, "it", "bytes")
-            images = {camera: file[key] for camera, key in CAMERA_KEYS.items()}
+            images = {camera: file[CAMERA_KEYS[camera]] for camera in cameras}
             return Frame(images=images, state=file["robot_obs"], action=file["rel_actions"])
     except FileNotFoundError:
         raise Unreadable(path, "the file is missing", alone=True) from None

@@ -16,7 +16,7 @@ def write_frame(
     split: Path, frame_id: int, frame: Frame, hold: int = 1, **more: np.ndarray
 ) -> None:
     state, action = frame["state"], frame["action"]
-    arrays = {key: frame["images"][camera] for camera, key in CAMERA_KEYS.items()} | {
+    arrays = {CAMERA_KEYS[camera]: image for camera, image in frame["images"].items()} | {
         "robot_obs": state,
         "rel_actions": action,
         "actions": np.append(state[:6] + hold * action[:6] * ACTION_UNITS, action[6]),

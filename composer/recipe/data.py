@@ -70,7 +70,8 @@ def named_or_recorded(settings: Data, named: Dataset | None) -> Dataset:
     if named is not None:
         return named
     assert settings.demonstrations is not None
-    return open_split(str(cached_recording(settings.record, settings.demonstrations)), settings)
+    root = cached_recording(settings.record, settings.demonstrations, settings.cameras)
+    return open_split(str(root), settings)
 
 
 def cameras_of(settings: Data, dataset: Dataset) -> list[str]:

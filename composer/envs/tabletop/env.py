@@ -48,6 +48,7 @@ class TabletopEnv(gymnasium.Env):
         self.distractors, self.split, self.render_mode = _checked(distractors), split, render_mode
         self.world = World(Change(split == "exam", texture, lighting, camera))
         self.cameras = {name: Camera(self.world.model, size) for name, size in CAMERAS.items()}
+        self.shown = tuple(CAMERAS)
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
         self.observation_space = observation_space(
             CAMERAS,
@@ -114,7 +115,7 @@ class TabletopEnv(gymnasium.Env):
     def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         data = self.world.data
         observation = {
-            "images": {name: camera.image(data, name) for name, camera in self.cameras.items()},
+            "images": {name: self.cameras[name].image(data, name) for name in self.shown},
             "state": self.world.robot_obs(),
             "instruction": self.instruction,
         }

@@ -10,7 +10,7 @@ from composer.atomic import building
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
 from composer.envs.catalogue import TABLETOP
-from composer.envs.tabletop.env import TabletopEnv
+from composer.envs.tabletop.env import CAMERAS, TabletopEnv
 from composer.envs.tabletop.tasks import KINDS
 from composer.processes import in_processes
 
@@ -24,24 +24,29 @@ KNOCK_SIZE = np.array([0.5, 0.5, 0.4, 0.4, 0.4, 0.4, 0])
 """Knocks move the gripper off course but are not recorded as actions: they teach recovery."""
 
 
-def record(out: Path, episodes: int, seed: int) -> None:
+def record(out: Path, episodes: int, seed: int, cameras: tuple[str, ...] = (*CAMERAS,)) -> None:
     with building(out) as folder:
         split = folder / "training"
         split.mkdir()
-        job, few = partial(_record_episode, split, seed), episodes < 50
+        job, few = partial(_record_episode, split, seed, cameras), episodes < 50
         recorded = in_processes(job, range(episodes), "Recording demonstrations", workers=int(few))
         spans, tasks = zip(*recorded, strict=True)
-        write_index(split, spans, tasks, {"environment": TABLETOP, "seed": seed})
+        origin = {"environment": TABLETOP, "seed": seed, "cameras": cameras}
+        write_index(split, spans, tasks, origin)
 
 
 @cache
-def _environment() -> TabletopEnv:
-    return TabletopEnv(split="train")
+def _environment(cameras: tuple[str, ...]) -> TabletopEnv:
+    env = TabletopEnv(split="train")
+    env.shown = cameras
+    return env
 
 
-def _record_episode(split: Path, seed: int, index: int) -> tuple[Span, str]:
+def _record_episode(
+    split: Path, seed: int, cameras: tuple[str, ...], index: int
+) -> tuple[Span, str]:
     """Tries new starts until the expert succeeds."""
-    env, rng = _environment(), np.random.default_rng([seed, index])
+    env, rng = _environment(cameras), np.random.default_rng([seed, index])
     while not (frames := _demonstrate(env, KINDS[index % len(KINDS)], rng)):
         pass
     first = index * IDS_PER_EPISODE
