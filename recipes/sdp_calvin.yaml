@@ -52,7 +52,7 @@ evaluation: {episodes: 200}
 
 # With no data.root, these settings replace the ones above.
 without_data:
-  data: {demonstrations: 2000, cameras: [static]}  # no wrist view: the chosen slots are all that the head sees
+  data: {demonstrations: 1300, cameras: [static]}  # no wrist view: the chosen slots are all that the head sees
   encoder: {size: 64, stages: 1, readout: keypoints}
   text: {queries: 3}
   world: {slots: 14, appearance: 8, coverage: 0.15, smallest: 0.001, reach: 0.25, rarity: 0.01, scenes: 1}
@@ -63,11 +63,11 @@ without_data:
   augmentation: {shift: 0}
   stages:
     world:
-      steps: 1000
-      batch_size: 8
+      steps: 800
+      batch_size: 6
       optimizer: {lr: 1e-2}
     policy:
-      steps: 4000
+      steps: 3200
       optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.01}
       ema: 0
   hardware: {workers: 0}

@@ -20,7 +20,8 @@ LEAST_FROZEN = 10
 TOO_MUCH = 0.25
 """The share of an episode's frames that may be black, or of its motion that a camera may miss."""
 
-PARTS, MUCH_WORK = 100, 2**28
+PARTS = 100
+MUCH_WORK = 2**28
 """The bytes of images from which it pays to start a process for each core."""
 
 T = TypeVar("T")

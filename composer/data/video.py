@@ -18,9 +18,7 @@ def video_frames(path: Path, times: np.ndarray, fps: float, end: float) -> Itera
         with path.open("rb") as raw, av.open(raw, "r", format="mp4") as file:
             stream = file.streams.video[0]
             require_frame_within((stream.codec_context.height, stream.codec_context.width, 3), path)
-            stream.codec_context.thread_count = (
-                1  # Whole episodes are shared among processes instead.
-            )
+            stream.codec_context.thread_count = 1  # Episodes are shared among processes instead.
             assert stream.time_base is not None
             file.seek(int((times[0] + margin / 2) / stream.time_base), stream=stream)
             decoded, frame = file.decode(stream), None
