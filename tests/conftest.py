@@ -58,7 +58,7 @@ def recording(tmp_path_factory):
 def trained(tmp_path_factory):
     """The bare command, at a fraction of its budget."""
     out = tmp_path_factory.mktemp("runs") / "trained"
-    budget = ["data.demonstrations=300", "stages.world.steps=200", "stages.world.batch_size=4"]
+    budget = ["data.demonstrations=300", "stages.world.steps=300", "stages.world.batch_size=4"]
     budget += ["stages.policy.steps=700", "evaluation.episodes=30", "evaluation.split=tune"]
     fit.main(["recipes/sdp_calvin.yaml", *budget, "evaluation.pictures=1", "--out", str(out)])
     return out
