@@ -56,11 +56,13 @@ def command(name: str, *words: object) -> list[object]:
 def jobs(size: int) -> dict[str, list[object]]:
     data, long, episodes = f"data-{size}", f"long-{size}", 40 * size
     steps = [f"stages.world.steps={20 * size}", f"stages.policy.steps={80 * size}"]
-    fit = command("fit", "sdp_calvin", f"data.root={data}", *steps, "evaluation.episodes=0")
+    fit = command(
+        "fit", "sdp_calvin", f"data.demonstrations={episodes}", *steps, "evaluation.episodes=0"
+    )
     return {
         "record, 40 episodes": command("record", "tabletop", "--episodes", episodes, "--out", data),
         "check, those": command("check", data),
-        "fit, those and 100 steps": fit,
+        "fit, recording 40 episodes, 100 steps": fit,
         "evaluate, 10 episodes": command(
             "evaluate", RUN, "evaluation.split=tune", "--episodes", 10 * size, "--out", f"e{size}"
         ),

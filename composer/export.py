@@ -23,7 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
             "DDPM draws noise as it goes, and cannot be exported. Add head.sampler=ddim."
         )
     if not (find_spec("onnxscript") and find_spec("onnxruntime")):
-        raise InputError(f'Exporting needs onnxscript and onnxruntime. {INSTALL} ".[onnx]"')
+        raise InputError("Exporting needs onnxscript and onnxruntime. " + INSTALL.format("onnx"))
     out = options.out or first_free(run / "onnx")
     require_free(out)
     agent = composer.load(run, overrides=options.overrides)

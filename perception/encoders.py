@@ -96,7 +96,7 @@ class HubEncoder(Encoder):
     def __init__(self, name: str, size: int, saved: dict | None = None) -> None:
         from transformers import AutoImageProcessor
 
-        from perception.hub import hub_model
+        from perception.hub import has_cached, hub_model
 
         super().__init__(size)
         self.backbone = hub_model(name, saved)
@@ -105,7 +105,8 @@ class HubEncoder(Encoder):
             self.backbone.config.to_dict(),
         )
         if saved is None:
-            processor = AutoImageProcessor.from_pretrained(name)
+            offline = has_cached(name, "preprocessor_config.json")
+            processor = AutoImageProcessor.from_pretrained(name, local_files_only=offline)
             self._expect(processor.image_mean, processor.image_std)
         else:
             self._expect([0.0] * 3, [1.0] * 3)  # The saved weights replace these.

@@ -1,9 +1,16 @@
 """Models from `transformers`: downloaded, or rebuilt from a saved configuration."""
 
+from pathlib import Path
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModel
 from transformers.utils import logging
+
+
+def has_cached(name: str, file: str) -> bool:
+    """If so the Hub is left alone: without a network it is asked for minutes before it gives up."""
+    return Path(name).is_dir() or isinstance(try_to_load_from_cache(name, file), str)
 
 
 def hub_model(name: str, saved: dict[str, Any] | None) -> Any:
@@ -13,4 +20,7 @@ def hub_model(name: str, saved: dict[str, Any] | None) -> Any:
         plain = {key: value for key, value in saved.items() if "implementation" not in key}
         return AutoModel.from_config(AutoConfig.for_model(**plain), trust_remote_code=False)
     logging.disable_progress_bar()
-    return AutoModel.from_pretrained(name, trust_remote_code=False, dtype="float32")
+    offline = has_cached(name, "model.safetensors")
+    return AutoModel.from_pretrained(
+        name, trust_remote_code=False, dtype="float32", local_files_only=offline
+    )

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from transformers import AutoTokenizer
 from transformers.initialization import no_init_weights
 
-from perception.hub import hub_model
+from perception.hub import has_cached, hub_model
 
 MOST_TOKENS = 77
 """CLIP's context."""
@@ -54,7 +54,7 @@ class TextEncoder(nn.Module):
         self.word_tokenizer = (
             Tokenizer.from_str(json.dumps(saved["tokenizer"]))
             if saved
-            else AutoTokenizer.from_pretrained(words).backend_tokenizer
+            else _pretrained_tokenizer(words)
         )
         self.word_tokenizer.enable_padding()
         self.word_tokenizer.enable_truncation(MOST_TOKENS)
@@ -98,6 +98,11 @@ class TextEncoder(nn.Module):
             )
         # Attention is causal, so leaving out the padding changes nothing but the cost.
         return self.clip_tokenizer(list(texts), context_length=longest).to(self.words.device)
+
+
+def _pretrained_tokenizer(name: str) -> Tokenizer:
+    options = {"trust_remote_code": False, "local_files_only": has_cached(name, "tokenizer.json")}
+    return AutoTokenizer.from_pretrained(name, **options).backend_tokenizer
 
 
 def _clip_config(name: str, weights: str) -> dict[str, Any]:

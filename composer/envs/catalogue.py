@@ -37,7 +37,8 @@ class Recordable(NamedTuple):
     action: int
 
 
-INSTALL = "In policy-composer's folder, run: pip install"
+INSTALL = 'Run: pip install "policy-composer[{}]"'
+"""With the package installed, pip adds only the extra."""
 SIMULATORS = {
     TABLETOP: Simulator(
         "composer.envs.tabletop.env:TabletopEnv",
@@ -49,26 +50,26 @@ SIMULATORS = {
     PUSHT: Simulator(
         "composer.envs.pusht:PushTEnv",
         ("split",),
-        ("gym_pusht", f'{INSTALL} ".[pusht]"'),
+        ("gym_pusht", INSTALL.format("pusht")),
         libraries=("gym-pusht", "pymunk"),
     ),
     CALVIN: Simulator(
         "composer.envs.calvin.env:CalvinEnv",
         ("split", "sentences"),
-        ("calvin_env", f'Install a git clone of mees/calvin_env. {INSTALL} ".[calvin]"'),
+        ("calvin_env", "Install a git clone of mees/calvin_env. " + INSTALL.format("calvin")),
         dispensable=True,
         libraries=("pybullet",),
     ),
     METAWORLD: Simulator(
         "composer.envs.metaworld.env:MetaWorldEnv",
         ("split",),
-        ("metaworld", f'{INSTALL} ".[metaworld]"'),
+        ("metaworld", INSTALL.format("metaworld")),
         libraries=("metaworld", "mujoco"),
     ),
     LIBERO: Simulator(
         "composer.envs.libero:LiberoEnv",
         ("split",),
-        ("libero", f'{INSTALL} ".[libero]"'),
+        ("libero", INSTALL.format("libero")),
         dispensable=True,
         libraries=("robosuite", "mujoco"),
     ),

@@ -1,7 +1,7 @@
 """A convolution along time in two fifths of the multiplications (Winograd's minimal filtering).
 
 Four outputs of a five-tap filter take twenty products. They are also fixed by the values of a
-polynomial product at eight points, which take eight. The two ways agree to about 1e-5.
+polynomial product at eight points, which take eight. The two ways agree to about 2e-5.
 """
 
 import numpy as np
