@@ -11,9 +11,7 @@ from typing import BinaryIO
 
 from composer.console import console
 from composer.errors import InputError
-from composer.folders import first_free, is_taken
-
-UNFINISHED = ".unfinished"
+from composer.folders import UNFINISHED, first_free, is_taken
 
 
 @contextmanager

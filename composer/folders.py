@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from composer.errors import InputError
 
-LOCK = ".lock"
+LOCK, UNFINISHED = ".lock", ".unfinished"
 NAME_ANOTHER = "Name a new folder with --out."
 
 
@@ -54,7 +54,7 @@ def require_free(path: Path, remedy: str = NAME_ANOTHER) -> None:
 def is_blank(folder: Path) -> bool:
     """Whether it holds no more than a command that was killed at its start would leave."""
     return not folder.is_file() and all(
-        path.name == LOCK or path.suffix == ".unfinished" for path in folder.glob("*")
+        path.name == LOCK or path.suffix == UNFINISHED for path in folder.glob("*")
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from composer import limits
-from composer.atomic import UNFINISHED, sweep, write_whole
+from composer.atomic import sweep, write_whole
 from composer.checkpoint import save_policy
 from composer.console import console
 from composer.data.cache import FrameCache
@@ -22,6 +22,7 @@ from composer.errors import InputError
 from composer.evaluation.episodes import try_simulator
 from composer.evaluation.publishing import publish
 from composer.evaluation.results import evaluate
+from composer.folders import UNFINISHED
 from composer.packing import round_large_layers
 from composer.parts import at_most, build_encoder
 from composer.policy import Policy
