@@ -5,13 +5,15 @@ import pickle
 import tracemalloc
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
-from lerobot_files import code_in, write_v3
+from lerobot_files import FPS, ROWS, code_in, edit_rows, write_v3
 
 import composer
-from composer import fit
+from composer import check, fit
 from composer.data.cache import FrameCache
+from composer.data.dataset import Unreadable
 from composer.errors import InputError
 from composer.recipe.data import open_split, training_part
 from composer.recipe.schema import Data, Mixed
@@ -57,6 +59,65 @@ def test_late_episodes_of_a_long_video_get_their_own_frames(tmp_path):
         for step in (0, len(episode) - 1):
             assert code_in(episode[step]["images"]["top"]) == 1000 * number + step
     assert [code_in(frame["images"]["top"]) for frame in data[25]] == list(range(25000, 25600))
+
+
+CLOCKS = {
+    "fast": lambda n: n / 33,
+    "slow and uneven": lambda n: (1.1 * n + 0.7 * (n % 3 == 1)) / FPS,
+    "end of step": lambda n: (n + 1) / FPS,
+    "since 1970": lambda n: 1.7e9 + n / FPS,
+}
+
+
+def restamped(root, clock, kept=range(40)):
+    """Two episodes in one video, of 40 frames each, of which only the `kept` have a row."""
+    write_v3(root, [40, 40])
+    edit_rows(
+        root / ROWS,
+        lambda rows: [
+            row | {"timestamp": clock(n), "frame_index": kept.index(n)}
+            for row in rows
+            if (n := row["frame_index"]) in kept
+        ],
+    )
+    listing = root / "meta/episodes/chunk-000/file-000.parquet"
+    edit_rows(listing, lambda rows: [row | {"length": len(kept)} for row in rows])
+    return composer.open_dataset(root)
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_with_a_frame_for_each_row_the_clock_does_not_matter(tmp_path, clock):
+    data = restamped(tmp_path, CLOCKS[clock])
+    codes = [code_in(frame["images"]["top"]) for episode in data for frame in episode]
+    assert codes == [*range(40), *range(1000, 1040)]
+    assert code_in(data[1][37]["images"]["top"]) == 1037
+    assert "2 of 2 episodes" in data.notes[0] and "row n gets frame n" in data.notes[0]
+
+
+@pytest.mark.parametrize("kept", [range(10, 40), range(2, 30), range(0, 40, 2)])
+def test_rows_that_were_cut_away_do_not_shift_the_images(tmp_path, kept):
+    data = restamped(tmp_path, lambda n: n / FPS, kept)
+    assert [code_in(frame["images"]["top"]) - 1000 for frame in data[1]] == list(kept)
+    assert "the timestamps decide" in data.notes[0]
+
+
+@pytest.mark.parametrize("kept", [range(39), range(10, 40)])
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_where_neither_order_nor_clock_can_be_trusted_no_wrong_image_is_given(
+    tmp_path, clock, kept
+):
+    with pytest.raises(Unreadable):
+        for frame in restamped(tmp_path, CLOCKS[clock], kept)[1]:
+            assert code_in(frame["images"]["top"]) == frame["state"][0]
+
+
+def test_a_real_recording_with_wall_clock_times_is_read_in_order(outside_data, capsys):
+    root = outside_data / "real/banana"
+    with av.open(root / "videos/chunk-000/observation.images.top/episode_000002.mp4") as file:
+        filmed = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
+    assert np.array_equal([f["images"]["top"] for f in composer.open_dataset(root)[2]], filmed)
+    check.main([str(root)])
+    assert "row n gets frame n" in capsys.readouterr().out
 
 
 def test_an_episode_is_cut_where_its_instruction_changes(outside_data):

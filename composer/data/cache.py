@@ -25,7 +25,7 @@ from composer.folders import cache_folder
 from composer.images import resized, within
 from composer.recipe.schema import Data
 
-VERSION = 3
+VERSION = 4
 SUMMARY = "summary.json"
 MOST_ROWS = 200_000
 """For statistics, whose memory must not grow with the dataset."""

@@ -4,7 +4,8 @@ import io
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from composer.data.dataset import Frame, Reader, Span, Unreadable
-from composer.data.lerobot_index import INFO, Entry, Index
-from composer.data.video import video_frames
+from composer.data.lerobot_index import INFO, Clip, Entry, Index
+from composer.data.video import TOLERANCE, frame_times, video_frames
 from composer.errors import InputError, suggest
 
 Table = Any
@@ -27,7 +28,8 @@ class LeRobotDataset(Reader):
         super().__init__(root, state)
         self.index = index = Index(root)
         self.description = f"a LeRobot {index.version} dataset"
-        self.notes: list[str] = []
+        self._notes: list[str] = []
+        self._off_rate: list[Entry] = []
         self.cameras = {
             key.removeprefix("observation.").removeprefix("images."): key
             for key, feature in index.features.items()
@@ -40,13 +42,33 @@ class LeRobotDataset(Reader):
         self.reserved = self._reserved()
         for text, count in Counter(index.tasks.values()).items():
             if count > 1:
-                self.notes.append(f"{count} tasks have the sentence '{text}', and so become one.")
+                self._notes.append(f"{count} tasks have the sentence '{text}', and so become one.")
         if (total := index.info.get("total_episodes", len(self))) != len(self):
-            self.notes.append(f"{INFO} counts {total} episodes, and {len(self)} are listed.")
+            self._notes.append(f"{INFO} counts {total} episodes, and {len(self)} are listed.")
 
     @staticmethod
     def recognises(root: Path) -> bool:
         return (root / INFO).is_file()
+
+    @cached_property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        """Made on demand, since the videos of episodes with unusual timestamps are opened."""
+        in_order, by_time = set[int](), set[int]()
+        for entry in self._off_rate:
+            for key in entry.clips.keys() & self.cameras.values():
+                with suppress(Unreadable):  # It is named when its frames are read.
+                    paired = len(frame_times(entry.clips[key], self.index.fps)) == entry.length
+                    (in_order if paired else by_time).add(entry.episode_index)
+        findings = {
+            "Their videos have one frame for each row, so row n gets frame n.": in_order,
+            "Their videos do not have one frame for each row, so the timestamps decide.": by_time,
+        }
+        return self._notes + [
+            f"In {len(episodes)} of {len(self)} episodes, the timestamps do not count from 0 at "
+            f"{self.index.fps:g} frames a second. {finding}"
+            for finding, episodes in findings.items()
+            if episodes
+        ]
 
     def frames(self, ids: range) -> Iterator[Frame]:
         number = bisect_right(self.starts, ids.start) - 1
@@ -54,13 +76,18 @@ class LeRobotDataset(Reader):
         pictures = [key for key in self.cameras.values() if key not in entry.clips]
         rows = self._rows(entry, *self.state_fields, *self.action_fields, *pictures)
         whole = self._whole_rows(entry, rows)
-        times = self._times(rows)[first:whole][: len(ids)]
+        stamps, steps = _stamps(rows), slice(first, min(whole, first + len(ids)))
         rows = rows.slice(0, whole).slice(first, len(ids))
         if len(rows):
             state, action = (
                 _vectors(entry, rows, f) for f in (self.state_fields, self.action_fields)
             )
-            images = [self._images(entry, rows, times, key) for key in self.cameras.values()]
+            images = [
+                self._filmed(entry, entry.clips[key], stamps, steps)
+                if key in entry.clips
+                else _pictures(entry, rows, key)
+                for key in self.cameras.values()
+            ]
             for step in range(len(rows)):
                 seen = dict(zip(self.cameras, map(next, images), strict=True))
                 yield Frame(images=seen, state=state[step], action=action[step])
@@ -84,11 +111,11 @@ class LeRobotDataset(Reader):
         feature = self.index.features[key]
         facts = feature.get("info") or feature.get("video_info") or {}
         if facts.get("is_depth_map") or facts.get("video.is_depth_map"):
-            self.notes.append(f"{key} is a depth map, and is left out.")
+            self._notes.append(f"{key} is a depth map, and is left out.")
         elif key in self.index.videos and not any(
             entry.clips[key].file.exists() for entry in self.index.entries
         ):
-            self.notes.append(f"{key} is listed but has no files, and is left out.")
+            self._notes.append(f"{key} is listed but has no files, and is left out.")
         else:
             return True
         return False
@@ -114,6 +141,8 @@ class LeRobotDataset(Reader):
             rows = self._rows(entry)
         except Unreadable:
             return Span(ids)  # It is named when its frames are read.
+        if not (abs(_stamps(rows) * self.index.fps - np.arange(len(rows))) <= TOLERANCE).all():
+            self._off_rate.append(entry)
         said = [self.index.tasks.get(task, "") for task in _tasks(rows)][: entry.length] or [""]
         changes = [(n, said[n]) for n in range(1, len(said)) if said[n] != said[n - 1]]
         return Span(ids, said[0], tuple(changes))
@@ -158,32 +187,43 @@ class LeRobotDataset(Reader):
         if "frame_index" in rows.column_names:
             steps = rows["frame_index"].to_numpy()
         elif len(rows) < entry.length:
-            steps = (self._times(rows) * self.index.fps).round()
+            stamps = _stamps(rows)
+            steps = ((stamps - stamps[:1]) * self.index.fps).round()
         else:
             return len(rows)
         return int(np.append(steps != np.arange(len(rows)), True).argmax())
 
-    def _times(self, rows: Table) -> np.ndarray:
-        """From the episode's first row, which some writers stamp with the end of its step."""
-        stamps = rows["timestamp"].to_numpy().astype(np.float64)
-        return stamps - stamps[:1]
-
-    def _images(
-        self, entry: Entry, rows: Table, times: np.ndarray, key: str
+    def _filmed(
+        self, entry: Entry, clip: Clip, stamps: np.ndarray, steps: slice
     ) -> Iterator[np.ndarray]:
-        if clip := entry.clips.get(key):
-            if not np.isfinite(times).all():
-                raise Unreadable(entry.rows, "a timestamp is not a number")
-            yield from video_frames(clip.file, clip.start + times, self.index.fps, clip.end)
-            return
-        from PIL import Image
+        """Row n gets frame n if there is a frame for each row, and else that of its timestamp."""
+        fps = self.index.fps
+        shown = frame_times(clip, fps)
+        if len(shown) == entry.length:
+            return video_frames(clip, shown, steps, fps)
+        if not np.isfinite(stamps).all():
+            raise Unreadable(entry.rows, "a timestamp is not a number")
+        # A late start means that rows were cut away, or that the writer stamps the end of each
+        # step. The latter would shift every image, so it has to be ruled out.
+        times, late = clip.start + stamps, stamps[0] * fps
+        if late > TOLERANCE and (late < 1.5 or not (shown > times[-1] - 0.5 / fps).any()):
+            raise Unreadable(
+                clip.file,
+                f"the video has {len(shown)} frames for {entry.length} rows, whose timestamps "
+                f"start at {stamps[0]:.3g} s, so it is unclear which image is whose",
+            )
+        return video_frames(clip, times, steps, fps)
 
-        for cell in rows[key].to_pylist():
-            try:
-                image = np.array(Image.open(io.BytesIO(cell["bytes"])).convert("RGB"))
-            except (OSError, SyntaxError, TypeError, Image.DecompressionBombError) as error:
-                raise Unreadable(entry.rows, f"an image of {key} is missing or damaged") from error
-            yield image
+
+def _pictures(entry: Entry, rows: Table, key: str) -> Iterator[np.ndarray]:
+    from PIL import Image
+
+    for cell in rows[key].to_pylist():
+        try:
+            image = np.array(Image.open(io.BytesIO(cell["bytes"])).convert("RGB"))
+        except (OSError, SyntaxError, TypeError, Image.DecompressionBombError) as error:
+            raise Unreadable(entry.rows, f"an image of {key} is missing or damaged") from error
+        yield image
 
 
 @lru_cache(maxsize=4)
@@ -197,6 +237,10 @@ def _table(path: Path, columns: tuple[str, ...], version: object) -> Table:
             raise KeyError(missing[0])
         optional = [name for name in ("frame_index", "task_index") if name in names]
         return file.read([*dict.fromkeys(needed + optional)], use_threads=False)
+
+
+def _stamps(rows: Table) -> np.ndarray:
+    return np.asarray(rows["timestamp"].to_numpy(), np.float64)
 
 
 def _tasks(rows: Table) -> list[int]:
