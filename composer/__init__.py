@@ -9,12 +9,14 @@ import gymnasium
 from composer.data import open_dataset
 from composer.envs.catalogue import SIMULATORS
 from composer.installation import require_own_packages
+from composer.system.llvm import isolate_triton
 
 if TYPE_CHECKING:
     from composer.runtime import Agent
 
 __all__ = ["load", "open_dataset"]
 
+isolate_triton()
 for _name, _simulator in SIMULATORS.items():
     gymnasium.register(_name, _simulator.entry_point)
 

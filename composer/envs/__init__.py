@@ -14,7 +14,7 @@ NO_RENDERER = (
 )
 
 if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-    # EGL works through Mesa without a GPU. OSMesa crashes the process when triton loads after it.
+    # EGL works through Mesa without a GPU.
     os.environ.setdefault("MUJOCO_GL", "egl")
 # Images this small render faster without Mesa's thread pool.
 os.environ.setdefault("LP_NUM_THREADS", "0")

@@ -1,6 +1,5 @@
 """calvin_env, stepped without rendering. A process can hold only one at a time."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -9,10 +8,6 @@ import numpy as np
 
 from composer.envs.calvin.rules import Task
 from composer.envs.catalogue import CALVIN, require_installed
-
-with suppress(ImportError):
-    # Torch imports this late, and the process crashes if pybullet has loaded Mesa by then.
-    import triton  # noqa: F401
 
 CAMERAS = {"static": "static", "wrist": "gripper"}
 """Our name for each camera, and CALVIN's."""

@@ -1,0 +1,1 @@
+"""Plumbing between the package and the process, libraries and machine that it runs on."""

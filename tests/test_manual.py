@@ -1,0 +1,102 @@
+"""The manual's Python examples, each in a fresh process, since the order of imports matters."""
+
+import os
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import gymnasium
+import pytest
+from lerobot_files import write_v3
+
+from composer.checkpoint import save_policy
+from perception.text import TextEncoder
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    f"{page.stem}-{number}": code
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for number, code in enumerate(
+        re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M), 1
+    )
+}
+OWN_SIMULATOR = """
+import os, sys
+if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+    os.environ.setdefault("MUJOCO_GL", "egl")
+import mujoco
+scene = mujoco.MjModel.from_xml_string("<mujoco><worldbody><geom size='1'/></worldbody></mujoco>")
+def draw():
+    with mujoco.Renderer(scene, 16, 16) as renderer:
+        renderer.update_scene(mujoco.MjData(scene))
+        renderer.render()
+"""
+# What a fragment takes for granted. Whole examples run as they stand.
+CONTEXT = OWN_SIMULATOR + "draw()\nimport composer, gymnasium\nrun = 'runs/any'\n"
+KERNEL = """
+import triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+@triton.jit
+def clear(x):
+    tl.store(x + tl.arange(0, 16), 0.0)
+source = triton.compiler.ASTSource(clear, {"x": "*fp32"})
+assert triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
+"""
+
+
+def run_fresh(script, folder):
+    (folder / "example.py").write_text(script, encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, "-X", "faulthandler", "example.py"],
+        cwd=folder,
+        env=os.environ | {"HF_HUB_OFFLINE": "1", "TRITON_CACHE_DIR": str(folder / "kernels")},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def write_run(folder, make_policy, script):
+    """An untrained policy, which takes the images of the world that the script makes."""
+    policy, recipe = make_policy("head.horizon=8")  # Long enough for a delay.
+    if world := re.search(r'gymnasium\.make\("(.+?)"', script):
+        with gymnasium.make(world[1]) as env:
+            images = env.observation_space["images"]
+        sizes = {camera: images[camera].shape[:2] for camera in policy.spec.cameras}
+        policy.spec = policy.spec.model_copy(update={"recorded": sizes})
+    text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
+    folder.mkdir(parents=True)
+    save_policy(policy, text, folder / "policy")
+
+
+def test_the_examples_are_found():
+    assert any("composer.load" in code and "gymnasium.make" in code for code in EXAMPLES.values())
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs_in_a_fresh_process(name, make_policy, tmp_path):
+    script = code = EXAMPLES[name]
+    if "openpi_client" in code:
+        compile(code, name, "exec")
+        pytest.skip("it needs openpi's client and a running server")
+    if not re.search(r"^(import|from) ", code, re.M):
+        script = CONTEXT + code
+    if re.search(r"\brun\b|runs/", re.sub("#.*", "", code)):
+        write_run(tmp_path / re.findall(r"runs/\w+", script)[-1], make_policy, code)
+    if dataset := re.search(r'open_dataset\("(.+?)"', code):
+        write_v3(tmp_path / dataset[1], lengths=[12] * 4)
+    run_fresh(script, tmp_path)
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="triton is not installed")
+@pytest.mark.parametrize("order", ["draw composer triton", "composer triton draw"])
+def test_triton_compiles_for_a_gpu_before_or_after_drawing(order, tmp_path):
+    steps = {
+        "draw": "draw()",
+        "composer": "import composer\nassert not {'torch', 'triton'} & sys.modules.keys()",
+        "triton": KERNEL,
+    }
+    run_fresh("\n".join([OWN_SIMULATOR, *map(steps.get, order.split()), "draw()"]), tmp_path)
