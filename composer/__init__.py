@@ -1,5 +1,6 @@
 """Policy Composer: language-conditioned robot policies that explain each step."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ __all__ = ["load", "open_dataset"]
 isolate_triton()
 for _name, _simulator in SIMULATORS.items():
     gymnasium.register(_name, _simulator.entry_point)
+# Gymnasium takes a v1 to mean that v0 is obsolete, but both tabletops are current.
+warnings.filterwarnings("ignore", ".*composer/Tabletop-v0 is out of date", DeprecationWarning)
 
 
 def load(

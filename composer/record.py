@@ -5,7 +5,7 @@ import shlex
 
 from composer.command import parser_for, run_command
 from composer.console import console
-from composer.envs.catalogue import BUILT_IN
+from composer.envs.catalogue import BUILT_IN, TABLETOPS
 from composer.envs.recordings import record
 from composer.folders import require_free, user_path
 
@@ -17,6 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--episodes", type=int, required=True, metavar="N")
     parser.add_argument("--out", type=user_path, required=True, metavar="DATA")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
+    parser.add_argument("--task", metavar="KIND", help="for the tabletops: only this kind of task")
     parser.add_argument("--scenes", metavar="ABCD", help="for calvin: one or more; default: D")
     parser.add_argument(
         "--hold", type=int, metavar="STEPS", help="for calvin: steps to each frame; default: 4"
@@ -27,11 +28,14 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--scenes is for calvin, and takes letters from A to D in order, such as ABC")
     if options.hold is not None and (world != "calvin" or not 1 <= options.hold <= 6):
         parser.error("--hold is for calvin, and takes 1 to 6 steps")
+    if options.task is not None and BUILT_IN[world].simulator not in TABLETOPS:
+        parser.error("--task is for tabletop and tabletop-v1")
     if options.episodes < 1 or options.seed < 0:
         parser.error("--episodes must be 1 or more, and --seed 0 or more")
     out = options.out
     require_free(out)
-    given = {name: value for name in ("scenes", "hold") if (value := getattr(options, name))}
+    chosen = {"scenes": scenes, "hold": options.hold, "task": options.task}
+    given = {name: value for name, value in chosen.items() if value is not None}
     record(world, out, options.episodes, options.seed, **given)
     root = shlex.quote(f"data.root={out}")
     console.print(f"Train on them with: python -m composer.fit {BUILT_IN[world].recipe} {root}")

@@ -1,3 +1,5 @@
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,8 +7,10 @@ import torch
 from gymnasium.utils.env_checker import check_env
 
 import composer
+from composer import record
 from composer.data.calvin import ACTION_UNITS
 from composer.envs.tabletop.distractors import LOOKS
+from composer.envs.tabletop.realistic import arm, toys
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge
 from composer.envs.tabletop.wordings import wordings
 from composer.recipe.loader import load_recipe
@@ -51,8 +55,11 @@ def test_the_scene_does_not_reveal_the_task(env):
         assert np.array_equal(other["state"], first["state"])
 
 
-def test_no_sentence_serves_two_tasks_or_two_splits():
-    sentences = [text for task in TASKS for split in LOOKS for text in wordings(task, split)]
+@pytest.mark.parametrize("version", [0, 1])
+def test_no_sentence_serves_two_tasks_or_two_splits(version):
+    sentences = [
+        text for task in TASKS for split in LOOKS for text in wordings(task, split, version)
+    ]
     assert len(sentences) == len(set(sentences))
 
 
@@ -131,3 +138,103 @@ def test_closing_one_environment_leaves_anothers_cameras_working(env):
     other.close()
     after, _ = env.reset(seed=0)
     assert all(np.array_equal(before["images"][c], after["images"][c]) for c in ("static", "wrist"))
+
+
+@pytest.fixture(scope="module")
+def realistic():
+    with gymnasium.make("composer/Tabletop-v1", split="tune") as made:
+        yield made
+
+
+def test_v1_is_a_proper_gymnasium_environment(realistic):
+    check_env(realistic.unwrapped, skip_render_check=True)
+    images = realistic.reset(seed=0)[0]["images"]
+    assert (images["static"].shape, images["wrist"].shape) == ((192, 192, 3), (96, 96, 3))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_expert_succeeds_in_v1(realistic, kind, monkeypatch):
+    monkeypatch.setattr(realistic.unwrapped, "needed", ())
+    assert play(realistic, 0, realistic.unwrapped.expert_action, task=kind, distractors=5)[0]
+
+
+def test_the_scene_does_not_reveal_the_task_in_v1(realistic):
+    test_the_scene_does_not_reveal_the_task(realistic)
+
+
+def test_the_look_leaves_the_robots_motion_alone(env, realistic):
+    states = []
+    for world in (env, realistic):
+        play(world, 1, world.unwrapped.expert_action, task="stack", distractors=0)
+        states.append(world.unwrapped.world.robot_obs())
+    np.testing.assert_allclose(*states, atol=1e-6)
+
+
+@pytest.mark.parametrize("split", ["tune", "exam"])
+def test_every_held_out_sentence_of_v1_has_a_word_that_training_lacks(split):
+    known = set(re.findall(r"\w+", " ".join(s for t in TASKS for s in wordings(t, "train", 1))))
+    for task in TASKS:
+        for sentence in wordings(task, split, 1):
+            assert set(re.findall(r"\w+", sentence)) - known, sentence
+
+
+def test_no_shape_or_pattern_of_v1_belongs_to_two_splits():
+    for traits in (toys.SHAPES_OF, toys.PATTERNS_OF):
+        everything = [trait for own in traits.values() for trait in own]
+        assert len(everything) == len(set(everything))
+
+
+def test_the_arm_has_a_mask_and_links_of_fixed_length(realistic):
+    realistic.reset(seed=2)
+    masks = realistic.unwrapped.segmentation()
+    assert masks["arm"].any()
+    assert sum(mask.astype(int) for mask in masks.values()).max() == 1
+    wrist = np.array([-0.2, -0.1, 0.2])
+    lengths = np.linalg.norm(arm.elbow_for(wrist) - [arm.SHOULDER, wrist], axis=-1)
+    assert lengths == pytest.approx(arm.LINK)
+
+
+def test_noise_is_new_in_each_frame_and_follows_the_seed(realistic):
+    def frames():
+        first = realistic.reset(seed=5, options={"distractors": 0})[0]
+        return [seen["images"]["static"] for seen in (first, realistic.step(IDLE)[0])]
+
+    first, second = frames()
+    assert (first != second).mean() > 0.5
+    assert np.array_equal(frames(), [first, second])
+
+
+def test_the_camera_option_of_v1_moves_it_five_centimetres_and_three_degrees(env):
+    nominal = env.unwrapped.world.model.camera("static")
+    with gymnasium.make("composer/Tabletop-v1", camera=True) as changed:
+        for seed in range(5):
+            changed.reset(seed=seed)
+            camera = changed.unwrapped.world.model.camera("static")
+            assert np.linalg.norm(camera.pos - nominal.pos) == pytest.approx(0.05)
+            assert np.degrees(2 * np.arccos(abs(camera.quat @ nominal.quat))) == pytest.approx(3)
+
+
+@pytest.mark.parametrize("change", ["texture", "lighting"])
+def test_a_visual_change_in_v1_alters_the_image_and_nothing_else(realistic, change):
+    usual, _ = realistic.reset(seed=4)
+    with gymnasium.make("composer/Tabletop-v1", split="tune", **{change: True}) as changed:
+        seen, _ = changed.reset(seed=4)
+    assert np.abs(seen["images"]["static"].astype(int) - usual["images"]["static"]).mean() > 10
+    assert np.array_equal(seen["state"], usual["state"])
+
+
+def test_the_task_option_is_the_default_for_resets():
+    with gymnasium.make("composer/Tabletop-v1", task="pour") as pouring:
+        assert {pouring.reset(seed=seed)[1]["kind"] for seed in range(5)} == {"pour"}
+        assert pouring.reset(options={"task": "lift"})[1]["kind"] == "lift"
+    with pytest.raises(ValueError, match="Did you mean 'lift'"):
+        gymnasium.make("composer/Tabletop-v1", task="lfit")
+
+
+def test_one_kind_of_task_can_be_recorded_in_v1(tmp_path):
+    out = tmp_path / "data"
+    record.main(["tabletop-v1", "--episodes", "2", "--task", "press", "--out", str(out)])
+    dataset = composer.open_dataset(out)
+    assert dataset.simulator == "composer/Tabletop-v1"
+    assert all(re.search("button|switch", span.instruction) for span in dataset.spans)
+    assert dataset.example()["images"]["static"].shape == (192, 192, 3)

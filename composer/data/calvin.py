@@ -13,7 +13,7 @@ import numpy as np
 from composer import limits
 from composer.data.dataset import Dataset, Frame, Reader, Span, Unreadable
 from composer.data.plain_pickle import load_plain
-from composer.envs.catalogue import CALVIN, TABLETOP
+from composer.envs.catalogue import CALVIN, TABLETOP, TABLETOP_V1
 from composer.errors import InputError
 
 ACTION_UNITS = np.array([0.02] * 3 + [0.05] * 3)
@@ -28,6 +28,7 @@ ORIGIN = "recording.json"
 """Present when the frames were recorded by a scripted expert."""
 RECORDED = {
     TABLETOP: "the built-in tabletop world (no CALVIN score)",
+    TABLETOP_V1: "the built-in realistic tabletop world (no CALVIN score)",
     CALVIN: "scripted runs in CALVIN's simulator (not comparable with published scores)",
 }
 

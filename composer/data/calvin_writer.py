@@ -13,7 +13,13 @@ from composer.data.dataset import Frame, Span
 
 
 def write_frame(
-    split: Path, frame_id: int, frame: Frame, hold: int = 1, **more: np.ndarray
+    split: Path,
+    frame_id: int,
+    frame: Frame,
+    hold: int = 1,
+    *,
+    deflate: bool = True,
+    **more: np.ndarray,
 ) -> None:
     state, action = frame["state"], frame["action"]
     arrays = {CAMERA_KEYS[camera]: image for camera, image in frame["images"].items()} | {
@@ -22,7 +28,7 @@ def write_frame(
         "actions": np.append(state[:6] + hold * action[:6] * ACTION_UNITS, action[6]),
         **more,
     }
-    write_arrays(frame_path(split, frame_id), **arrays)
+    write_arrays(frame_path(split, frame_id), deflate, **arrays)
 
 
 def write_index(

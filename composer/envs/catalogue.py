@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 TABLETOP, OBSTACLE, PUSHT = "composer/Tabletop-v0", "composer/Obstacle-v0", "composer/PushT-v0"
 CALVIN, METAWORLD, LIBERO = "composer/Calvin-v0", "composer/MetaWorld-v0", "composer/Libero-v0"
-MAPPED = "composer/Mapped-v0"
+TABLETOP_V1, MAPPED = "composer/Tabletop-v1", "composer/Mapped-v0"
+TABLETOPS = (TABLETOP, TABLETOP_V1)
+TABLETOP_OPTIONS = ("split", "distractors", "texture", "lighting", "camera", "move_target")
 
 
 class Simulator(NamedTuple):
@@ -40,10 +42,8 @@ class Recordable(NamedTuple):
 INSTALL = 'Run: pip install "policy-composer[{}]"'
 """With the package installed, pip adds only the extra."""
 SIMULATORS = {
-    TABLETOP: Simulator(
-        "composer.envs.tabletop.env:TabletopEnv",
-        ("split", "distractors", "texture", "lighting", "camera", "move_target"),
-    ),
+    TABLETOP: Simulator("composer.envs.tabletop.env:TabletopEnv", TABLETOP_OPTIONS),
+    TABLETOP_V1: Simulator("composer.envs.tabletop.env:RealisticTabletopEnv", TABLETOP_OPTIONS),
     OBSTACLE: Simulator(
         "composer.envs.obstacle.env:ObstacleEnv", ("split", "offset"), libraries=()
     ),
@@ -78,6 +78,9 @@ SIMULATORS = {
 BUILT_IN = {
     "tabletop": Recordable(
         TABLETOP, "composer.envs.tabletop.recorder", "sdp_calvin", ("static", "wrist"), 15, 7
+    ),
+    "tabletop-v1": Recordable(
+        TABLETOP_V1, "composer.envs.tabletop.recorder", "sdp_calvin", ("static", "wrist"), 15, 7
     ),
     "obstacle": Recordable(OBSTACLE, "composer.envs.obstacle.recorder", "obstacle", ("img",), 2, 1),
     "calvin": Recordable(

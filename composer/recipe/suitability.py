@@ -4,7 +4,14 @@ import numpy as np
 
 from composer.envs.calvin.chains import CHAINS
 from composer.envs.calvin.sentences import sentences_for
-from composer.envs.catalogue import CALVIN, OBSTACLE, PUSHT, SIMULATORS, TABLETOP, require_installed
+from composer.envs.catalogue import (
+    CALVIN,
+    OBSTACLE,
+    PUSHT,
+    SIMULATORS,
+    TABLETOPS,
+    require_installed,
+)
 from composer.errors import InputError, suggest
 from composer.recipe.schema import Evaluation, Recipe, Reevaluation
 from composer.recipe.sources import Sources
@@ -89,7 +96,7 @@ def require_options(simulator: str | None, recipe: Recipe | Reevaluation, source
                 raise sources.error(
                     f"evaluation.{option}", f"{simulator} has no such option. Leave it out."
                 )
-    has_masks = simulator in (TABLETOP, OBSTACLE, PUSHT)
+    has_masks = simulator in (*TABLETOPS, OBSTACLE, PUSHT)
     if settings.drop_targets and (recipe.execution.delay or not has_masks):
         raise sources.error(
             "evaluation.drop_targets", "it needs a built-in world's masks, and no execution.delay."

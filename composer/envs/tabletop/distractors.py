@@ -9,6 +9,8 @@ MOST = 5
 RADIUS = 0.026
 SPEED = 0.08
 """Metres a second."""
+HIDDEN = 3
+"""A group of geoms that MuJoCo leaves out of the rendered scene."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ LOOKS = {
 
 
 def add_distractors(spec: mujoco.MjSpec) -> None:
-    """Each toy is a driven ball that objects can bump, dressed in one of the shapes."""
+    """Each toy is a driven ball that objects can bump. The look gives it a visible shape."""
     for index in range(MOST):
         name = f"distractor {index}"
         body = spec.worldbody.add_body(name=name)
@@ -59,39 +61,51 @@ def add_distractors(spec: mujoco.MjSpec) -> None:
             motor.biastype = mujoco.mjtBias.mjBIAS_AFFINE
             motor.gainprm[0], motor.biasprm[2] = 2, -2
         body.add_geom(spec.find_default("hull"), size=[0.02, 0, 0], pos=[0, 0, 0.022])
+
+
+def add_plain_shapes(spec: mujoco.MjSpec) -> None:
+    """Gives each toy every shape. An episode shows one of them."""
+    for index in range(MOST):
         for shape, (kind, size) in SHAPES.items():
             height = next(half for half in reversed(size) if half)
-            body.add_geom(
+            spec.body(f"distractor {index}").add_geom(
                 spec.find_default("look"),
-                name=f"{name} {shape}",
+                name=f"distractor {index} {shape}",
                 type=kind,
                 size=size,
                 pos=[0, 0, height],
             )
 
 
+def split_of_toy(index: int, split: str) -> str:
+    """Outside training, the first, third and fifth toy look like nothing seen in training."""
+    return "train" if index % 2 else split
+
+
+def dress_plainly(model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator) -> None:
+    """Draws a shape and a colour for each toy, and shows the first `count` toys."""
+    for index in range(MOST):
+        looks = LOOKS[split_of_toy(index, split)]
+        worn, colour = rng.choice(looks.shapes), rng.choice(looks.colours)
+        for shape in SHAPES:
+            geom = model.geom(f"distractor {index} {shape}")
+            geom.group[:] = 0 if shape == worn and index < count else HIDDEN
+            geom.rgba[:3] = colour
+
+
 class Distractors:
-    """Dresses, places and steers the toys."""
+    """Places and steers the toys."""
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
-        self.model = model
         first = model.joint("distractor 0 x").qposadr[0]
         self.positions = data.qpos[first : first + 2 * MOST].reshape(MOST, 2)
         self.velocities = data.ctrl[-2 * MOST :].reshape(MOST, 2)
         self.count = 0
 
-    def reset(self, spots: np.ndarray, split: str, rng: np.random.Generator) -> None:
-        """Outside training, the first, third and fifth toy look like nothing seen in training."""
+    def reset(self, spots: np.ndarray, rng: np.random.Generator) -> None:
         self.count = len(spots)
         self.positions[:] = [(5 + index, 5) for index in range(MOST)]
         self.positions[: self.count] = spots
-        for index in range(MOST):
-            looks = LOOKS["train" if index % 2 else split]
-            worn, colour = rng.choice(looks.shapes), rng.choice(looks.colours)
-            for shape in SHAPES:
-                geom = self.model.geom(f"distractor {index} {shape}")
-                geom.group[:] = 0 if shape == worn and index < self.count else 3
-                geom.rgba[:3] = colour
         angles = rng.uniform(0, 2 * np.pi, self.count)
         self.velocities[: self.count] = SPEED * np.stack([np.cos(angles), np.sin(angles)], -1)
 

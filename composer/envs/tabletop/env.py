@@ -1,6 +1,7 @@
-"""`composer/Tabletop-v0` as a Gymnasium environment."""
+"""`composer/Tabletop-v0` and `composer/Tabletop-v1` as Gymnasium environments."""
 
 import string
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -13,14 +14,14 @@ from composer.envs.cameras import Camera
 from composer.envs.conventions import checked_action, observation_space
 from composer.envs.tabletop.distractors import MOST
 from composer.envs.tabletop.expert import Expert
-from composer.envs.tabletop.looks import Change
+from composer.envs.tabletop.looks import Change, Look
+from composer.envs.tabletop.realistic.look import RealisticLook
 from composer.envs.tabletop.surprise import Surprise
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge, Task
 from composer.envs.tabletop.wordings import wordings
 from composer.envs.tabletop.world import OBJECTS, STEP_SECONDS, World
 from composer.errors import InputError, suggest
 
-CAMERAS = {"static": 128, "wrist": 64}
 MAX_STEPS = 120
 
 
@@ -28,6 +29,8 @@ class TabletopEnv(gymnasium.Env):
     """By default the exam: tasks drawn evenly, with wordings and toys that training never sees."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP_SECONDS)}  # noqa: RUF012
+    version = 0
+    look_type = Look
 
     def __init__(
         self,
@@ -38,20 +41,30 @@ class TabletopEnv(gymnasium.Env):
         lighting: bool = False,
         camera: bool = False,
         move_target: bool = False,
+        task: str | None = None,
         render_mode: str | None = None,
     ) -> None:
         """`texture`, `lighting` and `camera` each change that from how it was in training.
 
         With `move_target`, every task is a lift, and its block jumps as the gripper sets out.
+        `task` is a kind or a task's full name, for the resets that name none.
         """
         self.split_number, self.move_target = split_number(split), move_target
         self.distractors, self.split, self.render_mode = _checked(distractors), split, render_mode
-        self.world = World(Change(split == "exam", texture, lighting, camera))
-        self.cameras = {name: Camera(self.world.model, size) for name, size in CAMERAS.items()}
-        self.shown = tuple(CAMERAS)
+        self.default_task = task
+        if task:
+            _tasks_called(task)
+        self.look = self.look_type(Change(split == "exam", texture, lighting, camera))
+        self.world = World(self.look)
+        self.cameras = {name: self.look.camera(self.world.model, name) for name in self.look.sides}
+        self.shown = tuple(self.cameras)
+        """The cameras that observations hold."""
+        self.needed: Collection[str] = self.shown
+        """The cameras to render at the next step. The others repeat their last image."""
+        self._images: dict[str, np.ndarray] = {}
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
         self.observation_space = observation_space(
-            CAMERAS,
+            self.look.sides,
             spaces.Box(-np.pi, np.pi, (15,), np.float64),
             spaces.Text(200, charset=string.ascii_lowercase + " ,"),
         )
@@ -64,9 +77,12 @@ class TabletopEnv(gymnasium.Env):
         options = options or {}
         # No seed gives two splits the same start, and a scene is the same whatever the task.
         entropy = [int(self.np_random.integers(2**63)), self.split_number]
-        scene, asking = np.random.default_rng(entropy).spawn(2)
-        self.task = _draw_task(asking, "lift" if self.move_target else options.get("task"))
-        self.instruction = str(asking.choice(wordings(self.task, self.split)))
+        scene, asking, viewing = np.random.default_rng(entropy).spawn(3)
+        wanted = options.get("task") or self.default_task
+        self.task = _draw_task(asking, "lift" if self.move_target else wanted)
+        self.instruction = str(asking.choice(wordings(self.task, self.split, self.version)))
+        self.look.reset(self.world.model, viewing)
+        self._images = {}
         self.world.reset(scene, _checked(options.get("distractors", self.distractors)), self.split)
         self.judge = Judge(self.world, self.task)
         self.steps, target = 0, self.task.targets[0]
@@ -96,6 +112,7 @@ class TabletopEnv(gymnasium.Env):
         toys = [f"distractor {index}" for index in range(self.world.distractors.count)]
         whole = [*OBJECTS, "gripper", *toys]
         masks = {name: model.body_rootid[bodies] == model.body(name).id for name in whole}
+        masks |= {name: np.isin(bodies, ids) for name, ids in self.look.parts(model).items()}
         return masks | {name: bodies == model.body(name).id for name in ("drawer", "cabinet")}
 
     def render(self) -> Any:
@@ -110,12 +127,18 @@ class TabletopEnv(gymnasium.Env):
 
     @cached_property
     def _fine_camera(self) -> Camera:
-        return Camera(self.world.model, 512, fine=True)
+        return self.look.fine_camera(self.world.model)
+
+    def _image(self, name: str) -> np.ndarray:
+        if name in self._images and name not in self.needed:
+            return self._images[name]
+        return self.look.sense(self.cameras[name].image(self.world.data, name), self.steps)
 
     def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        data = self.world.data
+        self.look.follow(self.world.model, self.world.data)
+        self._images = {name: self._image(name) for name in self.shown}
         observation = {
-            "images": {name: self.cameras[name].image(data, name) for name in self.shown},
+            "images": dict(self._images),
             "state": self.world.robot_obs(),
             "instruction": self.instruction,
         }
@@ -129,6 +152,13 @@ class TabletopEnv(gymnasium.Env):
         return observation, info
 
 
+class RealisticTabletopEnv(TabletopEnv):
+    """The same tasks with an arm, shadows, patterns, sensor noise and harder test wordings."""
+
+    version = 1
+    look_type = RealisticLook
+
+
 def _checked(distractors: int) -> int:
     if distractors not in range(MOST + 1):
         raise InputError(f"The tabletop takes 0 to {MOST} distractors, not {distractors}.")
@@ -136,9 +166,13 @@ def _checked(distractors: int) -> int:
 
 
 def _draw_task(rng: np.random.Generator, wanted: str | None) -> Task:
-    wanted = wanted or KINDS[rng.integers(len(KINDS))]
+    matches = _tasks_called(wanted or KINDS[rng.integers(len(KINDS))])
+    return matches[rng.integers(len(matches))]
+
+
+def _tasks_called(wanted: str) -> list[Task]:
     matches = [task for task in TASKS if wanted in (task.kind, task.name)]
     if not matches:
         known = dict.fromkeys([*KINDS, *(task.name for task in TASKS)])
         raise InputError(f"Unknown task '{wanted}'. {suggest(wanted, known)}")
-    return matches[rng.integers(len(matches))]
+    return matches

@@ -9,11 +9,13 @@ import numpy as np
 from composer.atomic import building
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
-from composer.envs.catalogue import TABLETOP
-from composer.envs.tabletop.env import CAMERAS, TabletopEnv
+from composer.envs.catalogue import TABLETOP, TABLETOP_V1
+from composer.envs.tabletop.env import RealisticTabletopEnv, TabletopEnv
 from composer.envs.tabletop.tasks import KINDS
+from composer.errors import InputError, suggest
 from composer.processes import in_processes
 
+ENVIRONMENTS = {TABLETOP: TabletopEnv, TABLETOP_V1: RealisticTabletopEnv}
 MOST_DISTRACTORS = 3
 IDS_PER_EPISODE = 200
 """Episodes own blocks of frame ids, so that processes need not know each other's lengths."""
@@ -24,34 +26,46 @@ KNOCK_SIZE = np.array([0.5, 0.5, 0.4, 0.4, 0.4, 0.4, 0])
 """Knocks move the gripper off course but are not recorded as actions: they teach recovery."""
 
 
-def record(out: Path, episodes: int, seed: int, cameras: tuple[str, ...] = (*CAMERAS,)) -> None:
+def record(
+    out: Path,
+    episodes: int,
+    seed: int,
+    cameras: tuple[str, ...] = ("static", "wrist"),
+    simulator: str = TABLETOP,
+    task: str | None = None,
+) -> None:
+    """Episodes cycle through the kinds of task, unless `task` names one kind."""
+    if task is not None and task not in KINDS:
+        raise InputError(f"Unknown kind of task '{task}'. {suggest(task, KINDS)}")
+    kinds = [task] if task else KINDS
     with building(out) as folder:
         split = folder / "training"
         split.mkdir()
-        job, few = partial(_record_episode, split, seed, cameras), episodes < 50
+        job, few = partial(_record_episode, split, seed, simulator, cameras, kinds), episodes < 50
         recorded = in_processes(job, range(episodes), "Recording demonstrations", workers=int(few))
         spans, tasks = zip(*recorded, strict=True)
-        origin = {"environment": TABLETOP, "seed": seed, "cameras": cameras}
+        origin = {"environment": simulator, "seed": seed, "cameras": cameras}
         write_index(split, spans, tasks, origin)
 
 
 @cache
-def _environment(cameras: tuple[str, ...]) -> TabletopEnv:
-    env = TabletopEnv(split="train")
+def _environment(simulator: str, cameras: tuple[str, ...]) -> TabletopEnv:
+    env = ENVIRONMENTS[simulator](split="train")
     env.shown = cameras
     return env
 
 
 def _record_episode(
-    split: Path, seed: int, cameras: tuple[str, ...], index: int
+    split: Path, seed: int, simulator: str, cameras: tuple[str, ...], kinds: list[str], index: int
 ) -> tuple[Span, str]:
     """Tries new starts until the expert succeeds."""
-    env, rng = _environment(cameras), np.random.default_rng([seed, index])
-    while not (frames := _demonstrate(env, KINDS[index % len(KINDS)], rng)):
+    env, rng = _environment(simulator, cameras), np.random.default_rng([seed, index])
+    while not (frames := _demonstrate(env, kinds[index % len(kinds)], rng)):
         pass
     first = index * IDS_PER_EPISODE
     for frame_id, frame in zip(count(first), frames):
-        write_frame(split, frame_id, frame)
+        # Sensor noise leaves little to compress.
+        write_frame(split, frame_id, frame, deflate=simulator == TABLETOP)
     return Span(range(first, first + len(frames)), env.instruction), env.task.name
 
 

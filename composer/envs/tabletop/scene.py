@@ -7,19 +7,17 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from composer.envs.tabletop.distractors import add_distractors
-from composer.envs.tabletop.looks import Change, dress
+from composer.envs.tabletop.looks import Look
 
 BOWL_PROFILE = [(0, 0.004), (0.042, 0.004), (0.056, 0.032), (0.06, 0.032), (0.046, 0)]
 """Radius and height, from the middle of the inside over the rim to the foot."""
 
 
-def build_model(change: Change) -> mujoco.MjModel:
+def build_model(look: Look) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_string(Path(__file__).with_name("scene.xml").read_text())
     _add_bowl_wall(spec)
     add_distractors(spec)
-    model = spec.compile()
-    dress(model, change)
-    return model
+    return look.compile(spec)
 
 
 def _add_bowl_wall(spec: mujoco.MjSpec, sides: int = 20, staves: int = 10) -> None:
@@ -35,6 +33,7 @@ def _add_bowl_wall(spec: mujoco.MjSpec, sides: int = 20, staves: int = 10) -> No
     bowl.add_geom(
         spec.find_default("look"),
         type=mujoco.mjtGeom.mjGEOM_MESH,
+        name="bowl",
         meshname="bowl",
         material="porcelain",
     )

@@ -5,7 +5,7 @@ import numpy as np
 
 from composer.data.calvin import ACTION_UNITS
 from composer.envs.tabletop.distractors import RADIUS, Distractors
-from composer.envs.tabletop.looks import Change
+from composer.envs.tabletop.looks import Look
 from composer.envs.tabletop.scene import build_model
 
 BLOCKS = ("red block", "green block", "blue block")
@@ -24,8 +24,8 @@ REACH_HIGH = np.array([0.36, 0.36, 0.3, 1.2, 1.2, 1.6])
 
 
 class World:
-    def __init__(self, change: Change) -> None:
-        self.model = build_model(change)
+    def __init__(self, look: Look) -> None:
+        self.look, self.model = look, build_model(look)
         self.data = mujoco.MjData(self.model)
         self.distractors = Distractors(self.model, self.data)
         axes = ("x", "y", "z", "roll", "pitch", "yaw")
@@ -50,7 +50,9 @@ class World:
         self.data.joint("left finger").qpos = self.data.joint("right finger").qpos = 0.04
         self.open = True
         mujoco.mj_kinematics(self.model, self.data)
-        self.distractors.reset(self.free_spots(rng, distractors), split, rng)
+        spots = self.free_spots(rng, distractors)
+        self.look.dress_toys(self.model, distractors, split, rng)
+        self.distractors.reset(spots, rng)
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, action: np.ndarray) -> None:
@@ -59,7 +61,7 @@ class World:
         self.open = bool(action[6] > 0)
         self.data.ctrl[:6] = target.clip(REACH_LOW, REACH_HIGH)
         self.data.ctrl[6:8] = 0.04 if self.open else -0.005
-        self.distractors.steer(self._obstacles(), LOW - 0.05, HIGH + 0.05)
+        self.distractors.steer(self._obstacles(self.look.toy_closeness), LOW - 0.05, HIGH + 0.05)
         mujoco.mj_step(self.model, self.data, round(STEP_SECONDS / self.model.opt.timestep))
         mujoco.mj_kinematics(self.model, self.data)
         mujoco.mj_camlight(self.model, self.data)
@@ -103,9 +105,9 @@ class World:
     def holds(self, name: str) -> bool:
         return not self.open and {"left finger", "right finger"} <= self.touching(name)
 
-    def _obstacles(self) -> np.ndarray:
+    def _obstacles(self, closeness: float = 0.0) -> np.ndarray:
         """Circles that the toys keep out of, as x, y and radius."""
-        circles = [(*self.position(name)[:2], FOOTPRINT[name]) for name in OBJECTS]
+        circles = [(*self.position(name)[:2], FOOTPRINT[name] - closeness) for name in OBJECTS]
         circles.append((*(self.position("drawer")[:2] + np.array([0, 0.05])), 0.08))
         if self.pose[2] < 0.1:
             circles.append((*self.pose[:2], 0.05))
