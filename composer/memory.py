@@ -11,7 +11,6 @@ from torch import Tensor
 from composer.history import History
 from composer.policy import Percept, Policy
 from perception.slots import CENTRE, Slots, is_present
-from perception.tracking import velocity
 from perception.world_model import Scene
 
 Observation = Mapping[str, Any]
@@ -36,10 +35,12 @@ class Memory:
             percept = percept._replace(history=self._history(observation, []))
             return percept, None, replace(self, done=())
         expected = None if self.last_look is None else policy.forecast(self.last_look, done)[:, -1]
-        frames = [seen["images"][spec.scene_camera] for seen in (observation, *self.recent)]
-        seeds = None if expected is None else expected.expand(len(frames), -1, -1)
-        scenes = policy.look(self.batch(frames)[0], seeds)  # Two at once cost little more than one.
-        scene = Scene(*(part[:1] for part in scenes))
+        moments = observation, *self.recent  # Two at once cost little more than one.
+        frames = {c: self.batch([m["images"][c] for m in moments])[0] for c in policy.slot_cameras}
+        states = self.batch([moment["state"] for moment in moments])[0].float()
+        seeds = None if expected is None else expected.expand(len(moments), -1, -1)
+        scenes, velocity = policy.look(frames, states, seeds), policy.world.tracker.velocity
+        scene = scenes.first()
         slots = kept = scene.slots
         if expected is not None:
             kept = torch.where(is_present(slots)[..., None], slots, expected)

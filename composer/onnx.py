@@ -28,7 +28,9 @@ class Decide(nn.Module):
         self.inputs = [*(f"image.{camera}" for camera in spec.cameras), "state", "noise"]
         self.inputs += Language._fields
         self.outputs = ["actions", "skill", "skill_probs"]
-        self.outputs += ["slots", "slot_scores", "masks"] if policy.world else []
+        if policy.world:
+            self.outputs += ["slots", "slot_scores", "slot_names", "masks"]
+            self.outputs += [f"masks.{camera}" for camera in policy.slot_cameras[1:]]
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         policy, spec, settings = self.policy, self.policy.spec, self.policy.model.execution
@@ -36,7 +38,7 @@ class Decide(nn.Module):
         language = Language(*(tensor[None] for tensor in inputs[-len(Language._fields) :]))
         images = dict(zip(spec.cameras, views, strict=True))
         percept = Percept(images, state, state.new_zeros(1, spec.action))
-        scene = policy.look(views[0]) if policy.world else None
+        scene = policy.look(images, state) if policy.world else None
         if scene:
             percept = percept._replace(slots=scene.slots, velocity=torch.zeros_like(scene.slots))
         percept = percept._replace(history=_no_history(policy, percept))
@@ -51,11 +53,9 @@ class Decide(nn.Module):
         held = actions[:, :, None].expand(-1, -1, spec.hold, -1).flatten(1, 2)
         outputs = [held, decision.route.index, decision.route.logits.softmax(-1)]
         if scene and policy.world and decision.selection:
-            outputs += [
-                decision.selection.index,
-                decision.selection.scores,
-                policy.world.masks(scene),
-            ]
+            outputs += [decision.selection.index, decision.selection.scores]
+            outputs += [policy.world.extractor.names(scene.slots)]
+            outputs += policy.world.masks(scene).values()
         return tuple(output[0] for output in outputs)
 
 

@@ -1,6 +1,6 @@
 """Builds the module that each kind in a recipe stands for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,8 +12,14 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from composer.limits import require_within
 from composer.recipe import heads
 from composer.recipe import model as recipe
+from composer.spec import Spec
 from perception.encoders import ConvEncoder, Encoder, HubEncoder, TimmEncoder
+from perception.extractors.base import Extractor, Inputs
+from perception.extractors.colour.extractor import ColourExtractor
+from perception.extractors.distilled.extractor import DistilledExtractor
+from perception.extractors.slot_attention import SlotAttentionExtractor
 from perception.readouts import Cells, Keypoints
+from perception.world_model import WorldModel
 from skills.condition import Widths
 from skills.heads.act import ActHead
 from skills.heads.base import ActionHead
@@ -27,6 +33,12 @@ from skills.selector import AtRandom, Selector, TopK
 from skills.trunks.mlp import Mlp
 from skills.trunks.transformer import Transformer
 from skills.trunks.unet import UNet
+
+EXTRACTORS: dict[str, Callable[..., Extractor]] = {
+    "colour": ColourExtractor,
+    "distilled": DistilledExtractor,
+    "slot_attention": SlotAttentionExtractor,
+}
 
 
 @contextmanager
@@ -53,6 +65,15 @@ def build_encoder(model: recipe.Model, saved: dict[str, Any] | None) -> Encoder:
             return ConvEncoder(encoder.size, encoder.widths)
 
 
+def build_world(model: recipe.Model, spec: Spec, channels: int) -> WorldModel:
+    sizes = {camera: spec.cameras[camera] for camera in model.slot_cameras(spec.cameras)}
+    shared = model.world.model_dump(include={"neighbours", "position_code"})
+    own = model.world.model_dump(exclude={"kind", "cameras", "names", "forecast_steps", *shared})
+    inputs = Inputs(list(sizes.values()), spec.state, channels, spec.names)
+    extractor = EXTRACTORS[model.world.kind](inputs, **own)
+    return WorldModel(extractor, sizes, spec.state, spec.action, **shared)
+
+
 def build_readout(
     model: recipe.Model, encoder: Encoder, size: tuple[int, int]
 ) -> Keypoints | Cells:
@@ -68,7 +89,7 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
             return TopK(
                 slot_width,
                 task_width,
-                **selector.model_dump(exclude={"kind", "decoys", "order", "flat"}),
+                **selector.model_dump(exclude={"kind", "decoys", "order", "flat", "evidence"}),
             )
         case recipe.RandomSelector() as selector:
             return AtRandom(selector.k)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from composer.devices import device_named
 from composer.errors import InputError, suggest
+from composer.masks import Masks
 from composer.memory import Memory, Observation
 from composer.packing import pack_large_layers
 from composer.policy import Decision, Percept, Policy
 from composer.recipe.schema import PLANNING_NEEDS
 from composer.replay import Replayed
+from perception.names import UNNAMED
 from perception.text import Language, TextEncoder, TextTooLongError
 from perception.world_model import Scene
 from skills.heads.joining import Join
@@ -31,16 +32,23 @@ class Step:
     skill: str
     skill_probs: dict[str, float]
     slots: list[int]
-    """The chosen slots, best first. Nothing else of the scene camera reached the head."""
+    """The chosen slots, best first for each camera. Nothing else of their cameras reached the head."""
     slot_scores: np.ndarray
-    masks: np.ndarray
-    """Slots x height x width, from 0 to 1."""
+    slot_names: list[str]
+    """For each slot what it shows, or "" where nothing supports a name."""
+    camera_masks: Masks
+    """As `masks`, for each camera that gives slots. A slot has pixels in one of them."""
     planned_at: int
     """The step whose observation led to this action, and to all of the above."""
     averaged_with: tuple[int, ...] = ()
     """Under temporal ensembling, the earlier decisions that also have a share in this action."""
     stalled: float = 0.0
     """With `execution.delay`, the seconds for which this step waited for a chunk that was late."""
+
+    @property
+    def masks(self) -> np.ndarray:
+        """Slots x height x width, from 0 to 1, in the first camera."""
+        return next(iter(self.camera_masks.values()))
 
 
 class Request(NamedTuple):
@@ -121,14 +129,15 @@ class Planner:
                 forced=None if forced is None else memory.batch(forced),
             )
             chunk = self._best_chunk(memory, percept, decision, generator, join)
-            step = self._explained(chunk, decision, self.masks_of(scene), time)
+            step = self._explained(chunk, decision, scene, time)
         return Plan(chunk, step, memory, perf_counter() - started)
 
-    def masks_of(self, scene: Scene | None) -> np.ndarray:
-        spec = self.policy.spec
-        if scene is None or self.policy.world is None:
-            return np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)
-        return self.policy.world.masks(scene)[0].cpu().numpy()
+    def masks_of(self, scene: Scene | None) -> Masks:
+        spec, world = self.policy.spec, self.policy.world
+        own = {spec.scene_camera: np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)}
+        if scene and world:
+            own = {camera: masks[0].cpu().numpy() for camera, masks in world.masks(scene).items()}
+        return Masks(own, spec.cameras)
 
     def _best_chunk(
         self,
@@ -154,23 +163,19 @@ class Planner:
         return chunks[int(policy.progress(outcomes, decision.task.expand(count, -1)).argmax())]
 
     def _explained(
-        self, chunk: np.ndarray, decision: Decision, masks: np.ndarray, time: int
+        self, chunk: np.ndarray, decision: Decision, scene: Scene | None, time: int
     ) -> Step:
         route, selection = decision.route, decision.selection
         chosen = selection.index[0].tolist() if selection else []
+        world = self.policy.world
+        names = world.extractor.names(scene.slots)[0].tolist() if scene and world else []
         return Step(
             action=chunk[0],
             skill=self.skills[int(route.index)],
             skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
             slots=[slot for slot in chosen if slot < self.slot_count],
             slot_scores=selection.scores[0].cpu().numpy() if selection else np.zeros(0, np.float32),
-            masks=masks,
+            slot_names=["" if name == UNNAMED else self.policy.spec.names[name] for name in names],
+            camera_masks=self.masks_of(scene),
             planned_at=time,
         )
-
-
-def enlarged(masks: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """For an image that was shrunk before the policy saw it."""
-    if masks.shape[1:] == size or not len(masks):
-        return masks.reshape(len(masks), *size)
-    return F.interpolate(torch.from_numpy(masks)[None], size, mode="nearest-exact")[0].numpy()

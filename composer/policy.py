@@ -1,6 +1,6 @@
 """The policy: world model, selector, router and head, joined.
 
-scene camera -> encoder -> world -> slots -> selector -> k slots -+
+cameras with slots -> world -> slots -> selector -> k slots ------+
 other cameras -> encoder -> readout ------------------------------+-> router -> skill -> head
 instruction, the robot's own state -------------------------------+
 """
@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from composer.history import History
-from composer.parts import build_encoder, build_head, build_readout, build_selector
+from composer.parts import build_encoder, build_head, build_readout, build_selector, build_world
 from composer.recipe.model import Model, TopKSelector
 from composer.scaling import Scaling
 from composer.spec import Spec
@@ -21,9 +21,9 @@ from perception.dynamics import STEP_SIZE, Path
 from perception.encoders import ConvEncoder
 from perception.endings import Endings
 from perception.pixels import Images
-from perception.slots import LOOKS, Slots, is_present
+from perception.slots import Slots
 from perception.text import Language
-from perception.world_model import Scene, WorldModel
+from perception.world_model import Scene
 from skills.condition import Condition, Widths
 from skills.heads.base import Actions
 from skills.heads.joining import Join, JoiningHead
@@ -72,25 +72,27 @@ class Policy(nn.Module):
         width, text_tokens = model.router.width, 1 + model.text.queries
         task_width, places, past = text_tokens * width, 0, spec.history - 1
         state_width = spec.state + past * (spec.state + 1)
-        self.whole_views = list(spec.cameras)
+        self.slot_cameras = model.slot_cameras(spec.cameras)
+        self.whole_views = [name for name in spec.cameras if name not in self.slot_cameras]
         """The cameras that reach the router as a whole, not through chosen slots."""
         self.world = self.selector = self.hindsight = self.progress = self.slot_sight = None
         self.endings = None
-        if model.selector.kind != "global":
-            size = spec.cameras[self.whole_views.pop(0)]
-            settings = model.world.model_dump(exclude={"rarity", "forecast_steps"})
-            self.world = WorldModel(
-                size, self.encoder.channels, spec.state, spec.action, **settings
-            )
-            slot_width = self.world.slot_width
-            self.endings = Endings(self.world.count, slot_width, self.world.pose_columns)
+        if self.slot_cameras:
+            self.world = world = build_world(model, spec, self.encoder.channels)
+            slot_width, extractor = world.slot_width, world.extractor
+            self.endings = Endings(world.count, slot_width, [*extractor.pose], world.tracker)
             self.selector = build_selector(model, slot_width, task_width)
-            places = self.selector.places
+            places = self.selector.places * len(self.slot_cameras)
             seen_width = slot_width * (1 + model.router.foresight) + 2 * past
             self.slot_sight = Sight(seen_width, state_width, width)
             if isinstance(model.selector, TopKSelector):
-                by_arrival, looks = model.selector.order == "arrival", LOOKS.stop - LOOKS.start
-                self.hindsight = Hindsight(looks, spec.state, by_arrival, model.selector.flat)
+                self.hindsight = Hindsight(
+                    len(world.looks),
+                    spec.state,
+                    by_arrival=model.selector.order == "arrival",
+                    flat=model.selector.flat,
+                    all_evidence=model.selector.evidence == "all",
+                )
                 self.progress = ProgressScore(places * slot_width, task_width)
         self.reader = InstructionReader(
             spec.sentence_width, spec.word_width, width, model.text.queries, model.text.noise
@@ -119,6 +121,7 @@ class Policy(nn.Module):
         parts: dict[str, list[nn.Module | None]] = {
             "encoder": [self.encoder],
             "world": [self.world],
+            "dynamics": [self.world and self.world.dynamics],
             "selector": [self.selector, self.hindsight, self.progress],
             "router": [self.reader, self.slot_sight, *views, self.router],
             "head": [self.head],
@@ -148,9 +151,15 @@ class Policy(nn.Module):
             scaled = (replayed or self.head.sample)(condition, noise)
         return self.chunk_scaling.undo(scaled) + origin
 
-    def look(self, images: Images, expected: Slots | None = None) -> Scene:
+    def look(
+        self,
+        images: Mapping[str, Images],
+        state: Float[Tensor, "batch state"],
+        expected: Slots | None = None,
+    ) -> Scene:
         assert self.world is not None
-        return self.world(images, self.encoder, expected)
+        views = [images[camera] for camera in self.slot_cameras]
+        return self.world(views, self.state_scaling(state), self.encoder, expected)
 
     def forecast(
         self,
@@ -182,10 +191,16 @@ class Policy(nn.Module):
         slots, history, state = percept.slots, percept.history, self._own_state(percept)
         words = self.reader(*language)
         task, tokens, selection = words.flatten(1), [words], None
-        if slots is not None and self.selector is not None and self.slot_sight is not None:
-            allowed = is_present(slots) if dropped is None else is_present(slots) & ~dropped
+        if slots is not None and self.world and self.selector and self.slot_sight:
             luck = torch.rand_like(slots[..., 0]) if luck is None else luck
-            selection = self.selector(slots, allowed, task, luck, progress)
+            selection = Selection.joined(
+                [
+                    self.selector(
+                        slots, own if dropped is None else own & ~dropped, task, luck, progress
+                    )
+                    for own in self.world.by_camera(slots)
+                ]
+            )
             seen = chosen = selection.take(slots)
             if magnify != 1 and self.endings is not None:
                 seen = self.endings(chosen, magnify)

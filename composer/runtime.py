@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from composer.execution import Executor
+from composer.images import Size
 from composer.memory import Memory, Observation
-from composer.planning import Plan, Planner, Request, Step, enlarged
+from composer.planning import Plan, Planner, Request, Step
 from composer.policy import Policy
 from perception.text import TextEncoder
 
@@ -47,8 +48,8 @@ class Agent(Planner):
         seen = self.policy.spec.checked(observation)
         request = Request(seen["instruction"], force_skill, frozenset(map(int, drop_slots)))
         if request != self._request or not self._held:
-            size = np.shape(observation["images"][self.policy.spec.scene_camera])[:2]
-            stalled = self._prepare(seen, request, size)
+            sizes = {name: np.shape(observation["images"][name])[:2] for name in seen["images"]}
+            stalled = self._prepare(seen, request, sizes)
             self._step = replace(
                 self.latest.step,
                 action=self.policy.spec.legal(self._executor.action(self._beat)),
@@ -80,12 +81,13 @@ class Agent(Planner):
             return []
         if beats < settings.history:
             return list(policy.spec.cameras)
-        return [policy.spec.scene_camera] if beats == 1 and settings.glance and policy.world else []
+        return list(policy.slot_cameras) if beats == 1 and settings.glance else []
 
     @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
         """The slots that a decision on this observation would have. It changes nothing."""
-        return self.masks_of(self.memory.look(self.policy.spec.checked(observation))[1])
+        spec = self.policy.spec
+        return self.masks_of(self.memory.look(spec.checked(observation))[1])[spec.scene_camera]
 
     @property
     def _beats_to_look(self) -> int:
@@ -93,7 +95,7 @@ class Agent(Planner):
             return self._coming[0] + self._executor.period - self._beat
         return self._executor.wait(self._beat)
 
-    def _prepare(self, seen: Observation, request: Request, size: tuple[int, ...]) -> float:
+    def _prepare(self, seen: Observation, request: Request, sizes: dict[str, Size]) -> float:
         """Sees to it that a chunk covers this beat. Returns the seconds that one was late."""
         settings, stalled = self.policy.model.execution, 0.0
         is_new = request != self._request
@@ -104,7 +106,7 @@ class Agent(Planner):
                 stalled = 0.0 if is_new else perf_counter() - started
             # Should it have failed, the next step starts afresh.
             asked, self._request, self._coming = self._request, None, None
-            self._take(coming.result(), beat, size)
+            self._take(coming.result(), beat, sizes)
             self._request = asked
         if not (is_new or self._beats_to_look <= 0):
             return stalled
@@ -113,15 +115,16 @@ class Agent(Planner):
             plan = self.plan(*job)
             if is_new:
                 self._executor.chunks.clear()
-            self._take(plan, self._beat, size)
+            self._take(plan, self._beat, sizes)
             self._request = request
         else:
             running = (self._executor.rest(self._beat), settings.delay) if settings.join else None
             self._coming = self._beat, self._background.submit(self.plan, *job, running)
         return stalled
 
-    def _take(self, plan: Plan, beat: int, size: tuple[int, ...]) -> None:
+    def _take(self, plan: Plan, beat: int, sizes: dict[str, Size]) -> None:
         """`beat` is that of the plan's look, and of its chunk's first action."""
-        self.latest = plan._replace(step=replace(plan.step, masks=enlarged(plan.step.masks, size)))
+        masks = replace(plan.step.camera_masks, sizes=sizes)
+        self.latest = plan._replace(step=replace(plan.step, camera_masks=masks))
         self._executor.add(beat, plan.chunk, plan.step.planned_at)
         self.memory = self.memory.with_look(plan.memory, self._beat - beat)

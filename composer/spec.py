@@ -16,7 +16,7 @@ Size = tuple[Side, Side]
 
 class Spec(BaseModel, frozen=True):
     cameras: Annotated[dict[str, Size], Field(min_length=1)]
-    """Height and width. The first camera is the scene's, which the slots come from."""
+    """Height and width. The first camera is the scene's, which traces show."""
     recorded: dict[str, Size] = {}
     """The cameras' sizes in the data. Such images are shrunk as they were for training."""
     state: Annotated[int, Field(ge=0, le=limits.COLUMNS)]
@@ -29,6 +29,8 @@ class Spec(BaseModel, frozen=True):
     switches: tuple[int, ...] = ()
     action_limit: float | None = None
     skills: list[str]
+    names: Annotated[list[str], Field(max_length=limits.COUNT)] = []
+    """That a slot may get."""
     sentence_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
     word_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
     has_language: bool = True

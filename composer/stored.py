@@ -10,7 +10,7 @@ from composer import limits
 from composer.errors import InputError
 from composer.spec import Spec
 
-FORMAT = 1
+FORMAT = 2
 CONFIG = "policy.json"
 COPY_AGAIN = "Copy the whole policy again."
 
@@ -41,10 +41,11 @@ def read_stored(path: Path) -> Stored:
     return Stored(folder, spec, config["model"], config["encoder"])
 
 
-def require_format(file: Path, found: object, known: int) -> None:
-    if found != known:
+def require_format(file: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
         raise InputError(
-            f"{file} has format {found}, and this release reads {known}. Upgrade policy-composer."
+            f"{file} has format {found}, and this release reads 1 to {newest}. "
+            "Upgrade policy-composer."
         )
 
 

@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from perception.slots import CENTRE, COLOUR, MAGNIFICATION, SIZE, Slots, is_present
-from perception.tracking import NEWCOMER, aligned
+from perception.slots import CENTRE, MAGNIFICATION, SIZE, Slots, is_present
+from perception.tracking import NEWCOMER, Tracker
 
 REACH = 2.5
 """The glass fades over this many times the scatter of the demonstrations' own ends."""
@@ -22,16 +22,16 @@ class Endings(nn.Module):
     """Zeros for an object that has no one place to end in."""
     scatter: Float[Tensor, "objects width"]
 
-    def __init__(self, slots: int, width: int, pose: list[int]) -> None:
+    def __init__(self, slots: int, width: int, pose: list[int], tracker: Tracker) -> None:
         """`pose` lists the columns that tell where a slot is and which way it lies."""
         super().__init__()
-        self.pose = pose
+        self.pose, self.tracker = pose, tracker
         self.register_buffer("middle", torch.zeros(slots, width))
         self.register_buffer("scatter", torch.ones(slots, width))
 
     def fit(self, last: Slots) -> None:
         """`last` has each demonstration's last frame."""
-        last = aligned(last, last[:1].expand_as(last))
+        last = self.tracker.aligned(last, last[:1].expand_as(last))
         seen = is_present(last)
         values = last.masked_fill(~seen[..., None], torch.nan)
         middle = values.nanmean(0).nan_to_num()
@@ -43,7 +43,8 @@ class Endings(nn.Module):
     def forward(self, slots: Slots, factor: float) -> Slots:
         """A slot at its end looks `factor` times as far from it. Further away, it is as it was."""
         offset = slots[:, :, None] - self.middle
-        miss, is_alike = offset[..., self.pose], offset[..., COLOUR].norm(dim=-1) < NEWCOMER / 2
+        miss = offset[..., self.pose]
+        is_alike = offset[..., self.tracker.identity].norm(dim=-1) < NEWCOMER / 2
         distance = (miss / self.scatter[:, self.pose]).square().mean(-1)
         is_it = is_present(slots)[..., None] & is_present(self.middle) & is_alike
         added = ((factor - 1) * (-distance / REACH**2).exp() * is_it)[..., None] * miss

@@ -7,7 +7,7 @@ from torch import Tensor
 from perception.dynamics import Path
 from perception.metrics import OWNS
 from perception.pixels import Images
-from perception.slots import CENTRE, COLOUR, MAGNIFICATION, SIZE, SPREAD, is_present
+from perception.slots import CENTRE, MAGNIFICATION, SIZE, SPREAD, is_present
 
 Masks = Float[Tensor, "batch slots height width"]
 
@@ -35,10 +35,10 @@ def blind_borders(masks: Masks, images: Images) -> float:
     return blind / max(borders, 1)
 
 
-def place_bound(slots: Float[Tensor, "frames slots width"]) -> float:
-    """How much better a slot's number tells its position than its colour, as shares of variance.
+def place_bound(slots: Float[Tensor, "frames slots width"], identity: slice) -> float:
+    """How much better a slot's number tells its position than its identity, as shares of variance.
 
-    A tile stays where it is and takes whatever comes by. An object keeps its colour.
+    A tile stays where it is and takes whatever comes by. An object keeps its identity.
     """
     weight = slots[..., SIZE, None].square()
 
@@ -49,7 +49,7 @@ def place_bound(slots: Float[Tensor, "frames slots width"]) -> float:
 
         return float(1 - variance((0,)) / variance((0, 1)).clamp(min=1e-9))
 
-    return told_by_number(slots[..., CENTRE]) - told_by_number(slots[..., COLOUR])
+    return told_by_number(slots[..., CENTRE]) - told_by_number(slots[..., identity])
 
 
 def unpredictable(forecast: Path, seen: Path) -> float:

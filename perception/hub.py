@@ -19,8 +19,17 @@ def hub_model(name: str, saved: dict[str, Any] | None) -> Any:
         # An "implementation" may name a kernel to download.
         plain = {key: value for key, value in saved.items() if "implementation" not in key}
         return AutoModel.from_config(AutoConfig.for_model(**plain), trust_remote_code=False)
+    return pretrained(AutoModel, name, dtype="float32")
+
+
+def require_model(name: str) -> None:
+    """Raises if there is no such model, without loading its weights."""
+    pretrained(AutoConfig, name, "config.json")
+
+
+def pretrained(kind: Any, name: str, file: str = "model.safetensors", **options: Any) -> Any:
+    """`kind.from_pretrained`, quietly, and offline if `file` is in the cache."""
     logging.disable_progress_bar()
-    offline = has_cached(name, "model.safetensors")
-    return AutoModel.from_pretrained(
-        name, trust_remote_code=False, dtype="float32", local_files_only=offline
-    )
+    logging.set_verbosity_error()
+    offline = has_cached(name, file)
+    return kind.from_pretrained(name, trust_remote_code=False, local_files_only=offline, **options)

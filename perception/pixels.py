@@ -21,6 +21,17 @@ def positions_of(index: Tensor, height: int, width: int) -> Float[Tensor, "... 2
     return torch.stack([(index - row * width + 0.5) / width, (row + 0.5) / height], -1) * 2 - 1
 
 
+def grid_positions(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
+    """The middle of each cell, in reading order."""
+    rows, columns = grid.shape[-2:]
+    return positions_of(torch.arange(rows * columns, device=grid.device), rows, columns)
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    """Turns mixed precision off. Positions need more than bf16's eight bits."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
 def random_neighbours(index: PixelIndex, height: int, width: int, reach: float) -> PixelIndex:
     """For each pixel, another at most `reach` of the image's width away on either axis."""
     radius = max(1, round(reach * width))

@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from perception.pixels import Features, positions_of
+from perception.pixels import Features, full_precision, grid_positions
 
 KEYPOINTS = 32
 
@@ -24,9 +24,8 @@ class Keypoints(nn.Module):
 
     def forward(self, features: Features) -> Float[Tensor, "batch 1 width"]:
         maps = self.detect(features)
-        # Positions need more than bf16's eight bits.
-        with torch.autocast(maps.device.type, enabled=False):
-            return (maps.flatten(2).float().softmax(-1) @ _grid(maps)).flatten(1)[:, None]
+        with full_precision(maps):
+            return (maps.flatten(2).float().softmax(-1) @ grid_positions(maps)).flatten(1)[:, None]
 
 
 class Cells(nn.Module):
@@ -37,10 +36,5 @@ class Cells(nn.Module):
         self.things, self.width = rows * columns, channels + 2
 
     def forward(self, features: Features) -> Float[Tensor, "batch things width"]:
-        where = _grid(features).expand(len(features), -1, -1)
+        where = grid_positions(features).expand(len(features), -1, -1)
         return torch.cat([features.flatten(2).mT.float(), where], -1)
-
-
-def _grid(maps: Features) -> Float[Tensor, "cells 2"]:
-    height, width = maps.shape[-2:]
-    return positions_of(torch.arange(height * width, device=maps.device), height, width)

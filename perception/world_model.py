@@ -1,127 +1,133 @@
-"""The object-centric world model: images to slots, and slots to their next state."""
+"""The object-centric world model: images to slots, and slots to their next state.
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+An extractor finds the slots of each camera. All that is here holds for any extractor.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from perception.affinity import Affinity
-from perception.background import Background
-from perception.decoder import Decoder
-from perception.dynamics import Dynamics
-from perception.grouping import Attention, TextbookGrouping, attend, patches, seed
-from perception.pixels import Features, Images, LogOdds, PixelIndex, colours_at, positions_of
-from perception.saliency import Saliency
-from perception.slots import APPEARANCE, CENTRE, COLOUR, SIZE, SKEWS, SlotReadout, Slots, is_present
-from perception.tracking import match
+from perception.dynamics import Dynamics, Path
+from perception.extractors.base import Encode, Extractor, Masks, State, View
+from perception.pixels import Images
+from perception.slots import CENTRE, GEOMETRY, Slots, is_present
+from perception.tracking import Tracker
 
-Encode = Callable[[Images], Features]
+CENTRE_WEIGHT = 20
+"""A slot's two numbers for position matter more than its many for looks, which mostly flicker."""
 
 
 class Scene(NamedTuple):
     slots: Slots
-    attention: Attention
-    pixels: PixelIndex
-    """The pixels that `attention` covers: those least like the background."""
-    log_odds: LogOdds
-    familiar: Bool[Tensor, " batch"]
-    """Whether a learned background explains the frame."""
+    """One camera's after another's. With several, each slot ends in its camera's one-hot code."""
+    views: list[View]
+
+    def first(self) -> "Scene":
+        """The batch's first frame, as a batch of one."""
+        return Scene(self.slots[:1], [View(*(part[:1] for part in view)) for view in self.views])
 
 
 class WorldModel(nn.Module):
     def __init__(
         self,
-        image_size: tuple[int, int],
-        channels: int,
+        extractor: Extractor,
+        sizes: dict[str, tuple[int, int]],
         state_width: int,
         action_width: int,
         *,
-        slots: int,
-        appearance: int,
-        skew: bool,
-        grouping: Literal["affinity", "textbook"],
-        iterations: int,
-        coverage: float,
-        smallest: float,
-        reach: float,
-        scenes: int,
         neighbours: int,
         position_code: float,
-        motion_cue: bool,
     ) -> None:
+        """`sizes` are the height and width of each camera that gives slots."""
         super().__init__()
-        self.size, self.count, self.iterations = image_size, slots, iterations
-        self.coverage, self.reach = coverage, reach
-        self.least_pixels = smallest * image_size[0] * image_size[1]
-        self.position_code, self.motion_cue = position_code, motion_cue
-        self.slot_width = APPEARANCE.start + appearance + SKEWS * skew
-        self.pose_columns = [*range(SIZE), *range(APPEARANCE.start + appearance, self.slot_width)]
-        self.background = Background(*image_size, scenes)
-        self.saliency = Saliency()
-        self.affinity = Affinity()
-        self.textbook = (
-            TextbookGrouping(self.affinity.keys + 2, slots, iterations)
-            if grouping == "textbook"
-            else None
-        )
-        self.readout = SlotReadout(channels, appearance, skew)
-        self.decoder = Decoder(self.slot_width)
+        self.extractor, self.sizes, self.position_code = extractor, sizes, position_code
+        self.count = extractor.count * len(sizes)
+        self.slot_width = extractor.width + len(sizes) * (len(sizes) > 1)
+        codes = range(extractor.width, self.slot_width)
+        self.tracker = Tracker([*range(extractor.width)[extractor.identity], *codes])
+        self.looks = [*range(CENTRE.stop, GEOMETRY), *self.tracker.identity]
+        """The columns that say what a thing is like, wherever it is."""
         self.dynamics = Dynamics(self.slot_width, state_width, action_width, neighbours)
+        self.register_load_state_dict_pre_hook(_migrate_format_1)
 
-    def forward(self, images: Images, encode: Encode, expected: Slots | None = None) -> Scene:
-        """Finds the objects in single frames: largest first, or in the order of `expected`."""
-        with torch.no_grad(), _full_precision(images):
-            log_odds = self.background(images)
-            budget = max(1, round(self.coverage * log_odds.shape[1]))
-            familiar = (log_odds > 0).sum(-1) <= budget
-            if torch.compiler.is_exporting():
-                log_odds = log_odds.where(familiar[:, None], self.saliency(images))
-            elif not familiar.all():
-                log_odds[~familiar] = self.saliency(images[~familiar])
-            odds, pixels = log_odds.topk(budget, sorted=False)
-        # With the background blanked, an object looks the same on any table.
-        features = encode(images * (log_odds > 0).view(-1, *self.size, 1))
-        with _full_precision(images):
-            colour, position = colours_at(images, pixels), positions_of(pixels, *self.size)
-            attention = self._group(colour, position, odds.sigmoid(), expected)
-            slots = self.readout(attention, position, colour, features, 1 / log_odds.shape[1])
-        if expected is not None:
-            order = match(expected, slots, self.position_code)
-            slots, attention = (
-                slots.take_along_dim(order, dim=1),
-                attention.take_along_dim(order, dim=1),
-            )
-        return Scene(slots, attention, pixels, log_odds, familiar)
+    def forward(
+        self, images: Sequence[Images], state: State, encode: Encode, expected: Slots | None = None
+    ) -> Scene:
+        """Finds the things in single frames, and puts each where `expected` has it."""
+        slots, views, count = [], [], self.extractor.count
+        for camera, frames in enumerate(images):
+            before = None if expected is None else expected.narrow(1, camera * count, count)
+            view = self.extractor(frames, state, camera, encode, before)
+            found = view.slots
+            if len(images) > 1:
+                code = F.pad(is_present(found)[..., None], (camera, len(images) - camera - 1))
+                found = torch.cat([found, code], -1)
+            if before is not None:
+                order = self.tracker.match(before, found, self.position_code)
+                found, own, attention = (x.take_along_dim(order, 1) for x in (found, *view[:2]))
+                view = View(own, attention, view.layout)
+            slots.append(found)
+            views.append(view)
+        return Scene(torch.cat(slots, 1), views)
 
-    def masks(self, scene: Scene) -> Float[Tensor, "batch slots height width"]:
-        attention = scene.attention * is_present(scene.slots)[..., None]
-        canvas = attention.new_zeros(*attention.shape[:2], scene.log_odds.shape[1])
-        index = scene.pixels[:, None].expand_as(attention)
-        return canvas.scatter(2, index, attention).unflatten(2, self.size)
+    def masks(self, scene: Scene) -> dict[str, Masks]:
+        """For each camera, those of its own slots."""
+        return {
+            camera: self.extractor.masks(view, size)
+            for (camera, size), view in zip(self.sizes.items(), scene.views, strict=True)
+        }
 
-    def _group(
-        self, colour: Tensor, position: Tensor, weight: Tensor, expected: Slots | None
-    ) -> Attention:
-        if self.textbook is not None:
-            return self.textbook(self._keys(colour, position), weight)
-        # These keys learn from the affinity loss alone: reconstruction would split objects.
-        with torch.no_grad():
-            seeds = None
-            if expected is not None and self.motion_cue:
-                colours = ((expected[..., COLOUR] + 1) / 2).clamp(0, 1)
-                seeds = self._keys(colours, expected[..., CENTRE]), is_present(expected)
-            looks, sizes = patches(torch.cat([colour, (position + 1) / 2], -1), weight)
-            tried = self._keys(looks[..., :3], 2 * looks[..., 3:] - 1)
-            queries, pixels = seed(tried, sizes, self.count, seeds)
-            used = pixels > self.least_pixels
-            return attend(self._keys(colour, position), weight, queries, used, self.iterations)
+    def by_camera(self, slots: Slots) -> list[Bool[Tensor, "batch slots"]]:
+        """For each camera, which slots hold a thing that it sees."""
+        if len(self.sizes) == 1:
+            return [is_present(slots)]
+        return list((slots[..., self.extractor.width :] > 0.5).unbind(-1))
 
-    def _keys(self, colour: Tensor, position: Tensor) -> Tensor:
-        return torch.cat([self.affinity(colour), position / self.reach], -1)
+    def jittered(self, slots: Slots) -> Slots:
+        return self.extractor.jittered(slots) * is_present(slots)[..., None]
+
+    def with_decoys(self, slots: Slots, count: int) -> Slots:
+        """Adds things that are not there: slots of other scenes, with another identity."""
+        if not count:
+            return slots
+        pool, identity = slots.detach().flatten(0, 1), self.extractor.identity
+        drawn = torch.multinomial(is_present(pool) + 1e-6, len(slots) * count, replacement=True)
+        decoys = pool[drawn].unflatten(0, (len(slots), count))
+        decoys[..., identity] = self.extractor.disguised(decoys[..., identity])
+        return torch.cat([slots, decoys], 1)
+
+    def forecast_loss(
+        self,
+        clip: Path,
+        state: State,
+        actions: Float[Tensor, "batch time-2 action"],
+        valid: Bool[Tensor, "batch time-2"],
+        self_fed: float,
+    ) -> tuple[Tensor, Slots]:
+        """The loss, and a sample of the next slots.
+
+        The clip's frame 0 gives velocities, frame 1 is the present, and the rest are forecast.
+        `self_fed` is the chance that a forecast goes on from its own last step, not from the truth.
+        """
+        start, later = clip[:, 1], self.tracker.followed(clip[:, 1:])[:, 1:]
+        seen = is_present(later) & is_present(start)[:, None] & valid[..., None]
+        teacher = seen & (torch.rand(seen.shape, device=seen.device) >= self_fed)
+        pace = self.tracker.velocity(start, clip[:, 0])
+        mean, scale = self.dynamics(start, pace, state, actions, truth=(later, teacher))
+        error = (later - mean).abs() / scale + scale.log()
+        # Plain likelihood would perfect the many still objects and give up on the few that move.
+        weight = scale.detach() * seen[..., None]
+        weight[..., CENTRE] *= CENTRE_WEIGHT
+        drawn = (mean + scale * torch.randn_like(scale))[:, 0] * is_present(start)[..., None]
+        return (error * weight).sum() / weight.sum().clamp(min=1e-6), drawn
 
 
-def _full_precision(like: Tensor) -> torch.autocast:
-    """Positions need more than bf16's eight bits."""
-    return torch.autocast(like.device.type, enabled=False)
+def _migrate_format_1(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    """Format 1 kept the extractor's weights beside the dynamics."""
+    for key in [key for key in weights if key.startswith(prefix)]:
+        if not (name := key.removeprefix(prefix)).startswith(("extractor.", "dynamics.")):
+            weights[f"{prefix}extractor.{name}"] = weights.pop(key)

@@ -11,6 +11,7 @@ encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: s
 text: {queries: 3}
 
 world:
+  kind: colour
   slots: 18
   appearance: 4
   coverage: 0.42
@@ -32,7 +33,7 @@ augmentation: {shift: 2}
 stages:
   world:
     train: [world]
-    losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
+    losses: {slots: 1, forecast: 1, next_frame: 5}
     steps: 300
     batch_size: 4
     optimizer: {lr: 1e-2}

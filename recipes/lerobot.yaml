@@ -2,17 +2,17 @@
 #
 #   python -m composer.fit recipes/lerobot.yaml data.root=PATH
 #
-# Slots come from the first camera that is not named after a hand or a head. It must stand still.
+# Every camera gives slots, whether it stands still or moves with the robot.
 
-data: {largest_side: 128, held_out: 0.05}
+data: {largest_side: 224, held_out: 0.05}
 
 encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax}
 
 text: {queries: 3}
 
-world: {slots: 16, appearance: 4, coverage: 0.4, smallest: 0.0005, reach: 0.3, forecast_steps: 1}
+world: {kind: distilled, slots: 16, frames: 64, forecast_steps: 1}
 
-selector: {kind: topk, k: 3, flat: false}
+selector: {kind: topk, k: 3, flat: false, evidence: all}
 
 # Nothing here knows your robot's motions, so skills have numbers. List them to give them names.
 router: {width: 128, layers: 1, skills: 8}
@@ -24,9 +24,15 @@ execution: {execute: 8, glance: false}
 stages:
   world:
     train: [world]
-    losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
-    steps: 500
+    losses: {slots: 1}
+    steps: 1500
     batch_size: 4
+    optimizer: {lr: 1e-2, clip: 5}
+  dynamics:
+    train: [dynamics]
+    losses: {forecast: 1}
+    steps: 400
+    batch_size: 32
     optimizer: {lr: 1e-2}
   policy:
     train: [selector, router, head]

@@ -7,6 +7,7 @@ encoder: {kind: conv, widths: [16, 32, 32], readout: softmax}
 text: {queries: 1, noise: 0}
 
 world:
+  kind: colour
   slots: 2  # a spare one would pick up slivers of the goal's edge
   motion_cue: false  # it can split the T's outline from its inside
   skew: true  # tells which way the T points
@@ -37,7 +38,7 @@ augmentation:
 stages:
   world:
     train: [world]
-    losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
+    losses: {slots: 1, forecast: 1, next_frame: 5}
     steps: 400
     batch_size: 8
     optimizer: {lr: 1e-2}

@@ -19,9 +19,9 @@ text:
   words: sentence-transformers/all-MiniLM-L6-v2
   queries: 8
 
-world: {slots: 18, appearance: 32, coverage: 0.42, smallest: 0.0005, reach: 0.4, rarity: 0.03, scenes: 4}
+world: {kind: distilled, slots: 18, cameras: 1, frames: 400}
 
-selector: {kind: topk, k: 3, order: time, flat: false}
+selector: {kind: topk, k: 3, order: time, flat: false, evidence: all}
 
 router: {width: 512, layers: 4, skills: calvin}
 
@@ -34,10 +34,16 @@ augmentation: {shift: 4}
 stages:
   world:
     train: [world]
-    losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
+    losses: {slots: 1}
     steps: 10000
-    batch_size: 32
-    optimizer: {kind: adamw, lr: 3e-3}
+    batch_size: 16
+    optimizer: {kind: adamw, lr: 3e-3, clip: 5}
+  dynamics:
+    train: [dynamics]
+    losses: {forecast: 1}
+    steps: 2000
+    batch_size: 64
+    optimizer: {lr: 1e-2}
   policy:
     train: [selector, router, head]
     losses: {action: 1, skill: 0.02, hindsight: 0.02, orthogonality: 0.01, progress: 0.1}
@@ -52,20 +58,21 @@ evaluation: {episodes: 200}
 
 # With no data.root, these settings replace the ones above.
 without_data:
-  data: {demonstrations: 1300, cameras: [static]}  # no wrist view: the chosen slots are all that the head sees
+  data: {record: tabletop-v1, demonstrations: 600, cameras: [static]}  # the chosen slots are all that the head sees
   encoder: {size: 64, stages: 1, readout: keypoints}
   text: {queries: 3}
-  world: {slots: 14, appearance: 8, coverage: 0.15, smallest: 0.001, reach: 0.25, rarity: 0.01, scenes: 1}
-  selector: {k: 2, order: arrival, flat: true}
+  world: {slots: 16, frames: 64}
+  selector: {k: 2, order: arrival}
   router: {width: 96, layers: 1, skills: tabletop}
   head: {width: 96, blocks: 2, horizon: 4}
-  execution: {execute: 4, glance: true}
+  execution: {execute: 4, glance: false}
   augmentation: {shift: 0}
   stages:
     world:
-      steps: 800
-      batch_size: 6
+      steps: 1500
+      batch_size: 4
       optimizer: {lr: 1e-2}
+    dynamics: {steps: 800, batch_size: 32}
     policy:
       steps: 3200
       optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.01}

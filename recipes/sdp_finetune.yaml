@@ -5,7 +5,7 @@ extends: sdp_calvin
 stages:
   finetune:
     train: [encoder, world, selector, router, head]
-    losses: {background: 0.1, affinity: 0.1, reconstruction: 2, forecast: 0.1, action: 1, skill: 0.02}
+    losses: {slots: 0.1, forecast: 0.1, action: 1, skill: 0.02}
     steps: 5000
     batch_size: 32
     optimizer: {lr: 2e-5}

@@ -4,7 +4,8 @@ extends: sdp_calvin
 
 stages:
   world: null
+  dynamics: null
   policy:
     train: [world, selector, router, head]
-    losses: {background: 1, saliency: 1, affinity: 1, reconstruction: 20, forecast: 1, next_frame: 5}
+    losses: {slots: 1, forecast: 1}
     batch_size: 32

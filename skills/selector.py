@@ -1,6 +1,7 @@
 """Chooses the few slots that matter to the task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -31,6 +32,17 @@ class Selection:
     """One-hot rows, or zeros for an empty place. Early in training they may be mixtures."""
     log_probs: Float[Tensor, "batch places slots+1"] | None = None
     """Each place's odds, given the places before it. The last option is to stay empty."""
+
+    @staticmethod
+    def joined(parts: "Sequence[Selection]") -> "Selection":
+        """The places of several selections from one list of slots, which allowed different ones."""
+        log_probs = [part.log_probs for part in parts if part.log_probs is not None]
+        return Selection(
+            torch.cat([part.index for part in parts], 1),
+            torch.stack([part.scores for part in parts]).amax(0),
+            torch.cat([part.gate for part in parts], 1),
+            torch.cat(log_probs, 1) if log_probs else None,
+        )
 
     def take(self, slots: Slots) -> Float[Tensor, "batch places width"]:
         """The only way by which the scene gets to the router and the head."""

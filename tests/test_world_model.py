@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from perception import health
-from perception.background import Background
+from perception.extractors.colour.background import Background
 from perception.dynamics import Dynamics
 from perception.encoders import HubEncoder
 from perception.metrics import foreground_ari, ious

@@ -7,7 +7,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from composer.planning import Step, enlarged
+from composer.masks import enlarged
+from composer.planning import Step
 from composer.recipe.schema import Evaluation
 from composer.runtime import Agent
 from perception.metrics import STANDS_FOR, foreground_ari, ious

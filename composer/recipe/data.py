@@ -75,7 +75,7 @@ def named_or_recorded(settings: Data, named: Dataset | None) -> Dataset:
 
 
 def cameras_of(settings: Data, dataset: Dataset) -> list[str]:
-    """Slots need the first to stand still, so those whose names say otherwise come last."""
+    """Traces show the first, so those whose names say that they move come last."""
     names = dataset.example()["images"]
     return settings.cameras or sorted(names, key=lambda name: bool(MOVING.search(name)))
 

@@ -1,5 +1,6 @@
 """The sections of a recipe that describe the policy. They are saved with its weights."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,6 +11,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     SerializeAsAny,
+    StringConstraints,
     field_validator,
     model_validator,
 )
@@ -79,13 +81,23 @@ class Text(Section):
 
 class World(Section):
     slots: Count = 14
-    """The most objects in view, plus 2. Spare slots stay empty."""
+    """For each camera: the most objects in view, plus 2. Spare slots stay empty."""
+    position_code: Annotated[float, Field(ge=0)] = 1.0
+    """The weight of position in keeping each object in its slot."""
+    neighbours: CountOrNone = 0
+    """Slots that each one hears from in the dynamics."""
+    forecast_steps: Count = 3
+    """Steps ahead, in training and in planning."""
+
+
+class ColourWorld(World):
+    kind: Literal["colour"] = "colour"
     appearance: Count = 8
     """Learned numbers in a slot."""
     skew: bool = False
     """Whether slots also hold third moments, which tell which way a lopsided thing points."""
     grouping: Literal["affinity", "textbook"] = "affinity"
-    """`textbook` is slot attention with learned starts and a GRU."""
+    """`textbook` groups the same colours and positions with learned starts and a GRU."""
     iterations: Count = 2
     """Rounds of slot attention."""
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
@@ -98,20 +110,43 @@ class World(Section):
     """The most backgrounds in the data."""
     rarity: Share = 0.01
     """The share of a background below which a colour counts as an object that stood still."""
-    position_code: Annotated[float, Field(ge=0)] = 1.0
-    """The weight of position in keeping each object in its slot."""
     motion_cue: bool = True
     """Whether forecasts seed the slots."""
-    neighbours: CountOrNone = 0
-    """Slots that each one hears from in the dynamics."""
-    forecast_steps: Count = 3
-    """Steps ahead, in training and in planning."""
+
+
+class DistilledWorld(World):
+    kind: Literal["distilled"] = "distilled"
+    slots: Annotated[int, Field(ge=1, le=128)] = 14
+    cameras: Count | None = None
+    """How many cameras give slots, from the first. Null takes all. The rest are whole views."""
+    names: list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]] = []
+    """Things to look for and to name, beside those that the instructions mention."""
+    frames: Count = 48
+    """How many frames the teachers label. Each further camera adds half as many."""
+    steady: bool = True
+    """Whether slots' positions are corrected for a bumped camera, by where it shows the robot."""
+    detector: str = "google/owlvit-base-patch32"
+    """The teacher that finds things: an OWL-ViT, by its Hub id or its folder."""
+    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    """The teacher that outlines them: a SAM 2."""
+    describer: str = "facebook/dinov2-small"
+    """The teacher that tells them apart: a DINOv2."""
+
+
+class SlotAttentionWorld(World):
+    kind: Literal["slot_attention"] = "slot_attention"
+    cameras: Count | None = None
+    """How many cameras give slots, from the first. Null takes all. The rest are whole views."""
+    latent: Count = 32
+    """Learned numbers in a slot."""
+    iterations: Count = 3
+    """Rounds of slot attention."""
 
 
 class TopKSelector(Section):
     kind: Literal["topk"] = "topk"
     k: Count = 2
-    """Places to fill."""
+    """Places to fill, for each camera that gives slots."""
     empty: bool = True
     """Whether a place stays empty if no slot scores above zero."""
     relaxed: Share = 0.1
@@ -128,6 +163,8 @@ class TopKSelector(Section):
     """What `hindsight` ranks by. `time` suits episodes that begin at the last task's object."""
     flat: bool = True
     """Whether `hindsight` takes all slots for objects in one plane. Otherwise it learns both."""
+    evidence: Literal["dwell", "all"] = "dwell"
+    """What `hindsight` goes by: where the robot dwells, or also where it ends and what is named."""
 
 
 class RandomSelector(Section):
@@ -225,7 +262,9 @@ class Execution(Section):
 class Model(Section):
     encoder: TimmEncoder | HubEncoder | ConvEncoder = Field(TimmEncoder(), discriminator="kind")
     text: Text = Text()
-    world: World = World()
+    world: ColourWorld | DistilledWorld | SlotAttentionWorld = Field(
+        ColourWorld(), discriminator="kind"
+    )
     selector: TopKSelector | RandomSelector | PlainSelector = Field(
         TopKSelector(), discriminator="kind"
     )
@@ -238,6 +277,12 @@ class Model(Section):
     def model(self) -> "Model":
         """These sections alone, without those that a subclass adds."""
         return Model(**{name: getattr(self, name) for name in Model.model_fields})
+
+    def slot_cameras(self, cameras: Iterable[str]) -> list[str]:
+        """Those that reach the head through slots. The others are whole views."""
+        if self.selector.kind == "global":
+            return []
+        return list(cameras)[: 1 if self.world.kind == "colour" else self.world.cameras]
 
     @model_validator(mode="after")
     def _has_slots_to_choose(self) -> Self:

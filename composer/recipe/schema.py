@@ -24,7 +24,7 @@ from composer.errors import suggest
 from composer.recipe.heads import HEADS
 from composer.recipe.model import Model
 from composer.recipe.section import Conflict, Count, CountOrNone, Section, Share, Side
-from composer.recipe.stages import Augmentation, Checkpoint, Hardware, Part, Stage
+from composer.recipe.stages import COLOUR_LOSSES, Augmentation, Checkpoint, Hardware, Part, Stage
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 PLANNING_NEEDS = (
@@ -66,7 +66,7 @@ class Data(Section):
     play: Share = 0.0
     """The share of CALVIN's unannotated frames that the world model also learns from."""
     cameras: Annotated[list[str], Field(min_length=1)] | None = None
-    """Null takes all. Slots come from the first, which must stand still."""
+    """Null takes all. The first is the one that traces show."""
     largest_side: Side | None = None
     """Larger images are shrunk to this, in training and in acting."""
     state: list[str] = []
@@ -177,7 +177,7 @@ class Recipe(Model):
         kinds_fit = self.selector.kind == "topk" and self.head.is_random
         return (
             kinds_fit
-            and self._teaches("world", "forecast")
+            and any(self._teaches(part, "forecast") for part in ("world", "dynamics"))
             and self._teaches("selector", "progress")
         )
 
@@ -193,6 +193,18 @@ class Recipe(Model):
         if self.data.root is None and self.data.demonstrations is None:
             raise Conflict("this recipe needs a dataset. Add data.root=PATH", "data.root")
         for name, stage in self.stages.items():
+            losses = stage.losses.weights
+            if (
+                self.world.kind != "colour"
+                and COLOUR_LOSSES & set(losses)
+                and "slots" not in losses
+            ):
+                raise Conflict(
+                    f"these losses teach only world.kind=colour. For {self.world.kind}, add "
+                    "slots: 1",
+                    f"stages.{name}.losses",
+                    "world.kind",
+                )
             if stage.losses.skill and isinstance(self.router.skills, int):
                 raise Conflict(
                     "the skill loss needs to know each skill's motion. List them in router.skills, "

@@ -39,6 +39,12 @@ def explained(error: Any, sources: Sources) -> str:
         keys = [".".join([*path, name]) for name in cause.keys]
         return f"{sources.place(*keys)}: {keys[0]}: {cause}."
     if error["type"] == "extra_forbidden":
+        kinds = KINDS.get(path[0], {}) if len(path) == 2 else {}
+        if owners := [kind for kind, other in kinds.items() if path[1] in other.model_fields]:
+            return (
+                f"{sources.place(key)}: unknown key '{key}' for this {path[0]}.kind. "
+                f"Leave it out, or set {path[0]}.kind: {' or '.join(owners)}."
+            )
         known = [*schema.model_fields, *(["extends", "without_data"] if schema is Recipe else [])]
         return f"{sources.place(key)}: unknown key '{key}'. {suggest(path[-1], known)}"
     if error["type"] == "union_tag_invalid":

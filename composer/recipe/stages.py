@@ -7,15 +7,19 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from composer import limits
 from composer.recipe.section import Conflict, Count, CountOrNone, Section, Steps
 
-Part = Literal["encoder", "world", "selector", "router", "head"]
+Part = Literal["encoder", "world", "dynamics", "selector", "router", "head"]
 Weight = Annotated[float, Field(ge=0)]
 
-WORLD_LOSSES = {"background", "saliency", "affinity", "reconstruction", "forecast", "next_frame"}
+COLOUR_LOSSES = {"background", "saliency", "affinity"}
+EXTRACTOR_LOSSES = {"slots", "reconstruction", *COLOUR_LOSSES}
+DYNAMICS_LOSSES = {"forecast", "next_frame"}
+WORLD_LOSSES = EXTRACTOR_LOSSES | DYNAMICS_LOSSES
 SELECTOR_LOSSES = {"hindsight", "entropy", "information", "progress"}
 POLICY_LOSSES = {"action", "skill", "orthogonality", *SELECTOR_LOSSES}
 TAUGHT_BY = {
-    "encoder": {"reconstruction", "action"},
+    "encoder": {"slots", "reconstruction", "action"},
     "world": WORLD_LOSSES | {"action"},
+    "dynamics": DYNAMICS_LOSSES,
     "selector": {"action", *SELECTOR_LOSSES},
     "router": POLICY_LOSSES - {"progress"},
     "head": {"action"},
@@ -52,18 +56,20 @@ class Augmentation(Section):
 
 
 class Losses(Section):
+    slots: Weight = 0.0
+    """Teaches the slot extractor, by all the losses that its `world.kind` has."""
     background: Weight = 0.0
-    """Teaches what is not an object, in the data's own scenes."""
+    """For `colour`: teaches what is not an object, in the data's own scenes."""
     saliency: Weight = 0.0
-    """The same for scenes that are new."""
+    """For `colour`: the same for scenes that are new."""
     affinity: Weight = 0.0
-    """Teaches which pixels belong together."""
+    """For `colour`: teaches which pixels belong together."""
     reconstruction: Weight = 0.0
-    """Teaches slots' appearance, by painting the frame from them."""
+    """Teaches slots' appearance, by rebuilding the frame or its features from them."""
     forecast: Weight = 0.0
     """Teaches the dynamics, by the next slots."""
     next_frame: Weight = 0.0
-    """Teaches the dynamics, by the next frame."""
+    """For `colour`: teaches the dynamics, by the next frame."""
     action: Weight = 0.0
     """Teaches the head, and through it the router and the selector."""
     skill: Weight = 0.0
@@ -99,7 +105,7 @@ class Optimizer(Section):
 
 class Stage(Section):
     train: Annotated[list[Part], Field(min_length=1)]
-    """The parts that learn. The others are frozen."""
+    """The parts that learn. The others are frozen. `dynamics` is a part of `world`."""
     losses: Losses
     """A weight for each."""
     steps: Steps

@@ -50,11 +50,11 @@ def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: in
                 key,
                 f"there is no column {beyond[0]}: the {name} has {widths[name]}, counted from 0.",
             )
-    has_whole_view = recipe.selector.kind == "global" or len(recipe.data.cameras or cameras) > 1
-    if recipe.augmentation.shift and not has_whole_view:
+    used = recipe.data.cameras or cameras
+    if recipe.augmentation.shift and recipe.slot_cameras(used) == used:
         raise sources.error(
             "augmentation.shift",
-            "it moves only cameras that reach the router whole, and the one camera here "
+            "it moves only cameras that reach the router whole, and every camera here "
             "goes through slots. Set it to 0, or use selector.kind=global.",
         )
 

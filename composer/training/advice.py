@@ -1,17 +1,15 @@
 """Looks at a trained policy on its own data, and says what to change if something is off."""
 
+import numpy as np
 import torch
 from torch.utils.data import default_convert
 
 from composer.data.cache import FrameCache
 from composer.policy import Percept, Policy
-from composer.training.batches import clip_batch
-from composer.training.frozen import Sentences
+from composer.training.frozen import Sentences, look_at
 from perception import health
 from perception.slots import Slots, is_present
 from perception.text import Language
-from perception.tracking import velocity
-from perception.world_losses import followed
 from skills.selector import TopK
 
 CLIPS = 48
@@ -41,38 +39,18 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
         return []
     policy.cpu().eval()
     windows = frames.sampler([0]).draw(0, CLIPS, length=3)
-    clip = default_convert(clip_batch(frames, policy.spec.scene_camera, windows))
-    before, now, *later = (policy.look(images) for images in clip["images"].unbind(1))
-    masks = policy.world.masks(now)
-    seen = followed(torch.stack([scene.slots for scene in (now, *later)], 1))
+    rows = np.column_stack([windows.before, windows.rows])
+    before, now, *later = (look_at(policy, frames, moment) for moment in rows.T)
+    tracker, images = policy.world.tracker, frames.images(policy.spec.scene_camera, rows[:, 1])
+    seen = tracker.followed(torch.stack([scene.slots for scene in (now, *later)], 1))
+    state, actions = default_convert((frames.state[rows[:, 1]], frames.action[rows[:, 1:-1]]))
     percept = Percept(
-        {}, clip["state"], clip["actions"][:, 0], now.slots, velocity(now.slots, before.slots)
+        {}, state, actions[:, 0], now.slots, tracker.velocity(now.slots, before.slots)
     )
     instructions = len(set(frames.instructions))
     signs = [
         (
-            1 - float(now.familiar.float().mean()), 0.1,
-            "The learned background does not explain {:.0%} of the frames. If objects fill much of "
-            "the view, raise world.coverage; if the data has several scenes, raise world.scenes; "
-            "if this camera moves, put a fixed one first in data.cameras.",
-        ),
-        (
-            health.collapsed(masks), 0.5,
-            "The slots have collapsed in {:.0%} of frames: they do not tell things apart. "
-            "Raise stages.world.steps, or lower world.reach.",
-        ),
-        (
-            health.blind_borders(masks, clip["images"][:, 1]), 0.35,
-            "The slots tile the image: {:.0%} of their outlines follow no edge. "
-            "Raise world.reach or stages.world.steps.",
-        ),
-        (
-            health.place_bound(now.slots), 0.35,
-            "The slots tile the image: each keeps to one region, whatever object is there. "
-            "Use world.grouping=affinity.",
-        ),
-        (
-            health.unpredictable(policy.forecast(percept, clip["actions"]), seen), 0.5,
+            health.unpredictable(policy.forecast(percept, actions), seen), 0.5,
             "One slot's two-step forecast is far off in {:.0%} of clips, so it may hold two "
             "things. Raise world.slots, or stages.world.steps.",
         ),
@@ -87,7 +65,8 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
             "entropy or information loss.",
         ),
     ]  # fmt: skip
-    return [text.format(share) for share, limit, text in signs if share > limit]
+    own = policy.world.extractor.advice(torch.from_numpy(images), now.views[0])
+    return own + [text.format(share) for share, limit, text in signs if share > limit]
 
 
 def _locked_on(policy: Policy, slots: Slots, language: Language, instructions: int) -> float:

@@ -10,8 +10,9 @@ import torch
 from composer.data.cache import FrameCache
 from composer.data.sampler import Sampler, Windows
 from composer.policy import Policy
-from composer.recipe.stages import POLICY_LOSSES, WORLD_LOSSES, Stage
-from composer.training.frozen import Sentences
+from composer.recipe.stages import DYNAMICS_LOSSES, EXTRACTOR_LOSSES, POLICY_LOSSES, Stage
+from composer.training.frozen import Sentences, observed
+from perception.names import mentions
 from skills.hindsight import WAYPOINTS
 
 Batch = dict[str, Any]
@@ -35,20 +36,26 @@ class Batches(torch.utils.data.Dataset):
         self.sampler, self.clips = frames.sampler(seed), frames.sampler(seed, with_play=True)
         self.slot_file, self.share = slots, share
         losses, model = stage.losses.weights.keys(), policy.model
-        self.scene_camera, self.cameras = policy.spec.scene_camera, policy.whole_views
+        self.slot_cameras, self.cameras = policy.slot_cameras, policy.whole_views
         self.has_slots, self.foresight = policy.world is not None, model.router.foresight
+        self.pairs = self.has_slots and bool(losses & EXTRACTOR_LOSSES)
         self.clip = (
-            1 + model.world.forecast_steps if self.has_slots and losses & WORLD_LOSSES else 0
+            (1 + model.world.forecast_steps) * self.has_slots * bool(losses & DYNAMICS_LOSSES)
         )
+        self.paints = "next_frame" in losses
         self.horizon = model.head.horizon if losses & POLICY_LOSSES else 0
         self.past = policy.spec.history - 1
         self.hindsight = policy.hindsight is not None and "hindsight" in losses
+        # The column added here is that of a slot without a name, whose number is -1.
+        said = {text: [*mentions(text, policy.spec.names), 0] for text in set(frames.instructions)}
+        self.mentions = np.array([said[text] for text in frames.instructions], np.int8)
 
     def __getitem__(self, step: int) -> Batch:
         batch = Batch()
         if self.clip:
-            windows = self._draw(self.clips, step, self.clip)
-            batch["clip"] = clip_batch(self.frames, self.scene_camera, windows)
+            batch["clip"] = self._clip(self._draw(self.clips, step, self.clip))
+        if self.pairs:
+            batch["pairs"] = self._pairs(self._draw(self.clips, step, 1), step)
         if self.horizon:
             batch |= self._decisions(self._draw(self.sampler, step, self.horizon))
         return batch
@@ -83,20 +90,35 @@ class Batches(torch.utils.data.Dataset):
                 batch["previous_scene"] = self._scene(windows.before)
         if self.hindsight:
             batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
+            batch["first_state"] = frames.state[frames.first_rows[windows.episode]]
+            batch["mentions"] = self.mentions[windows.episode]
             batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, WAYPOINTS)]
         return batch
 
-    def _scene(self, rows: np.ndarray) -> np.ndarray:
+    def _pairs(self, windows: Windows, step: int) -> Batch:
+        """Each drawn frame, and any other of its episode."""
+        frames, episode = self.frames, windows.episode
+        other = np.random.default_rng([*self.clips.seed, step, 1]).integers(
+            self.clips.lengths[episode]
+        )
+        rows = np.column_stack([windows.rows[:, 0], self.clips.first_rows[episode] + other])
+        return observed(frames, self.slot_cameras, rows)
+
+    def _clip(self, windows: Windows) -> Batch:
+        """Each window's frames after the one before it, and the robot's state and actions."""
+        frames, rows = self.frames, windows.rows
+        clip = {
+            "scene": self._scene(np.column_stack([windows.before, rows]).ravel()),
+            "state": frames.state[rows[:, 0]],
+            "actions": frames.action[rows[:, :-1]],
+            "valid": windows.valid[:, 1:],
+        }
+        if self.paints:
+            clip["next_images"] = frames.images(self.slot_cameras[0], rows[:, 1])
+        return clip
+
+    def _scene(self, rows: np.ndarray) -> np.ndarray | Batch:
+        """The slots where those were found in advance, or else what they are found from."""
         if self._slots is None:
-            return self.frames.images(self.scene_camera, rows)
+            return observed(self.frames, self.slot_cameras, rows)
         return self._slots[rows]
-
-
-def clip_batch(frames: FrameCache, camera: str, windows: Windows) -> Batch:
-    """Each window's frames after the one before it, and the robot's state and actions."""
-    return {
-        "images": frames.images(camera, np.column_stack([windows.before, windows.rows])),
-        "state": frames.state[windows.rows[:, 0]],
-        "actions": frames.action[windows.rows[:, :-1]],
-        "valid": windows.valid[:, 1:],
-    }

@@ -17,11 +17,16 @@ from composer.recipe.schema import Recipe
 from composer.recipe.stages import WORLD_LOSSES, Checkpoint, Stage
 from composer.stored import require_format
 
-FORMAT = 1
+FORMAT = 2
 ONLY_IN_ACTING: Any = {
     "execution": {"ensemble", "noise", "magnify", "delay", "join", "glance"},
     "head": {"steps", "sampler", "spread"},
 }
+LATER_DEFAULTS = [("slots", 0), ("evidence", "dwell")]
+COLOUR_KEYS = (
+    *("slots", "appearance", "skew", "grouping", "iterations", "coverage", "smallest", "reach"),
+    *("scenes", "rarity", "position_code", "motion_cue", "neighbours", "forecast_steps"),
+)
 
 
 def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
@@ -29,10 +34,10 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
 
     `earlier` is the key of the stage before, or for the first stage, of the data.
     """
-    facts = [world_key(recipe, earlier), recipe.hardware.precision, stage.model_dump()]
+    facts = [world_key(recipe, earlier), recipe.hardware.precision, _named_by(stage.model_dump())]
     if not stage.losses.weights.keys() <= WORLD_LOSSES:
         facts += [
-            recipe.model.model_dump(exclude=ONLY_IN_ACTING),
+            _named_by(recipe.model.model_dump(exclude=ONLY_IN_ACTING)),
             recipe.augmentation.model_dump(),
             recipe.skill_names,
         ]
@@ -42,7 +47,16 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
 def world_key(recipe: Recipe, earlier: str) -> str:
     """Stands for the encoder and the world model as the stage `earlier` left them."""
     encoder = recipe.encoder.model_dump(exclude={"readout", "views"})
-    return _digest([earlier, recipe.seed, encoder, recipe.world.model_dump()])
+    return _digest([earlier, recipe.seed, encoder, _named_by(recipe.world.model_dump())])
+
+
+def _named_by(settings: Any) -> Any:
+    """Settings that format 1 could express, as it wrote them. Its checkpoints are named by that."""
+    if not isinstance(settings, dict):
+        return settings
+    if settings.get("kind") == "colour":
+        return {key: settings[key] for key in COLOUR_KEYS}
+    return {k: _named_by(v) for k, v in settings.items() if (k, v) not in LATER_DEFAULTS}
 
 
 def _digest(facts: list[Any]) -> str:
@@ -73,7 +87,7 @@ class CheckpointFiles(TorchCheckpointIO):
 def load_trained_parts(policy: Policy, stage: Stage, checkpoint: dict[str, Any]) -> None:
     """The other parts may be of another kind in the run that left this checkpoint."""
     trained = [module for part in stage.train for module in policy.parts()[part]]
-    for name, module in policy.named_children():
+    for name, module in policy.named_modules():
         if module in trained:
             prefix, state = f"policy.{name}.", checkpoint["state_dict"]
             module.load_state_dict(

@@ -1,13 +1,17 @@
 """What frozen models make of the data, computed once: sentences' embeddings and slots."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils._pytree import tree_map
+from torch.utils.data import default_convert
 
 from composer.atomic import replacing, require_space
 from composer.console import track
@@ -15,9 +19,12 @@ from composer.data.cache import FrameCache
 from composer.devices import one_thread
 from composer.policy import Policy
 from perception.text import Language, TextEncoder
+from perception.world_model import Scene
+
+T = TypeVar("T")
 
 SENTENCES_AT_ONCE = 64
-FRAMES_AT_ONCE, MOST_THREADS = 16, 6
+FRAMES_AT_ONCE, MOST_THREADS = 8, 6
 
 
 class Sentences:
@@ -43,25 +50,42 @@ class Sentences:
         return Language(*(field.index_select(0, index) for field in self.table))
 
 
-def encode_slots(policy: Policy, frames: FrameCache, path: Path, device: torch.device) -> None:
+def observed(frames: FrameCache, cameras: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
+    """The arguments of `Policy.look` for these rows."""
+    images = {camera: frames.images(camera, rows) for camera in cameras}
+    return {"images": images, "state": frames.state[rows]}
+
+
+@torch.no_grad()
+def look_at(policy: Policy, frames: FrameCache, rows: np.ndarray) -> Scene:
+    seen = default_convert(observed(frames, policy.slot_cameras, rows))
+    return policy.look(**tree_map(lambda part: part.to(policy.state_pace.device), seen))
+
+
+def in_threads(work: Callable[[Any], T], items: Sequence, label: str) -> Iterator[T]:
+    """Jobs side by side keep the cores busier than many small operations that each are shared."""
+    pool = ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS))
+    with one_thread(), ExitStack() as stack:
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield from track(pool.map(work, items), label, len(items))
+
+
+def encode_slots(
+    policy: Policy, frames: FrameCache, path: Path, device: torch.device, bf16: bool
+) -> None:
     """Writes every frame's slots to a `.npy` file."""
     assert policy.world is not None
     policy.to(device).eval()
     shape = (len(frames), policy.world.count, policy.world.slot_width)
     require_space(path.parent, 4 * math.prod(shape), "Make room, and go on with --resume.")
-    at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 16)
-    starts = range(0, len(frames), at_once)
+    at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 32)
 
-    @torch.no_grad()
     def find(start: int) -> bytes:
-        rows = np.arange(start, min(start + at_once, len(frames)))
-        images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
-        return policy.look(images.to(device)).slots.cpu().numpy().tobytes()
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            scene = look_at(policy, frames, np.arange(start, min(start + at_once, len(frames))))
+        return scene.slots.cpu().numpy().tobytes()
 
-    # Batches side by side keep the cores busier than many small operations that each are shared.
-    pool = ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS))
-    with replacing(path) as file, one_thread(), ExitStack() as stack:
-        stack.callback(pool.shutdown, cancel_futures=True)
+    with replacing(path) as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(track(pool.map(find, starts), "Finding slots", len(starts)))
+        file.writelines(in_threads(find, range(0, len(frames), at_once), "Finding slots"))

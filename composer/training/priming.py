@@ -6,13 +6,17 @@ import torch
 from composer.console import console
 from composer.data.cache import FrameCache
 from composer.policy import Policy
+from composer.training.examples import CachedExamples
+from composer.training.frozen import look_at
 
-FRAMES, WINDOWS, ENDINGS = 255, 20_000, 512
+WINDOWS, ENDINGS = 20_000, 512
 LEAST_PACE = 0.01
 
 
 @torch.no_grad()
-def prime(policy: Policy, frames: FrameCache, mirrored: bool) -> None:
+def prime(
+    policy: Policy, frames: FrameCache, mirrored: bool, device: torch.device, bf16: bool
+) -> None:
     typical = frames.typical_rows()
     for name, scaling, values in (
         ("state", policy.state_scaling, frames.state[typical]),
@@ -32,9 +36,8 @@ def prime(policy: Policy, frames: FrameCache, mirrored: bool) -> None:
 
     if policy.world is not None:
         # The camera never shows the mirrored half, whose background may be a pixel off.
-        rows = typical[np.linspace(0, len(typical) // (1 + mirrored) - 1, FRAMES).astype(int)]
-        images = torch.from_numpy(frames.images(policy.spec.scene_camera, rows))
-        policy.world.background.prime(images, policy.world.coverage, policy.model.world.rarity)
+        rows = typical[: len(typical) // (1 + mirrored)]
+        policy.world.extractor.prepare(CachedExamples(frames, rows, device, bf16))
 
 
 @torch.no_grad()
@@ -42,6 +45,6 @@ def note_endings(policy: Policy, frames: FrameCache) -> None:
     """This alone needs the trained world model."""
     if policy.endings is not None:
         last = (frames.first_rows + frames.lengths - 1)[:: len(frames.lengths) // ENDINGS + 1]
-        images = torch.from_numpy(frames.images(policy.spec.scene_camera, last))
         policy.cpu().eval()
-        policy.endings.fit(torch.cat([policy.look(some).slots for some in images.split(16)]))
+        groups = np.array_split(last, len(last) // 16 + 1)
+        policy.endings.fit(torch.cat([look_at(policy, frames, rows).slots for rows in groups]))

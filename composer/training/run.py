@@ -39,6 +39,8 @@ from composer.training.frozen import Sentences
 from composer.training.reuse import reusable
 from composer.training.team import Team
 from composer.training.trainer import Training
+from perception.hub import require_model
+from perception.names import candidate_names
 from perception.text import TextEncoder, TextTooLongError
 
 
@@ -125,6 +127,10 @@ def _load_pretrained(recipe: Recipe, sources: Sources) -> TextEncoder:
         text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
     with _blaming(sources, "encoder"):
         build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
+    if recipe.world.kind == "distilled" and recipe.selector.kind != "global":
+        for teacher in ("detector", "segmenter", "describer"):
+            with _blaming(sources, f"world.{teacher}"):
+                require_model(getattr(recipe.world, teacher))
     with _blaming(sources, "evaluation.instruction"):
         text.sentences([recipe.evaluation.instruction or ""])
     return text
@@ -144,7 +150,7 @@ def _blaming(sources: Sources, key: str) -> Iterator[None]:
 def _build_policy(
     recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEncoder
 ) -> Policy:
-    frame = dataset.example()
+    frame, listed = dataset.example(), getattr(recipe.world, "names", None)
     spec = Spec(
         cameras={camera: shape[:2] for camera, shape in frames.image_shapes.items()},
         recorded={camera: frame["images"][camera].shape[:2] for camera in frames.image_shapes},
@@ -156,6 +162,7 @@ def _build_policy(
         switches=dataset.switches,
         action_limit=dataset.action_limit,
         skills=recipe.skill_names,
+        names=[] if listed is None else candidate_names(frames.instructions, listed),
         sentence_width=text.sentence_width,
         word_width=text.word_width,
         has_language=any(frames.instructions),

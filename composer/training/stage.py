@@ -14,9 +14,8 @@ from composer.policy import Policy
 from composer.recipe.stages import Augmentation, Stage
 from composer.training.augmentation import augmented
 from composer.training.batches import Batch
-from composer.training.losses import policy_losses
+from composer.training.losses import policy_losses, world_losses
 from composer.training.optimizers import build_optimizer, warm_cosine
-from perception.world_losses import world_losses
 
 LOG_EVERY = 20
 
@@ -34,16 +33,18 @@ class StageModule(lightning.LightningModule):
         self.history: list[dict[str, float]] = []
         """Mean losses since the entry before, and the step."""
         self._recent: list[dict[str, Tensor]] = []
-        for name, modules in policy.parts().items():
-            for module in modules:
-                module.requires_grad_(name in stage.train)
+        self._trained = [module for part in stage.train for module in policy.parts()[part]]
+        policy.requires_grad_(False)
+        for module in self._trained:
+            module.requires_grad_()
 
     def train(self, mode: bool = True) -> Self:
         # Without this, a frozen part would still add its training noise.
         super().train(mode)
-        for name, modules in self.policy.parts().items():
-            for module in modules:
-                module.train(mode and name in self.stage.train)
+        for module in self.policy.children():
+            module.eval()
+        for module in self._trained:
+            module.train(mode)
         return self
 
     def on_train_start(self) -> None:
@@ -52,21 +53,8 @@ class StageModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch) -> Tensor:
         self._seed_step()
-        policy, progress, losses = self.policy, self.global_step / self.stage.steps, {}
-        if policy.world is not None and (clip := batch.get("clip")):
-            state, actions = (
-                policy.state_scaling(clip["state"]),
-                policy.action_scaling(clip["actions"]),
-            )
-            losses = world_losses(
-                policy.world,
-                policy.encoder,
-                clip["images"],
-                state,
-                actions,
-                clip["valid"],
-                min(1, 2 * progress),
-            )
+        policy, progress = self.policy, self.global_step / self.stage.steps
+        losses = world_losses(policy, batch, progress)
         if "actions" in batch:
             batch = augmented(batch, self.augmentation, policy.spec.scene_camera)
             more, skills = policy_losses(policy, batch, self.weights, progress)

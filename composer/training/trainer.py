@@ -67,10 +67,15 @@ class Training:
     device: torch.device
     team: Team = field(default_factory=Team)
 
+    @property
+    def bf16(self) -> bool:
+        return uses_bf16(self.recipe.hardware.precision, self.device)
+
     def fit(self) -> dict[str, History]:
         """Trains the policy in place, going on from any checkpoints in the store."""
         keep_freed_memory()
-        prime(self.policy, self.frames, mirrored=bool(self.recipe.augmentation.mirror))
+        mirrored = bool(self.recipe.augmentation.mirror)
+        prime(self.policy, self.frames, mirrored, self.device, self.bf16)
         histories, jobs = {}, {job.name: job for job in self.jobs()}
         for name, stage in self.recipe.stages.items():
             if name in jobs:
@@ -81,10 +86,14 @@ class Training:
         return histories
 
     def jobs(self) -> list[Job]:
-        jobs, key = [], self.frames.key
+        jobs, key, extractor_key = [], self.frames.key, self.frames.key
         for name, stage in self.recipe.stages.items():
             if not self._reason_to_skip(stage):
-                slots, key = self._slot_file(stage, key), stage_key(self.recipe, stage, key)
+                slots, key = None, stage_key(self.recipe, stage, key)
+                if {"encoder", "world"} & set(stage.train):
+                    extractor_key = key
+                else:
+                    slots = self._slot_file(stage, extractor_key)
                 jobs.append(Job(name, stage, self.store / f"{name}-{key}.ckpt", slots))
         return jobs
 
@@ -131,7 +140,7 @@ class Training:
         del saved  # Lightning reads it again, and it may take gigabytes.
         hardware, team = self.recipe.hardware, self.team
         if team.leads and slots and not slots.exists():
-            encode_slots(self.policy, self.frames, slots, self.device)
+            encode_slots(self.policy, self.frames, slots, self.device, self.bf16)
         team.gathered(None)
         share = slice(team.rank, None, team.size)
         batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)
@@ -160,9 +169,8 @@ class Training:
         return module.history
 
     def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
-        """Where to keep every frame's slots, if they are frozen and the stage would redo them."""
-        frozen = self.policy.world is not None and not {"encoder", "world"} & set(stage.train)
-        if not frozen or stage.steps * stage.batch_size <= len(self.frames):
+        """Where to keep every frame's frozen slots, if the stage would find them again and again."""
+        if self.policy.world is None or stage.steps * stage.batch_size <= len(self.frames):
             return None
         return self.store / f"slots-{world_key(self.recipe, earlier)}.npy"
 
@@ -173,7 +181,7 @@ class Training:
         averaging = [WeightAveraging(multi_avg_fn=_ramped_average(stage.ema))] if stage.ema else []
         # Deterministic mode would spend time on marking memory that no one reads.
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-        team, bf16 = self.team, uses_bf16(self.recipe.hardware.precision, self.device)
+        team = self.team
         # A part that trains may hold weights that none of the stage's losses reach.
         ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
         return lightning.Trainer(
@@ -186,7 +194,7 @@ class Training:
             benchmark=self.device.type == "cuda",
             # Threads would otherwise add up some gradients in any order, and no run would repeat.
             deterministic=self.device.type == "cpu",
-            precision="bf16-mixed" if bf16 else "32-true",
+            precision="bf16-mixed" if self.bf16 else "32-true",
             max_steps=stage.steps,
             logger=TensorBoardLogger(
                 self.run / "curves", name, version="", default_hp_metric=False

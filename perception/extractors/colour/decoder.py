@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from perception.slots import CENTRE, COLOUR, MAGNIFICATION, SPREAD, Slots, is_present
+from perception.extractors.colour.readout import COLOUR
+from perception.slots import CENTRE, MAGNIFICATION, SPREAD, Slots, is_present
 
 
 class Decoder(nn.Module):

@@ -3,14 +3,14 @@
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
-from torch import Tensor, nn
+from torch import Tensor
 
-from perception.affinity import KINSHIP
+from perception.extractors.colour.affinity import KINSHIP
+from perception.slots import Attention
 
 Keys = Float[Tensor, "batch things keys"]
 Weight = Float[Tensor, "batch pixels"]
 """The chance that each pixel shows an object."""
-Attention = Float[Tensor, "batch slots pixels"]
 Used = Bool[Tensor, "batch slots"]
 
 MARGIN = 2.0
@@ -101,33 +101,3 @@ def seed(
         unclaimed = claim(akin[batch[:, None], best] * unclaimed, margin=0)
     order = _largest(gain := torch.cat(gains, 1), count)
     return torch.cat(seeds, 1)[batch[:, None], order], gain.gather(1, order)
-
-
-class TextbookGrouping(nn.Module):
-    """As first published: learned starts and a GRU update, trained by reconstruction."""
-
-    def __init__(self, inputs: int, count: int, iterations: int, width: int = 32) -> None:
-        super().__init__()
-        self.iterations = iterations
-        self.mean = nn.Parameter(torch.randn(count, width))
-        self.log_sigma = nn.Parameter(torch.full((count, width), -1.0))
-        self.key_value = nn.Sequential(
-            nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, 2 * width)
-        )
-        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.update = nn.GRUCell(width, width)
-
-    def forward(self, inputs: Keys, weight: Weight) -> Attention:
-        keys, values = self.key_value(inputs).chunk(2, -1)
-        slots = self.mean.expand(len(inputs), -1, -1)
-        if self.training:
-            slots = slots + self.log_sigma.exp() * torch.randn_like(slots)
-        for _ in range(self.iterations):
-            share = F.normalize(self._compete(slots, keys, weight), p=1, dim=-1)
-            slots = self.update((share @ values).flatten(0, 1), slots.flatten(0, 1)).view(
-                slots.shape
-            )
-        return self._compete(slots, keys, weight)
-
-    def _compete(self, slots: Keys, keys: Keys, weight: Weight) -> Attention:
-        return (self.query(slots) @ keys.mT / keys.shape[-1] ** 0.5).softmax(1) * weight[:, None]

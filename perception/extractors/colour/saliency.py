@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from perception.augmentation import made_up_backgrounds
 from perception.pixels import Images, LogOdds, positions_of, relight
 
 BINS = (5, 9, 16)
@@ -33,7 +34,7 @@ class Saliency(nn.Module):
     def loss(self, images: Images, foreground: Float[Tensor, "batch pixels"]) -> Tensor:
         real = images / 255
         cutout = foreground.view(*real.shape[:3], 1)
-        backdrop = _made_up_backgrounds(real)
+        backdrop = made_up_backgrounds(real)
         staged = relight(backdrop.lerp(real, cutout).flatten(1, 2), strength=2).view_as(real)
         some = slice(int(torch.randint(7, ())), None, 7)
         return F.binary_cross_entropy_with_logits(self(255 * staged, some), foreground[:, some])
@@ -60,21 +61,3 @@ def _cues(colours: Float[Tensor, "batch height width 3"], pixels: slice) -> Tens
         astray = ((position[pixels] - total / count) / spread).norm(dim=-1, keepdim=True)
         cues += [(count / (height * width)).log() / 2 + 2, spread.log() + 2, astray - 1]
     return torch.cat(cues, -1)
-
-
-def _made_up_backgrounds(like: Float[Tensor, "batch height width 3"]) -> Tensor:
-    """Two muted colours in a pattern of random scale, sharpness and grain."""
-    batch, height, width, _ = like.shape
-
-    def random(*shape: int) -> Tensor:
-        return torch.rand(batch, *shape, device=like.device)
-
-    def noise(channels: int) -> Tensor:
-        cells = (2 ** (1 + 5.5 * torch.rand(2))).int().tolist()
-        grid = F.interpolate(2 * random(channels, *cells) - 1, (height, width), mode="bilinear")
-        return grid.permute(0, 2, 3, 1)
-
-    base = 0.2 + 0.65 * random(1, 1, 1) + 0.4 * (random(1, 1, 3) - 0.5)
-    other = 0.35 * (random(1, 1, 1) - 0.5) + 0.15 * (random(1, 1, 3) - 0.5)
-    pattern = (noise(1) * 30 ** random(1, 1, 1)).clamp(-1, 1)
-    return (base + other * pattern + 0.08 * random(1, 1, 1) * noise(1)).clamp(0, 1)

@@ -1,0 +1,54 @@
+"""Shows a slot extractor the training data before it trains, and keeps what it makes of them."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from composer.atomic import in_turn, replacing
+from composer.console import console
+from composer.data.cache import FrameCache
+from composer.folders import cache_folder
+from composer.training.frozen import in_threads
+from perception.pixels import Images
+
+
+@dataclass
+class CachedExamples:
+    """As `perception.extractors.base.Examples` describes."""
+
+    frames: FrameCache
+    rows: np.ndarray
+    """Those to choose from."""
+    device: torch.device
+    bf16: bool
+    map = staticmethod(in_threads)
+
+    def spread(self, camera: int, count: int) -> tuple[Images, list[str]]:
+        frames = self.frames
+        rows = self.rows[np.unique(np.linspace(0, len(self.rows) - 1, count).astype(int))]
+        steps = rows[:, None] - frames.first_rows
+        episodes = ((steps >= 0) & (steps < frames.lengths)).argmax(1)
+        images = torch.from_numpy(frames.images(list(frames.image_shapes)[camera], rows))
+        return images, [frames.instructions[episode] for episode in episodes]
+
+    def cached(self, facts: Sequence[Any], compute: Callable[[], dict]) -> dict:
+        digest = hashlib.sha256()
+        for fact in facts:
+            digest.update(fact.numpy().tobytes() if torch.is_tensor(fact) else repr(fact).encode())
+        path = cache_folder() / "labels" / f"{digest.hexdigest()[:16]}.safetensors"
+        with in_turn(path):
+            if path.exists():
+                try:
+                    return load_file(path)
+                except SafetensorError:
+                    console.print(f"The cache '{path}' is damaged, and is built again.")
+            made = compute()
+            with replacing(path) as file:
+                file.write(save(made))
+        return made

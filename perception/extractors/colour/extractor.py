@@ -1,0 +1,203 @@
+"""`world.kind: colour`. It learns from frames alone, and needs one camera that stands still."""
+
+from typing import Literal
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from perception.extractors.base import (
+    Encode,
+    Examples,
+    Extractor,
+    Frames,
+    Inputs,
+    Masks,
+    State,
+    View,
+)
+from perception.extractors.colour.affinity import Affinity
+from perception.extractors.colour.background import Background
+from perception.extractors.colour.decoder import Decoder
+from perception.extractors.colour.grouping import attend, patches, seed
+from perception.extractors.colour.readout import COLOUR, SKEWS, SlotReadout
+from perception.extractors.colour.saliency import Saliency
+from perception.extractors.slot_attention import SlotAttention
+from perception.pixels import (
+    Images,
+    LogOdds,
+    PixelIndex,
+    colours_at,
+    full_precision,
+    positions_of,
+    random_neighbours,
+    relight,
+)
+from perception.slots import CENTRE, SIZE, Attention, Slots, is_present
+
+MEDIAN_FRAMES = 255
+"""The frames whose median the background starts from."""
+NEIGHBOURHOOD = 0.015
+"""How near, as a share of the image's width, two pixels are to count as side by side."""
+PAIRS, PAINTED = 1024, 256
+"""Pixels drawn from a frame for the affinity loss, and for the two painting losses."""
+SHADES, FEW_PIXELS = 3, 200
+"""Steps in each colour channel. A colour with fewer pixels than that gains little by its rarity."""
+APPEARANCE_NOISE = 0.3
+
+
+class ColourExtractor(Extractor):
+    identity = COLOUR
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        *,
+        slots: int,
+        appearance: int,
+        skew: bool,
+        grouping: Literal["affinity", "textbook"],
+        iterations: int,
+        coverage: float,
+        smallest: float,
+        reach: float,
+        scenes: int,
+        rarity: float,
+        motion_cue: bool,
+    ) -> None:
+        super().__init__()
+        self.size, self.count, self.iterations = inputs.sizes[0], slots, iterations
+        self.coverage, self.reach, self.rarity = coverage, reach, rarity
+        self.least_pixels, self.motion_cue = smallest * self.size[0] * self.size[1], motion_cue
+        self.learned = slice(COLOUR.stop, COLOUR.stop + appearance)
+        self.width = self.learned.stop + SKEWS * skew
+        self.pose = [*range(SIZE), *range(self.learned.stop, self.width)]
+        self.weights = {"background": 1, "saliency": 1, "affinity": 1, "reconstruction": 20}
+        self.background = Background(*self.size, scenes)
+        self.saliency = Saliency()
+        self.affinity = Affinity()
+        self.textbook = (
+            SlotAttention(self.affinity.keys + 2, slots, iterations)
+            if grouping == "textbook"
+            else None
+        )
+        self.readout = SlotReadout(inputs.channels, appearance, skew)
+        self.decoder = Decoder(self.width)
+
+    def prepare(self, examples: Examples) -> None:
+        self.background.prime(examples.spread(0, MEDIAN_FRAMES)[0], self.coverage, self.rarity)
+
+    def forward(
+        self, images: Images, state: State, camera: int, encode: Encode, expected: Slots | None
+    ) -> View:
+        log_odds, pixels, _ = self._foreground(images)
+        return self._view(images, log_odds, pixels, encode, expected)
+
+    def masks(self, view: View, size: tuple[int, int]) -> Masks:
+        attention = view.attention * is_present(view.slots)[..., None]
+        canvas = attention.new_zeros(*attention.shape[:2], size[0] * size[1])
+        index = view.layout[:, None].expand_as(attention)
+        return canvas.scatter(2, index, attention).unflatten(2, size)
+
+    def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
+        images = frames.images[0][:, 0]
+        log_odds, pixels, _ = self._foreground(images)
+        slots, foreground = self._view(images, log_odds, pixels, encode).slots, log_odds.sigmoid()
+        here = _favouring_rare_colours(images, pixels, foreground)
+        nearby = random_neighbours(here, *self.size, NEIGHBOURHOOD)
+        both_objects = foreground.gather(1, here) * foreground.gather(1, nearby)
+        return {
+            "background": self.background.loss(images),
+            "saliency": self.saliency.loss(images, foreground),
+            "affinity": self.affinity.loss(
+                colours_at(images, here), colours_at(images, nearby), both_objects
+            ),
+            "reconstruction": self._painting_error(slots, images, pixels),
+        }
+
+    def forecast_losses(self, forecast: Slots, images: Images) -> dict[str, Tensor]:
+        return {"next_frame": self._painting_error(forecast, images, self._foreground(images)[1])}
+
+    def jittered(self, slots: Slots) -> Slots:
+        colour = 2 * relight((slots[..., COLOUR] + 1) / 2) - 1
+        learned = slots[..., self.learned]
+        learned = learned + APPEARANCE_NOISE * torch.randn_like(learned)
+        parts = slots[..., : COLOUR.start], colour, learned, slots[..., self.learned.stop :]
+        return torch.cat(parts, -1)
+
+    def advice(self, images: Images, view: View) -> list[str]:
+        unexplained = 1 - float(self._foreground(images)[2].float().mean())
+        on_background = (
+            f"The learned background does not explain {unexplained:.0%} of the frames. If objects "
+            "fill much of the view, raise world.coverage; if the data has several scenes, raise "
+            "world.scenes; if this camera moves, use world.kind=distilled."
+        )
+        return [on_background] * (unexplained > 0.1) + super().advice(images, view)
+
+    @torch.no_grad()
+    def _foreground(self, images: Images) -> tuple[LogOdds, PixelIndex, Bool[Tensor, " batch"]]:
+        """Also the pixels least like the background, and whether a learned background fits."""
+        with full_precision(images):
+            log_odds = self.background(images)
+            budget = max(1, round(self.coverage * log_odds.shape[1]))
+            familiar = (log_odds > 0).sum(-1) <= budget
+            if torch.compiler.is_exporting():
+                log_odds = log_odds.where(familiar[:, None], self.saliency(images))
+            elif not familiar.all():
+                log_odds[~familiar] = self.saliency(images[~familiar])
+            return log_odds, log_odds.topk(budget, sorted=False).indices, familiar
+
+    def _view(
+        self,
+        images: Images,
+        log_odds: LogOdds,
+        pixels: PixelIndex,
+        encode: Encode,
+        expected: Slots | None = None,
+    ) -> View:
+        # With the background blanked, an object looks the same on any table.
+        features = encode(images * (log_odds > 0).view(-1, *self.size, 1))
+        with full_precision(images):
+            colour, position = colours_at(images, pixels), positions_of(pixels, *self.size)
+            weight = log_odds.gather(1, pixels).sigmoid()
+            attention = self._group(colour, position, weight, expected)
+            slots = self.readout(attention, position, colour, features, 1 / log_odds.shape[1])
+        return View(slots, attention, pixels)
+
+    def _group(
+        self, colour: Tensor, position: Tensor, weight: Tensor, expected: Slots | None
+    ) -> Attention:
+        if self.textbook is not None:
+            return self.textbook(self._keys(colour, position), weight)[1]
+        # These keys learn from the affinity loss alone: reconstruction would split objects.
+        with torch.no_grad():
+            seeds = None
+            if expected is not None and self.motion_cue:
+                colours = ((expected[..., COLOUR] + 1) / 2).clamp(0, 1)
+                seeds = self._keys(colours, expected[..., CENTRE]), is_present(expected)
+            looks, sizes = patches(torch.cat([colour, (position + 1) / 2], -1), weight)
+            tried = self._keys(looks[..., :3], 2 * looks[..., 3:] - 1)
+            queries, pixels = seed(tried, sizes, self.count, seeds)
+            used = pixels > self.least_pixels
+            return attend(self._keys(colour, position), weight, queries, used, self.iterations)
+
+    def _keys(self, colour: Tensor, position: Tensor) -> Tensor:
+        return torch.cat([self.affinity(colour), position / self.reach], -1)
+
+    def _painting_error(self, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:
+        """Measured on and around the objects, since the background has its own loss."""
+        drawn = torch.randint(objects.shape[1], (len(objects), PAINTED), device=objects.device)
+        pixels = random_neighbours(objects.gather(1, drawn), *self.size, NEIGHBOURHOOD)
+        scene = self.background.scene_of(images)
+        background = self.background.colour.detach()[scene[:, None], pixels]
+        painted = self.decoder(slots, positions_of(pixels, *self.size), background)
+        return (painted - colours_at(images, pixels)).square().mean()
+
+
+def _favouring_rare_colours(images: Images, pixels: PixelIndex, foreground: Tensor) -> PixelIndex:
+    """Oversamples rare colours. Otherwise two small objects would seldom form a negative pair."""
+    red, green, blue = (colours_at(images, pixels) * (SHADES - 1e-3)).long().unbind(-1)
+    shade, weight = (red * SHADES + green) * SHADES + blue, foreground.gather(1, pixels) + 1e-6
+    counts = weight.new_zeros(len(shade), SHADES**3).scatter_add(1, shade, weight)
+    chance = weight / (counts.gather(1, shade) + FEW_PIXELS)
+    return pixels.gather(1, torch.multinomial(chance.nan_to_num(1), PAIRS, replacement=True))

@@ -1,0 +1,63 @@
+"""Sums a slot's pixels up as geometry, mean colour and learned appearance."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from perception.pixels import Features
+from perception.slots import (
+    CENTRE,
+    GEOMETRY,
+    MAGNIFICATION,
+    SPREAD,
+    Attention,
+    Slots,
+    geometry,
+    pooled,
+)
+
+COLOUR = slice(GEOMETRY, GEOMETRY + 3)
+"""The mean colour, from -1 to 1. The learned appearance follows it."""
+SKEWS = 4
+"""The third moments, with which a slot may end. They tell which way a lopsided thing points."""
+
+
+class SlotReadout(nn.Module):
+    def __init__(self, channels: int, appearance: int, skew: bool, values: int = 8) -> None:
+        super().__init__()
+        self.skew = skew
+        self.values = nn.Linear(channels, values)
+        self.appearance = nn.Sequential(
+            nn.Linear(3 * values, 64), nn.SiLU(), nn.Linear(64, appearance), nn.Tanh()
+        )
+
+    def forward(
+        self,
+        attention: Attention,
+        position: Float[Tensor, "batch pixels 2"],
+        colour: Float[Tensor, "batch pixels 3"],
+        features: Features,
+        pixel_area: float,
+    ) -> Slots:
+        batch, _, rows, columns = features.shape
+        column, row = ((position + 1) / 2 * position.new_tensor([columns, rows])).long().unbind(-1)
+        cell = (torch.arange(batch, device=row.device)[:, None] * rows + row) * columns + column
+        grid = self.values(features.permute(0, 2, 3, 1).float()).flatten(0, 2)
+        values = grid.index_select(0, cell.flatten()).unflatten(0, cell.shape).mT.contiguous()
+
+        shape, mass = geometry(attention, position, pixel_area), attention.sum(-1, keepdim=True)
+        centre, spread = shape[..., CENTRE], shape[..., SPREAD] / MAGNIFICATION
+        xy, value = position.mT.contiguous(), pooled(attention, values.mT)
+        # How the values lean to either side of the centre is what tells shapes apart.
+        leaning = torch.stack([pooled(attention, (values * x).mT) for x in xy.split(1, 1)], -2)
+        leaning = (leaning - centre[..., None] * value[..., None, :]) / spread[..., None]
+        appearance = self.appearance(torch.cat([value, 4 * leaning.flatten(-2)], -1))
+
+        parts = [shape, 2 * pooled(attention, colour) - 1, appearance]
+        if self.skew:
+            radius = spread.norm(dim=-1, keepdim=True)
+            across, down = ((xy[:, None] - centre[..., None]) / radius[..., None]).unbind(2)
+            cubes = [across**3, across**2 * down, across * down**2, down**3]
+            third = torch.stack([(attention * cube).sum(-1) for cube in cubes], -1) / (mass + 1e-6)
+            parts.append((4 * third).clamp(-3, 3))
+        return torch.cat(parts, -1) * (mass > 1)

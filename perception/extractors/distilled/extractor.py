@@ -1,0 +1,199 @@
+"""`world.kind: distilled`. Teachers label a few frames once, and only their student is kept."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from perception.extractors.base import (
+    Encode,
+    Examples,
+    Extractor,
+    Frames,
+    Inputs,
+    Masks,
+    State,
+    View,
+)
+from perception.extractors.distilled.crops import draw_crops
+from perception.extractors.distilled.grouping import compete, merged
+from perception.extractors.distilled.labels import Labels, label_frames
+from perception.extractors.distilled.losses import student_losses
+from perception.extractors.distilled.steadying import Robot, Steadier
+from perception.extractors.distilled.student import DESCRIPTOR, Student, kinship
+from perception.extractors.distilled.teachers import Teachers
+from perception.names import ROBOT, UNNAMED
+from perception.pixels import Images, full_precision, grid_positions
+from perception.slots import GEOMETRY, Attention, Slots, geometry, is_present, pooled
+
+LABELS_VERSION = 1
+"""Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
+CROPS_PER_SAMPLE = 4
+SPARE_SEEDS = 6
+"""Beyond the slots, for the pieces of a robot or a large thing, which are then merged."""
+LEAST_CELLS = 4
+"""A thing of 5 x 5 pixels has six."""
+SURE_OF_NAME = 0.6
+IDENTITY_NOISE = 0.06
+
+
+class DistilledExtractor(Extractor):
+    identity = slice(GEOMETRY, GEOMETRY + DESCRIPTOR)
+    width = GEOMETRY + DESCRIPTOR
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        *,
+        slots: int,
+        frames: int,
+        steady: bool,
+        detector: str,
+        segmenter: str,
+        describer: str,
+    ) -> None:
+        super().__init__()
+        self.inputs, self.count, self.frames = inputs, slots, frames
+        self.teachers = detector, segmenter, describer
+        self.labels: Labels | None = None
+        self.weights = {"foreground": 4, "grouping": 3, "votes": 0.3, "seeds": 0.5}
+        self.weights |= {"identity": 2, "names": 0.2, "steadying": 0.1}
+        self.student = Student()
+        self.namer = nn.Sequential(
+            nn.Linear(DESCRIPTOR, 64), nn.ReLU(), nn.Linear(64, 1 + len(inputs.names))
+        )
+        self.steadiers = nn.ModuleList(Steadier(inputs.state) for _ in inputs.sizes if steady)
+
+    def prepare(self, examples: Examples) -> None:
+        cameras = len(self.inputs.sizes)
+        # Further cameras show the same things again, so each adds half as many frames.
+        each = -(-self.frames * (cameras + 1) // (2 * cameras))
+        drawn = [examples.spread(camera, each) for camera in range(cameras)]
+        images = [image for some, _ in drawn for image in some]
+        said, names = [text for _, texts in drawn for text in texts], self.inputs.names
+
+        def label() -> dict:
+            teachers = Teachers(*self.teachers, examples.device, examples.bf16)
+            return vars(label_frames(teachers, images, said, names, examples))
+
+        facts = [LABELS_VERSION, self.teachers, examples.bf16, names, said, *images]
+        self.labels = Labels(**examples.cached(facts, label))
+
+    @torch.no_grad()
+    def forward(
+        self, images: Images, state: State, camera: int, encode: Encode, expected: Slots | None
+    ) -> View:
+        with _evaluating(self):
+            view, robot = self._find(images)
+            if self.steadiers:
+                shift = F.pad(self.steadiers[camera](robot, state), (0, self.width - 2))
+                view = view._replace(
+                    slots=view.slots - shift[:, None] * is_present(view.slots)[..., None]
+                )
+        return view
+
+    def masks(self, view: View, size: tuple[int, int]) -> Masks:
+        rows, columns = (side // 2 for side in view.layout.shape[1:])
+        shares = F.interpolate(
+            view.attention.unflatten(2, (rows, columns)), scale_factor=2, mode="bilinear"
+        )
+        # Squared, so that the odds are even at the 0.3 from which a slot owns a pixel.
+        return (shares * view.layout[:, None] ** 1.75)[..., : size[0], : size[1]]
+
+    def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
+        assert self.labels is not None, "`prepare` comes first."
+        self.labels = labels = self.labels.to(frames.state.device)
+        with full_precision(frames.state):
+            crops = draw_crops(labels, CROPS_PER_SAMPLE * len(frames.state))
+        maps = self.student(crops.colours)
+        with full_precision(frames.state):
+            losses = student_losses(maps, crops, labels, self._name_logits)
+        if self.steadiers and (labels.name == ROBOT).any():
+            camera = int(torch.randint(len(self.steadiers), ()))
+            with torch.no_grad(), _evaluating(self):
+                _, robot = self._find(frames.images[camera].flatten(0, 1))
+            losses["steadying"] = self.steadiers[camera].loss(robot, frames.state.flatten(0, 1))
+        return losses
+
+    def names(self, slots: Slots) -> Int[Tensor, "*batch slots"]:
+        return self._names(slots[..., self.identity]).masked_fill(~is_present(slots), UNNAMED)
+
+    def jittered(self, slots: Slots) -> Slots:
+        noise = torch.zeros_like(slots)
+        noise[..., self.identity].normal_(0, IDENTITY_NOISE)
+        return slots + noise
+
+    def disguised(self, identity: Float[Tensor, "*batch columns"]) -> Tensor:
+        """The student gives a thing that it does not know a faint likeness to some that it does."""
+        own, other = 0.5 * torch.rand(2, *identity.shape[:-1], 1, device=identity.device)
+        return own * identity + other * identity.roll(1, 0)
+
+    def advice(self, images: Images, view: View) -> list[str]:
+        filled = is_present(view.slots)
+        if (share := float(filled.all(1).float().mean())) > 0.5:
+            return [f"All slots are taken in {share:.0%} of frames. Raise world.slots."]
+        if (share := float((~filled).all(1).float().mean())) > 0.5:
+            return [
+                f"No thing is found in {share:.0%} of frames. Raise stages.world.steps, "
+                "or list what is in view in world.names."
+            ]
+        return []
+
+    def _find(self, images: Images) -> tuple[View, Robot]:
+        """The view's attention is each cell's shares, and its layout each pixel's foreground."""
+        colours = images.permute(0, 3, 1, 2) / 255
+        maps = self.student(colours)
+        with full_precision(images):
+            foreground = maps.foreground.sigmoid()
+            # Faint foreground all over the image would add up, and pull the centres about.
+            weight = (1.25 * F.avg_pool2d(foreground, 2) - 0.25).clamp(min=0).flatten(1)[:, None]
+            descriptors = maps.descriptor.flatten(2).mT
+
+            def describe(attention: Attention) -> Tensor:
+                cells = attention.unflatten(2, maps.seed.shape[1:])
+                return pooled(F.avg_pool2d(cells, 2, ceil_mode=True).flatten(2), descriptors)
+
+            shares, keys = compete(maps, weight[:, 0], self.count + SPARE_SEEDS)
+            attention = shares * weight
+            is_robot = self._names(describe(attention)) == ROBOT
+            is_used = attention.sum(-1) > 0
+            same = (kinship(keys, keys) > 0) | (is_robot[:, :, None] & is_robot[:, None])
+            shares = merged(shares, same & is_used[:, :, None] & is_used[:, None])
+            is_thing = (shares @ weight.mT)[..., 0] > LEAST_CELLS
+            rank = is_thing * torch.arange(is_thing.shape[1], 0, -1, device=is_thing.device)
+            rank, kept = rank.topk(self.count)
+            shares = shares.take_along_dim(kept[..., None], 1) * (rank > 0)[..., None]
+
+            attention, position = shares * weight, grid_positions(maps.seed)
+            shape, descriptor = (
+                geometry(attention, position, 1 / len(position)),
+                describe(attention),
+            )
+            slots = torch.cat([shape, descriptor], -1) * (rank > 0)[..., None]
+            mask = (self.names(slots) == ROBOT).float()[:, None] @ attention
+            small = F.avg_pool2d(colours, 2, ceil_mode=True)
+            robot = F.pad(small, (0, 0, 0, 0, 1, 0), value=1) * mask.view_as(small[:, :1])
+        return View(slots, shares, foreground), robot
+
+    def _name_logits(self, descriptor: Tensor) -> Tensor:
+        """The first is for having no name."""
+        return self.namer(4 * descriptor)
+
+    def _names(self, descriptor: Tensor) -> Tensor:
+        chance, name = self._name_logits(descriptor).softmax(-1).max(-1)
+        return (name - 1).masked_fill(chance < SURE_OF_NAME, UNNAMED)
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    """Batch statistics would make a frame's slots depend on the frames beside it."""
+    if was_training := module.training:
+        module.eval()
+    try:
+        yield
+    finally:
+        if was_training:
+            module.train()

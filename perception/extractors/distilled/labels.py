@@ -1,0 +1,145 @@
+"""Labels a few frames with the teachers, and lets the frames vote on what each thing is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float, Int, UInt8
+from torch import Tensor
+
+from perception.extractors.base import Examples
+from perception.extractors.distilled.instances import Instances, settle
+from perception.extractors.distilled.student import DESCRIPTOR
+from perception.extractors.distilled.teachers import Image, Teachers
+from perception.names import ROBOT, UNNAMED, mentions
+
+UNSURE, BACKGROUND = -1, 0
+NEIGHBOURS, ROUNDS = 6, 3
+"""Each thing hears from that many look-alikes, that many times over."""
+CLEARLY = 1.3
+"""A name points at a thing that scores this many times as high as any other in its frame."""
+ROBOT_SHARE = 0.55
+"""Of a frame's best score for "robot". It is a share, since a robot often comes in parts."""
+LEVELS = 4
+"""Of each channel, in a colour histogram."""
+
+
+@dataclass
+class Labels:
+    """Things are numbered from 1, across all frames. Row 0 of each table is the background's."""
+
+    images: UInt8[Tensor, "frames height width 3"]
+    """Smaller cameras' frames are padded with their own edges."""
+    owner: Int[Tensor, "frames height width"]
+    descriptor: Float[Tensor, "things descriptor"]
+    name: Int[Tensor, " things"]
+    places: Float[Tensor, "places 3"]
+    """The frame, x and y of each thing, and of some places besides."""
+
+    @cached_property
+    def strip(self) -> Float[Tensor, "1 3 frames*height width"]:
+        return (self.images.flatten(0, 1).permute(2, 0, 1)[None] / 255).contiguous()
+
+    def to(self, device: torch.device) -> "Labels":
+        if self.owner.device == device:
+            return self
+        return Labels(**{name: getattr(self, name).to(device) for name in self.__annotations__})
+
+
+def label_frames(
+    teachers: Teachers,
+    images: Sequence[Image],
+    instructions: Sequence[str],
+    names: Sequence[str],
+    examples: Examples,
+) -> Labels:
+    queries = teachers.queries(names)
+    proposals = list(
+        examples.map(lambda image: teachers.propose(image, queries), images, "Labelling frames")
+    )
+    usual = float(torch.stack([found.score.max() for found in proposals]).median())
+    frames = [settle(found, usual) for found in proposals]
+
+    def describe(number: int) -> Tensor:
+        return teachers.describe(images[number], frames[number].masks.float())
+
+    features = torch.cat([*examples.map(describe, range(len(frames)), "Describing things")])
+    said = torch.tensor([mentions(text, names) for text in instructions]) > 0
+    said[:, ~said.any(0)] = True  # The robot, and names that the user has listed.
+    return vote(images, frames, features, said)
+
+
+def vote(
+    images: Sequence[Image],
+    frames: Sequence[Instances],
+    features: Float[Tensor, "things channels"],
+    said: Bool[Tensor, "frames names"],
+) -> Labels:
+    """`said` tells whether a frame's instruction has each name."""
+    counts = torch.tensor([len(frame.masks) for frame in frames])
+    descriptor, name = torch.zeros(1, DESCRIPTOR), torch.tensor([UNNAMED])
+    if len(features):
+        colours = torch.cat([_histograms(*pair) for pair in zip(images, frames, strict=True)])
+        looks = torch.cat([F.normalize(x - x.mean(0), dim=1) for x in (features, colours)], 1)
+        likeness = _likeness(looks)
+        descriptor = torch.cat([descriptor, _principal(likeness @ looks)])
+        name = torch.cat([name, _names(frames, likeness, said.repeat_interleave(counts, 0))])
+
+    height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
+    padded, owners, places = [], [], []
+    for number, (image, frame) in enumerate(zip(images, frames, strict=True)):
+        things = 1 + counts[:number].sum() + torch.arange(len(frame.masks))
+        if (is_robot := name[things] == ROBOT).any():
+            things[is_robot] = int(things[is_robot][0])
+        owner = (frame.masks * things[:, None, None]).sum(0).masked_fill(frame.unsure, UNSURE)
+        rows = torch.arange(height).clamp(max=len(image) - 1)[:, None]
+        columns = torch.arange(width).clamp(max=image.shape[1] - 1)
+        padded.append(image[rows, columns])
+        owners.append(owner[rows, columns].int())
+        spots = [mask.nonzero().float().mean(0) for mask in frame.masks]
+        spots += [torch.tensor(image.shape[:2]) * torch.tensor([y, x]) for x, y in _QUARTERS]
+        places += [[number, float(x), float(y)] for y, x in spots]
+    return Labels(torch.stack(padded), torch.stack(owners), descriptor, name, torch.tensor(places))
+
+
+_QUARTERS = (0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)
+
+
+def _histograms(image: Image, frame: Instances) -> Float[Tensor, "things colours"]:
+    red, green, blue = (image.long() * LEVELS // 256).flatten(0, 1).unbind(-1)
+    colours = F.one_hot((red * LEVELS + green) * LEVELS + blue, LEVELS**3).float()
+    return F.normalize(frame.masks.flatten(1).float() @ colours, p=1, dim=1).sqrt()
+
+
+def _likeness(looks: Float[Tensor, "things looks"]) -> Float[Tensor, "things things"]:
+    """A short random walk among look-alikes. It stays among the sightings of one thing."""
+    cosines = looks @ looks.T / 2
+    nearest, index = cosines.topk(min(NEIGHBOURS + 1, len(looks)))
+    step = torch.zeros_like(cosines).scatter(1, index, nearest.clamp(min=1e-3) ** 3)
+    return torch.linalg.matrix_power(F.normalize(step, p=1, dim=1), ROUNDS)
+
+
+def _principal(looks: Float[Tensor, "things looks"]) -> Float[Tensor, "things descriptor"]:
+    """The strongest components, of equal weight, so that no common thing outweighs the rest."""
+    axes, strength, _ = torch.linalg.svd(F.normalize(looks, dim=1), full_matrices=False)
+    kept = (axes * strength.sqrt())[:, :DESCRIPTOR]
+    return F.pad(F.normalize(kept, dim=1), (0, DESCRIPTOR - kept.shape[1]))
+
+
+def _names(
+    frames: Sequence[Instances], likeness: Tensor, said: Bool[Tensor, "things names"]
+) -> Int[Tensor, " things"]:
+    """A thing gets a name that points at it in most frames, above all where the name is said."""
+    ranked = [F.pad(frame.names, (0, 0, 0, 2), value=1e-9).topk(2, 0).values for frame in frames]
+    best, second = torch.cat(
+        [top.expand(len(frame.names), -1, -1) for top, frame in zip(ranked, frames, strict=True)]
+    ).unbind(1)
+    scores = torch.cat([frame.names for frame in frames])
+    points = ((scores == best) & (best > CLEARLY * second)).float()
+    when_said = likeness @ (points * said)
+    is_supported = (likeness @ points > 0.5) & (when_said > 0.5 * likeness @ said.float() + 0.005)
+    is_supported[:, ROBOT] = (likeness @ (scores / best))[:, ROBOT] > ROBOT_SHARE
+    strength, name = ((likeness @ scores) * is_supported).max(1)
+    return name.masked_fill(strength == 0, UNNAMED)

@@ -1,0 +1,83 @@
+"""Measures how far a camera has been bumped, with the robot as the ruler.
+
+A small network finds one keypoint on the robot, and another says from the robot's state where the
+keypoint usually is. What is left over is the camera's doing. Nobody says which point to take: the
+loss favours one that moves far and is easy to predict, which is the hand.
+"""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from perception.extractors.base import State
+from perception.extractors.distilled.student import convolution
+from perception.pixels import full_precision, grid_positions, relight
+
+Robot = Float[Tensor, "batch 4 rows columns"]
+"""The robot's mask, then its colours with all else black."""
+Points = Float[Tensor, "batch 2"]
+
+DOUBT = 3.0
+"""A shift of this many times the keypoint's own noise is half believed."""
+LEAST_CELLS = 12
+MARGIN = 0.2
+"""The most of each side that training hides, so that the keypoint is not where the arm enters."""
+
+
+class Steadier(nn.Module):
+    noise: Tensor
+    """How much the measured shift differs within an episode, where the camera stood still."""
+
+    def __init__(self, state_width: int) -> None:
+        super().__init__()
+        self.heat = nn.Sequential(
+            convolution(4, 16, stride=2),
+            convolution(16, 16, dilation=2),
+            convolution(16, 16, dilation=2),
+            nn.Conv2d(16, 1, 1),
+        )
+        self.linear = nn.Linear(state_width, 2)
+        self.bend = nn.Sequential(nn.Linear(state_width, 64), nn.SiLU(), nn.Linear(64, 2))
+        self.register_buffer("noise", torch.ones(()))
+
+    def forward(self, robot: Robot, state: State) -> Points:
+        """The shift of the image. It is near zero where noise could explain it."""
+        shift = self._keypoint(robot) - self._expected(state)
+        squared = shift.square().sum(-1, keepdim=True)
+        return shift * squared / (squared + (DOUBT * self.noise) ** 2) * _is_seen(robot)[:, None]
+
+    def loss(self, robot: Robot, state: State) -> Tensor:
+        """Rows 2n and 2n + 1 are from one episode."""
+        pairs = _is_seen(robot).view(-1, 2).all(1)
+        if not pairs.any():
+            return 0 * self.linear.bias.sum()
+        seen = self._keypoint(_varied(robot)).view(-1, 2, 2)[pairs]
+        shift = seen - self._expected(state).view(-1, 2, 2)[pairs]
+        wobble, travel = (x.diff(dim=1).norm(dim=-1).mean() + 1e-3 for x in (shift, seen))
+        self.noise.lerp_(wobble.detach() / 2**0.5, 0.02)
+        return (wobble / travel).log() + shift.mean(1).norm(dim=-1).mean() / travel.detach()
+
+    def _keypoint(self, robot: Robot) -> Points:
+        heat = self.heat(robot.contiguous(memory_format=torch.channels_last)).float()
+        with full_precision(heat):
+            cover = F.avg_pool2d(robot[:, :1], 2, ceil_mode=True)
+            weight = (2 * heat + 2 * (cover + 1e-4).log()).flatten(1).softmax(1)
+            return weight @ grid_positions(heat)
+
+    def _expected(self, state: State) -> Points:
+        with full_precision(state):
+            return 0.2 * (self.linear(state) + self.bend(state))
+
+
+def _is_seen(robot: Robot) -> Tensor:
+    return robot[:, 0].sum((1, 2)) > LEAST_CELLS
+
+
+def _varied(robot: Robot) -> Robot:
+    """Under another light, and now and then with a margin hidden."""
+    light = relight(torch.full_like(robot[:, None, 1:, 0, 0], 0.5), strength=2)[:, 0] / 0.5
+    edges = 2 * MARGIN * (4 * torch.rand(2, len(robot), 1, 2, device=robot.device) - 3).clamp(min=0)
+    position = grid_positions(robot)
+    is_kept = ((position > edges[0] - 1) & (position < 1 - edges[1])).all(-1)
+    return robot * F.pad(light, (1, 0), value=1)[..., None, None] * is_kept.view_as(robot[:, :1])

@@ -1,0 +1,98 @@
+"""The small network that is kept: for each cell of an image, what thing it belongs to."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from perception.pixels import full_precision, grid_positions
+
+EMBEDDING, DESCRIPTOR = 4, 16
+UNIT = 8.0
+"""Pixels. Places and radii are in this unit, which is about a small thing's radius."""
+KINSHIP = 3.0
+"""The log odds that two cells with the same key are one thing. Squared distance lowers them."""
+
+Keys = Float[Tensor, "batch cells keys"]
+"""A learned embedding, the centre that the cell votes for, and its thing's log radius."""
+
+
+class Maps(NamedTuple):
+    """A cell is 2 x 2 pixels."""
+
+    foreground: Float[Tensor, "batch 2*rows 2*columns"]
+    """The log odds that each pixel shows a thing."""
+    keys: Keys
+    seed: Float[Tensor, "batch rows columns"]
+    """The log odds that the cell's key would gather its thing, and nothing else."""
+    descriptor: Float[Tensor, "batch descriptor rows/2 columns/2"]
+
+
+class Student(nn.Module):
+    """A U-Net down to a sixteenth of the image, and back up to a half."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(
+            [
+                convolution(3, 16, stride=2),
+                nn.Sequential(convolution(16, 32, stride=2), convolution(32, 32)),
+                nn.Sequential(convolution(32, 48, stride=2), convolution(48, 48)),
+                nn.Sequential(convolution(48, 64, stride=2), convolution(64, 64, dilation=2)),
+            ]
+        )
+        steps = [(64, 48), (48, 32), (32, 16)]
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in steps)
+        self.up = nn.ModuleList(convolution(fine, fine) for _, fine in steps)
+        self.describe = nn.Sequential(
+            nn.Conv2d(32, 48, 1), nn.ReLU(inplace=True), nn.Conv2d(48, DESCRIPTOR, 1)
+        )
+        self.cells = nn.Conv2d(16, 4 + EMBEDDING + 4, 1)
+
+    def forward(self, colours: Float[Tensor, "batch 3 height width"]) -> Maps:
+        levels = [(4 * colours - 2).contiguous(memory_format=torch.channels_last)]
+        for layer in self.down:
+            levels.append(layer(levels[-1]))
+        for level, narrow, up in zip((3, 2, 1), self.narrow, self.up, strict=True):
+            rows, columns = levels[level].shape[2:]
+            coarse = F.interpolate(narrow(levels[level + 1]), scale_factor=2)
+            levels[level] = up(levels[level] + coarse[..., :rows, :columns])
+        cells, descriptor = self.cells(levels[1]).float(), self.describe(levels[2]).float()
+        with full_precision(cells):
+            embedding, offset, log_radius = (
+                cells[:, 5:].flatten(2).mT.split([EMBEDDING, 2, 1], dim=-1)
+            )
+            log_radius = log_radius.clamp(-2, 4)
+            centre = cell_places(cells) + offset * log_radius.detach().exp()
+            keys = torch.cat([embedding, centre, log_radius], -1)
+        return Maps(2 * F.pixel_shuffle(cells[:, :4], 2)[:, 0], keys, cells[:, 4], descriptor / 4)
+
+
+def cell_places(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
+    """x and y from the image's middle, in `UNIT`."""
+    return grid_positions(grid) * grid.new_tensor(grid.shape[:-3:-1]) / UNIT
+
+
+def kinship(queries: Keys, keys: Keys) -> Float[Tensor, "batch queries cells"]:
+    """The log odds that a cell belongs to a query's thing. A large thing's votes may scatter."""
+    own, centre, log_radius = queries.split([EMBEDDING, 2, 1], -1)
+    embedding, vote, _ = keys.split([EMBEDDING, 2, 1], -1)
+    weight = (-2 * log_radius).exp()
+
+    def squared(values: Tensor) -> Tensor:
+        return values.square().sum(-1, keepdim=True)
+
+    # The two squared distances, multiplied out so that they take one matrix product.
+    rest = KINSHIP - squared(own) - weight * squared(centre)
+    left = torch.cat([2 * own, 2 * weight * centre, -torch.ones_like(weight), -weight], -1)
+    return left @ torch.cat([embedding, vote, squared(embedding), squared(vote)], -1).mT + rest
+
+
+def convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )

@@ -1,0 +1,178 @@
+"""Finds the names of things in English instructions, by the small words around them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+ROBOT, UNNAMED = 0, -1
+"""Places in the list of names."""
+MOST_NAMES = 48
+LONGEST = 3
+"""Words in a name. Of a longer phrase the last are kept, since English puts the noun there."""
+
+DETERMINERS = frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "this",
+        "that",
+        "these",
+        "those",
+        "one",
+        "two",
+        "three",
+        "both",
+        "all",
+        "each",
+        "every",
+        "some",
+        "any",
+        "another",
+        "its",
+        "your",
+        "my",
+        "his",
+        "her",
+        "their",
+    ]
+)
+PREPOSITIONS = frozenset(
+    [
+        "above",
+        "across",
+        "against",
+        "along",
+        "around",
+        "at",
+        "behind",
+        "below",
+        "beneath",
+        "beside",
+        "between",
+        "by",
+        "for",
+        "from",
+        "in",
+        "inside",
+        "into",
+        "near",
+        "of",
+        "off",
+        "on",
+        "onto",
+        "out",
+        "outside",
+        "over",
+        "through",
+        "to",
+        "toward",
+        "towards",
+        "under",
+        "with",
+    ]
+)
+CONJUNCTIONS = frozenset(["and", "then", "but", "or", "so", "until", "while", "after", "before"])
+NOT_NAMES = frozenset(
+    [
+        "it",
+        "them",
+        "me",
+        "you",
+        "itself",
+        "please",
+        "now",
+        "thanks",
+        "robot",
+        "can",
+        "could",
+        "should",
+        "would",
+        "will",
+        "must",
+        "is",
+        "are",
+        "be",
+        "go",
+        "goes",
+        "up",
+        "down",
+        "left",
+        "right",
+        "forward",
+        "forwards",
+        "backward",
+        "backwards",
+        "back",
+        "front",
+        "top",
+        "bottom",
+        "side",
+        "middle",
+        "centre",
+        "center",
+        "next",
+        "away",
+        "aside",
+        "open",
+        "shut",
+        "closed",
+        "straight",
+        "further",
+        "upwards",
+        "downwards",
+        "inwards",
+        "outwards",
+        "high",
+        "higher",
+        "little",
+        "bit",
+        "way",
+        "air",
+        "again",
+        "there",
+        "here",
+        "clockwise",
+        "table",
+        "floor",
+        "which",
+        "where",
+    ]
+)
+
+
+def phrases_in(instruction: str) -> list[str]:
+    """The noun phrases in their order: "put the banana on the plate" has two."""
+    phrases: list[list[str]] = [[]]
+    awaits_verb = True
+    for word in re.findall(r"[^\W_]+(?:-[^\W_]+)*|[,.;:!?]", instruction.casefold()):
+        if word in CONJUNCTIONS or not word[0].isalnum():
+            awaits_verb = True
+        elif word in DETERMINERS or word in PREPOSITIONS:
+            awaits_verb = False
+        elif word in NOT_NAMES:
+            pass
+        elif awaits_verb:
+            awaits_verb = False
+        else:
+            phrases[-1].append(word)
+            continue
+        phrases.append([])
+    return list(dict.fromkeys(" ".join(words[-LONGEST:]) for words in phrases if words))
+
+
+def candidate_names(instructions: Iterable[str], listed: Sequence[str]) -> list[str]:
+    """The robot, the user's own names, then the instructions' phrases, the commonest first."""
+    counts: Counter[str] = Counter()
+    for instruction, episodes in Counter(instructions).items():
+        counts.update(dict.fromkeys(phrases_in(instruction), episodes))
+    found = [phrase for phrase, _ in counts.most_common(MOST_NAMES)]
+    return list(dict.fromkeys(["robot", *listed, *found]))
+
+
+def mentions(instruction: str, names: Sequence[str]) -> list[int]:
+    """For each name, 1 if the instruction has it first, 2 if second and so on, or else 0."""
+    words = instruction.casefold()
+    found = [re.search(rf"\b{re.escape(name.casefold())}\b", words) for name in names[1:]]
+    starts = sorted({match.start() for match in found if match})
+    return [0, *(starts.index(match.start()) + 1 if match else 0 for match in found)]
