@@ -63,13 +63,16 @@ class Memory:
 
     @torch.inference_mode()
     def forecast(self, actions: np.ndarray) -> np.ndarray:
-        """Each slot's centre at the last look, then after each action, as x and y in pixels."""
+        """Each slot's centre at the last look, then after each action, as x and y in pixels.
+
+        They are pixels of the slot's own camera, after any correction by `world.steady`.
+        """
         if self.last_look is None or self.last_look.slots is None:
             raise ValueError("A forecast needs a policy with slots, and one call of act() first.")
         path = self.policy.forecast(self.last_look, self.batch(actions).float())[0]
-        height, width = self.policy.spec.cameras[self.policy.spec.scene_camera]
+        sizes = [self.policy.spec.cameras[camera][::-1] for camera in self.policy.slot_cameras]
         centres = torch.cat([self.last_look.slots, path])[..., CENTRE].cpu().numpy()
-        return (centres + 1) * [width / 2, height / 2] - 0.5
+        return (centres + 1) * np.repeat(sizes, centres.shape[1] // len(sizes), 0) / 2 - 0.5
 
     def batch(self, value: Any) -> Tensor:
         """A copy of `value` as a batch of one, where the policy is."""

@@ -55,6 +55,7 @@ class Session:
         memory, running = self._carried(message)
         plan = self.planner.plan(memory, seen, request, self.generator, running=running)
         self.last, step = plan if self.carries else None, plan.step
+        own = step.camera_masks.own
         return {
             "actions": np.repeat(plan.chunk, hold, axis=0),
             # Lists, since clients take one row of every array for each step.
@@ -63,7 +64,9 @@ class Session:
                 "skill_probs": step.skill_probs,
                 "slots": step.slots,
                 "slot_scores": step.slot_scores.tolist(),
-                "slot_boxes": [_box(mask) for mask in step.masks],
+                "slot_names": step.slot_names,
+                "slot_cameras": [camera for camera, masks in own.items() for _ in masks],
+                "slot_boxes": [_box(mask) for masks in own.values() for mask in masks],
             },
             "policy_timing": {"infer_ms": 1000 * plan.seconds},
         }
@@ -120,7 +123,7 @@ def _integer(value: Any, key: str) -> int:
 
 
 def _box(mask: np.ndarray) -> list[float] | None:
-    """Left, top, right and bottom, as shares of the image. None for an empty slot."""
+    """Left, top, right and bottom, as shares of its camera's image. None for an empty slot."""
     rows, columns = (np.flatnonzero((mask > 0.5).any(axis)) for axis in (1, 0))
     if not len(rows):
         return None

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from composer.trace.html import data_url, write_html
+from composer.trace.slots import by_camera
 from composer.trace.trace import Trace
-from perception.metrics import owners
 from skills.heads.joining import JoiningHead
 
 LARGEST_IMAGE = (224, 224)
@@ -46,8 +46,10 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "versions": versions,
         "images": list(images),
         "skills": spec.skills,
-        "sceneCamera": spec.scene_camera,
-        "size": spec.cameras[spec.scene_camera],
+        "slotCameras": [
+            {"name": camera, "size": spec.cameras[camera]} for camera in policy.slot_cameras
+        ],
+        "steady": getattr(policy.model.world, "steady", False),
         "wholeViews": policy.whole_views,
         "foresight": policy.model.router.foresight,
         "usesSkill": policy.model.head.conditioning != "none",
@@ -63,16 +65,11 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
 
 
 def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
-    """The slots as runs of pixels, and their forecast shifts under what was then done."""
+    """Each camera's slots as runs of pixels, and their forecast shifts under what was then done."""
     _, step, _, memory, _ = trace.moments[takeover]
-    if not len(step.masks):
+    if not trace.agent.slot_count:
         return {}
-    owned = owners(step.masks)
-    labels = np.where(owned.any(0), owned.argmax(0), -1).ravel()
-    starts = np.flatnonzero(np.diff(labels, prepend=-2))
-    decision = {
-        "runs": np.column_stack([labels[starts], np.diff(starts, append=labels.size)]).tolist()
-    }
+    decision: dict[str, Any] = {"runs": [_runs(s.owners()) for s in by_camera(step).values()]}
     following = trace.moments[time : -trace.hold : trace.hold][
         : trace.agent.policy.model.world.forecast_steps
     ]
@@ -85,6 +82,13 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
             "shifts": (path[-1] - path[0]).round(1).tolist(),
         }
     return decision
+
+
+def _runs(owners: np.ndarray) -> list[list[int]]:
+    """Pairs of a slot and a number of pixels, row after row."""
+    flat = owners.ravel()
+    starts = np.flatnonzero(np.diff(flat, prepend=flat[0] - 1))
+    return np.column_stack([flat[starts], np.diff(starts, append=flat.size)]).tolist()
 
 
 def _rounded(value: Any) -> Any:

@@ -80,8 +80,10 @@ class Trace:
         retasked = self.moments[-1].intervention.instruction is not None
         return f"{word} at the episode's own task" if retasked else word
 
-    def scene(self, time: int) -> np.ndarray:
-        return self.moments[time].observation["images"][self.agent.policy.spec.scene_camera]
+    def scene(self, time: int, camera: str | None = None) -> np.ndarray:
+        """By default the first camera's image."""
+        images = self.moments[time].observation["images"]
+        return images[self.agent.policy.spec.scene_camera if camera is None else camera]
 
     def lines(self) -> list[dict[str, Any]]:
         lines = []
@@ -95,6 +97,7 @@ class Trace:
                 "skill_probs": step.skill_probs,
                 "slots": step.slots,
                 "slot_scores": step.slot_scores.tolist(),
+                "slot_names": step.slot_names,
                 "action": step.action.tolist(),
                 "forced": intervention.force_skill is not None,
                 "dropped_slots": list(intervention.drop_slots),
@@ -111,11 +114,27 @@ class Trace:
         stem.with_suffix(".jsonl").write_text(
             "".join(json.dumps(line) + "\n" for line in self.lines())
         )
-        masks = (self.moments[time].step.masks for time in self.takeovers.values())
-        write_arrays(
-            stem.with_suffix(".npz"),
-            format=FORMAT,
-            planned_at=list(self.takeovers),
-            images=np.stack([self.scene(time) for time in self.takeovers]),
-            masks=np.stack([np.rint(255 * some).astype(np.uint8) for some in masks]),
+        policy = self.agent.policy
+        own = self.agent.slot_count // max(len(policy.slot_cameras), 1)
+        arrays: dict[str, Any] = {
+            "format": FORMAT,
+            "planned_at": list(self.takeovers),
+            "slot_cameras": np.repeat(np.array(policy.slot_cameras, str), own),
+        }
+        # Readers of format 1 index `masks` by any chosen slot, so it alone has a row for each.
+        arrays["images"], arrays["masks"] = self._seen(
+            policy.spec.scene_camera, self.agent.slot_count
         )
+        for camera in policy.slot_cameras[1:]:
+            arrays[f"images.{camera}"], arrays[f"masks.{camera}"] = self._seen(camera, own)
+        write_arrays(stem.with_suffix(".npz"), **arrays)
+
+    def _seen(self, camera: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """At each decision, the camera's image, and `rows` masks that begin with its own slots'."""
+        takeovers = self.takeovers
+        images = np.stack([self.scene(time, camera) for time in takeovers])
+        masks = np.zeros((len(images), rows, *images.shape[1:3]), np.uint8)
+        for decision, time in zip(masks, takeovers.values(), strict=True):
+            own = self.moments[time].step.camera_masks.own[camera]
+            decision[: len(own)] = np.rint(255 * own)
+        return images, masks

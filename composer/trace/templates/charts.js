@@ -7,17 +7,18 @@ function svg(tag, attributes, ...children) {
   return node;
 }
 
-/** Rows with a name on the left and the present value on the right. */
+/** Rows with a name on the left and the present value on the right. A name may be a function of time. */
 function chart({ length }, names, picture, valueAt, isOn = () => false) {
   const cursor = element("div", "cursor"), plot = element("div", "plot", picture, cursor);
-  const [labels, values] = [names, names.map(() => "")].map(texts => texts.map(text => element("li", "", text)));
+  const [labels, values] = [0, 1].map(() => names.map(() => element("li", "")));
   plot.onpointerdown = plot.onpointermove = event => {
     const box = plot.getBoundingClientRect();
     if (event.buttons) seek(Math.floor(((event.clientX - box.left) / box.width) * length));
   };
   const show = time => {
     cursor.style.left = `${(100 * (time + 0.5)) / length}%`;
-    names.forEach((_, row) => {
+    names.forEach((name, row) => {
+      labels[row].title = labels[row].textContent = typeof name === "function" ? name(time) : name;
       values[row].textContent = valueAt(time, row);
       for (const item of [labels[row], values[row]]) item.classList.toggle("on", isOn(time, row));
     });
@@ -71,7 +72,7 @@ function slotChart(steps) {
   const score = (step, row) => step.slot_scores[slots[row]];
   const share = (step, row) => 1 / (1 + Math.exp(-score(step, row) / 3));
   const text = (step, row) => (score(step, row) > BARRED ? score(step, row).toFixed(1) : "–");
-  return heat(steps, slots.map(slot => `slot ${slot}`), share, text, (step, row) => step.slots.includes(slots[row]));
+  return heat(steps, slots.map(slot => time => slotLabel(steps[time], slot)), share, text, (step, row) => step.slots.includes(slots[row]));
 }
 
 function actionChart(steps) {

@@ -7,14 +7,20 @@ function inputsOf(version) {
     // A delayed decision acts only after the step that it looked at.
     const at = version.steps[time].planned_at, looked = version.steps[at];
     const step = { ...version.steps[time], step: at, state: looked.state }, hasSlots = step.slot_scores.length > 0;
-    const slots = step.slots.length ? step.slots.join(" and ") : "none";
+    const labels = slots => slots.map(slot => slotLabel(step, slot));
+    const each = step.slot_scores.length / data.slotCameras.length;
+    const slots = data.slotCameras.map(({ name }, place) => {
+      const own = step.slots.filter(slot => Math.floor(slot / each) === place);
+      return `${labels(own).join(" and ") || "none"}; nothing else of “${name}”`;
+    });
     const facts = {
       "Decided at": `step ${step.step}`,
       Instruction: step.instruction || "none",
       Skill: data.usesSkill ? step.skill + (step.forced ? " (forced)" : "") : "none: this head takes no skill",
-      Slots: hasSlots && `${slots}; nothing else of “${data.sceneCamera}”`,
+      Slots: slots.join("\n"),
+      Steadied: hasSlots && data.steady && "the slots’ positions were corrected by where the camera shows the robot",
       Magnified: hasSlots && data.magnify > 1 && `a near miss of where demonstrations end, up to ${data.magnify} times`,
-      Dropped: step.dropped_slots.length && `slots ${step.dropped_slots.join(", ")} could not be chosen`,
+      Dropped: step.dropped_slots.length && `slots ${labels(step.dropped_slots).join(", ")} could not be chosen`,
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Whole views": data.wholeViews.join(", ") || "none",
       "Own state": step.state.map(value => value.toFixed(2).replace(/^-(0.00)$/, "$1")).join(", "),
@@ -45,7 +51,7 @@ function card(version) {
   const node = element("section", "card",
     element("h2", "", version.title),
     badge,
-    element("div", "views", ...views.map(part => part.node)),
+    element("div", data.slotCameras.length > 1 ? "views by-camera" : "views", ...views.map(part => part.node)),
     element("div", "details", ...details));
   return { node, show: time => parts.forEach(part => part.show(Math.min(time, steps.length - 1))) };
 }

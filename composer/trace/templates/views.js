@@ -1,9 +1,7 @@
 // The pictures of one step: cameras, slots, and the forecast beside what happened.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const [height, width] = data.size;
 const SIDE = 512;
-const zoom = SIDE / width;
 // Okabe and Ito's colours. Each is also given as a name or a number.
 const COLOURS = ["#e69f00", "#56b4e9", "#009e73", "#f0e442", "#5a9fd4", "#ee8a3c", "#cc79a7", "#b3b3b3"];
 const INK = "#1d2330";
@@ -19,12 +17,17 @@ function element(tag, className, ...children) {
   return node;
 }
 
-/** Each slot's area and outline in pixels of the scene camera, and its centre. */
-function shapesOf(decision) {
-  if (decision.shapes) return decision.shapes;
-  const labels = decision.runs.flatMap(([slot, length]) => Array(length).fill(slot));
+/** A slot's number, and its name if it has one at that step. */
+function slotLabel(step, slot) {
+  return step.slot_names[slot] ? `${slot} (${step.slot_names[slot]})` : `${slot}`;
+}
+
+/** Each slot's area and outline in pixels of its camera, and its centre. */
+function shapesOf(runs, width) {
+  if (runs.shapes) return runs.shapes;
+  const labels = runs.flatMap(([slot, length]) => Array(length).fill(slot));
   const at = (x, y) => (x < 0 || x >= width ? -1 : labels[y * width + x]);
-  const shapes = (decision.shapes = new Map());
+  const shapes = (runs.shapes = new Map());
   labels.forEach((slot, pixel) => {
     if (slot < 0) return;
     if (!shapes.has(slot)) shapes.set(slot, { area: new Path2D(), outline: new Path2D(), x: 0, y: 0, size: 0 });
@@ -41,9 +44,10 @@ function shapesOf(decision) {
   return shapes;
 }
 
-/** A captioned canvas. `paint` draws in pixels of the scene camera, and returns the caption. */
-function view(name, aspect, paint) {
-  const canvas = Object.assign(element("canvas", name), { width: SIDE, height: Math.round(SIDE * aspect) });
+/** A captioned canvas. `paint` draws in pixels of an image of that size, and returns the caption. */
+function view(name, [height, width], paint) {
+  const zoom = SIDE / width;
+  const canvas = Object.assign(element("canvas", name), { width: SIDE, height: Math.round(zoom * height) });
   const caption = element("figcaption", ""), pen = canvas.getContext("2d");
   const show = time => {
     pen.reset();
@@ -56,12 +60,14 @@ function view(name, aspect, paint) {
   return { node: element("figure", "", canvas, caption), show };
 }
 
+const zoomOf = pen => pen.getTransform().a;
+
 function drawImage(pen, image) {
-  pen.drawImage(image, 0, 0, width, (width * image.height) / image.width);
+  pen.drawImage(image, 0, 0, pen.canvas.width / zoomOf(pen), pen.canvas.height / zoomOf(pen));
 }
 
 function stroke(pen, path, colour, thickness) {
-  Object.assign(pen, { strokeStyle: colour, lineWidth: thickness / zoom });
+  Object.assign(pen, { strokeStyle: colour, lineWidth: thickness / zoomOf(pen) });
   pen.stroke(path);
 }
 
@@ -72,28 +78,33 @@ function drawThrough(pen, area, image) {
   pen.restore();
 }
 
-function drawNumber(pen, slot, shape, chosen) {
-  const y = shape.y - Math.sqrt(shape.size) / 2 - 12 / zoom;
-  Object.assign(pen, { font: `${chosen ? 700 : 400} ${(chosen ? 30 : 23) / zoom}px system-ui`, textAlign: "center" });
+function drawLabel(pen, text, shape, chosen) {
+  const zoom = zoomOf(pen), width = SIDE / zoom;
+  Object.assign(pen, { font: `${chosen ? 700 : 400} ${(chosen ? 28 : 21) / zoom}px system-ui`, textAlign: "center" });
   Object.assign(pen, { strokeStyle: "white", lineWidth: 5 / zoom, lineJoin: "round", fillStyle: INK });
-  pen.strokeText(slot, shape.x, Math.max(y, 24 / zoom));
-  pen.fillText(slot, shape.x, Math.max(y, 24 / zoom));
+  const half = Math.min(pen.measureText(text).width, width) / 2;
+  const x = Math.max(half, Math.min(shape.x, width - half));
+  const y = Math.max(shape.y - Math.sqrt(shape.size) / 2 - 12 / zoom, 24 / zoom);
+  pen.strokeText(text, x, y, width);
+  pen.fillText(text, x, y, width);
 }
 
-function viewsOf(version) {
-  const image = (time, camera = data.sceneCamera) => images[version.frames[time][camera]];
-  const cameras = Object.keys(version.frames[0]).map(camera =>
-    view("camera", image(0, camera).height / image(0, camera).width, (pen, time) => {
-      drawImage(pen, image(time, camera));
-      const used = camera === data.sceneCamera || data.wholeViews.includes(camera);
-      return `Camera “${camera}”${used ? "" : ", not used by this policy"}`;
-    }));
-  if (!version.decisions[0].runs) return cameras;
+function cameraView(version, camera) {
+  const image = time => images[version.frames[time][camera]];
+  const used = data.wholeViews.includes(camera) || data.slotCameras.some(({ name }) => name === camera);
+  return view("camera", [image(0).height, image(0).width], (pen, time) => {
+    drawImage(pen, image(time));
+    return `Camera “${camera}”${used ? "" : ", not used by this policy"}`;
+  });
+}
 
+/** The slots, the forecast and what happened, for the slot camera at `place`. */
+function slotViews(version, { name: camera, size }, place) {
+  const image = time => images[version.frames[time][camera]];
   /** Paints from the decision that produced the step's action. */
-  const decisionView = (name, paint) => view(name, height / width, (pen, time) => {
+  const decisionView = (name, paint) => view(name, size, (pen, time) => {
     const step = version.steps[time], decision = version.decisions[step.planned_at];
-    return paint(pen, step, decision, shapesOf(decision));
+    return paint(pen, step, decision, shapesOf(decision.runs[place], size[1]));
   });
   const forecastView = (name, before, paint, caption) => decisionView(name, (pen, step, decision, shapes) => {
     if (!decision.ahead) return "The episode ends here";
@@ -108,7 +119,6 @@ function viewsOf(version) {
     return caption(step.planned_at, then);
   });
   return [
-    ...cameras,
     decisionView("slots", (pen, step, _, shapes) => {
       pen.globalAlpha = 0.25;
       drawImage(pen, image(step.planned_at));
@@ -118,8 +128,13 @@ function viewsOf(version) {
         if (chosen) drawThrough(pen, shape.area, image(step.planned_at));
         stroke(pen, shape.outline, chosen ? INK : "#7d8699", chosen ? 5 : 1.5);
       }
-      for (const [slot, shape] of shapes) drawNumber(pen, slot, shape, step.slots.includes(slot));
-      return `Slots at step ${step.planned_at}; the chosen are bold`;
+      // The chosen come last, so that no other label covers theirs.
+      for (const chosen of [false, true]) {
+        for (const [slot, shape] of shapes) {
+          if (step.slots.includes(slot) === chosen) drawLabel(pen, slotLabel(step, slot), shape, chosen);
+        }
+      }
+      return `Slots of “${camera}” at step ${step.planned_at}; the chosen are bold`;
     }),
     forecastView("forecast", () => {}, (pen, shape, step) => {
       drawThrough(pen, shape.area, image(step.planned_at));
@@ -129,5 +144,14 @@ function viewsOf(version) {
       stroke(pen, shape.outline, "white", 4);
       stroke(pen, shape.outline, INK, 1.5);
     }, (_, then) => `Step ${then} as it happened; the forecast is outlined`),
+  ];
+}
+
+/** Each slot camera with its slots, then the other cameras. */
+function viewsOf(version) {
+  const others = Object.keys(version.frames[0]).filter(camera => !data.slotCameras.some(({ name }) => name === camera));
+  return [
+    ...data.slotCameras.flatMap((camera, place) => [cameraView(version, camera.name), ...slotViews(version, camera, place)]),
+    ...others.map(camera => cameraView(version, camera)),
   ];
 }

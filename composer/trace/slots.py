@@ -1,0 +1,54 @@
+"""A decision's slots camera by camera, and the words that traces use for them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from composer.planning import Step
+from perception.metrics import OWNS, Masks
+
+NO_SLOT = -1
+
+
+class CameraSlots(NamedTuple):
+    numbers: range
+    """Of this camera's slots, which count on from those of the camera before."""
+    masks: Masks
+    """One for each of those, at the size at which the policy saw the image."""
+    chosen: list[int]
+
+    def mask(self, slot: int) -> np.ndarray:
+        return self.masks[slot - self.numbers.start]
+
+    def owners(self) -> np.ndarray:
+        """For each pixel, the number of its slot, or `NO_SLOT`."""
+        is_owned = self.masks.max(0, initial=0) > OWNS
+        owners = np.full(is_owned.shape, NO_SLOT)
+        if is_owned.any():
+            owners[is_owned] = self.numbers.start + self.masks[:, is_owned].argmax(0)
+        return owners
+
+
+def by_camera(step: Step) -> dict[str, CameraSlots]:
+    """A policy without slots has its first camera here, with no masks."""
+    cameras = {}
+    for place, (camera, masks) in enumerate(step.camera_masks.own.items()):
+        numbers = range(place * len(masks), (place + 1) * len(masks))
+        cameras[camera] = CameraSlots(numbers, masks, [s for s in step.slots if s in numbers])
+    return cameras
+
+
+def label(step: Step, slot: int) -> str:
+    return f"{slot} ({name})" if (name := step.slot_names[slot]) else str(slot)
+
+
+def choice_in_words(step: Step) -> str:
+    """Such as "slots 3 (cup), 5 in front; none in wrist". Empty for a policy without slots."""
+    if not step.slot_names:
+        return ""
+    cameras = by_camera(step)
+    return "slots " + "; ".join(
+        (", ".join(label(step, slot) for slot in slots.chosen) or "none")
+        + f" in {camera}" * (len(cameras) > 1)
+        for camera, slots in cameras.items()
+    )
