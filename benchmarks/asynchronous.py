@@ -25,7 +25,7 @@ def slow_plan(*arguments: object) -> object:
 
 agent.plan = slow_plan
 outcomes, waits = [], []
-with gymnasium.make("composer/Tabletop-v0") as env:
+with gymnasium.make(agent.policy.spec.simulator) as env:
     period = 1 / env.metadata["render_fps"]
     for seed in range(int(episodes)):
         observation, _ = env.reset(seed=seed)

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 RUN = str(Path(sys.argv[1]).absolute())
+STEPS = {"world": 15, "dynamics": 5, "policy": 80}
 ACT = """
 import sys, composer
 policy, data = composer.load(sys.argv[1]), composer.open_dataset(sys.argv[2])
@@ -45,7 +46,7 @@ frames, length, out = list(composer.open_dataset("data-1")[0]), int(sys.argv[1])
 out.mkdir()
 for n in range(length):
     write_frame(out, n, frames[n % len(frames)])
-write_index(out, [Span(range(length), "lift")], ["lift"], {"environment": "composer/Tabletop-v0"})
+write_index(out, [Span(range(length), "lift")], ["lift"], {"environment": "composer/Tabletop-v1"})
 """
 
 
@@ -55,14 +56,17 @@ def command(name: str, *words: object) -> list[object]:
 
 def jobs(size: int) -> dict[str, list[object]]:
     data, long, episodes = f"data-{size}", f"long-{size}", 40 * size
-    steps = [f"stages.world.steps={20 * size}", f"stages.policy.steps={80 * size}"]
+    steps = [f"stages.{stage}.steps={count * size}" for stage, count in STEPS.items()]
+    steps += [f"world.frames={4 * size}"]
     fit = command(
         "fit", "sdp_calvin", f"data.demonstrations={episodes}", *steps, "evaluation.episodes=0"
     )
     return {
-        "record, 40 episodes": command("record", "tabletop", "--episodes", episodes, "--out", data),
+        "record, 40 episodes": command(
+            "record", "tabletop-v1", "--episodes", episodes, "--out", data
+        ),
         "check, those": command("check", data),
-        "fit, recording 40 episodes, 100 steps": fit,
+        "fit, recording 40 episodes, labelling 4 frames, 100 steps": fit,
         "evaluate, 10 episodes": command(
             "evaluate", RUN, "evaluation.split=tune", "--episodes", 10 * size, "--out", f"e{size}"
         ),

@@ -38,7 +38,7 @@ agent.text.forward = timed("text", agent.text.forward)
 agent._explained = timed("explaining", agent._explained)
 agent.act = timed("acting", agent.act)
 Trace.act = timed("acting and noting", Trace.act)
-with gymnasium.make("composer/Tabletop-v0") as env:
+with gymnasium.make(agent.policy.spec.simulator) as env:
     decisions = sum(len(roll_out(agent, env, seed).takeovers) for seed in range(EPISODES))
 
 bare = seconds["acting"] - seconds["explaining"] - seconds["text"]

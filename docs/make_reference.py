@@ -73,6 +73,12 @@ def table(title: str, section: type[BaseModel], names: list[str]) -> Iterator[st
             yield f"| `{name}` | {default} | {takes} | {said[name]} |"
 
 
+def is_own(name: str, kind: type[BaseModel], parent: type[BaseModel]) -> bool:
+    """Whether the kind adds this key, or gives it other bounds than its parent does."""
+    field, inherited = kind.model_fields[name], parent.model_fields.get(name)
+    return name == "kind" or inherited is None or field.metadata != inherited.metadata
+
+
 def pages(path: str, kinds: list[type[BaseModel]]) -> Iterator[str]:
     """What all kinds have from one parent comes first, then each kind's own."""
     parent = kinds[0] if len(kinds) == 1 else kinds[0].__base__
@@ -81,7 +87,8 @@ def pages(path: str, kinds: list[type[BaseModel]]) -> Iterator[str]:
         yield from table(f"## `{path}`" if path else "## At the top", parent, shared)
     for kind in kinds if len(kinds) > 1 else []:
         title = f"## `{path}`, of kind {in_words(kind.model_fields['kind'].annotation)}"
-        own = [name for name in kind.model_fields if name not in shared and name in meanings(kind)]
+        said = meanings(kind)
+        own = [name for name in kind.model_fields if name in said and is_own(name, kind, parent)]
         yield from table(title, kind, own) if own else [f"\n{title}\n\nIt has no keys of its own."]
     for name, field in parent.model_fields.items():
         if inner := sections_in(field.annotation):

@@ -76,6 +76,13 @@ def env():
 
 
 @pytest.fixture(scope="session")
+def plain_env():
+    """The world of `recording` and `make_policy`, which is quick to draw."""
+    with gymnasium.make("composer/Tabletop-v0", split="tune") as plain:
+        yield plain
+
+
+@pytest.fixture(scope="session")
 def text():
     settings = load_recipe("sdp_calvin")[0].text
     return TextEncoder(settings.clip, settings.clip_weights, settings.words)
@@ -120,9 +127,11 @@ def unbroken(tmp_path_factory, language_models):
 
 @pytest.fixture(scope="session")
 def tiny(small_text):
-    """Overrides that make a run take seconds."""
+    """Overrides that make a run take seconds. Colour slots need no teachers."""
     settings = "encoder.size=32 encoder.stages=1 router.width=32 router.layers=1 head.width=32"
-    settings += " head.blocks=1 stages.world.steps=2 stages.world.batch_size=2 world.coverage=0.2"
+    settings += " head.blocks=1 stages.world.steps=2 stages.world.batch_size=2"
+    settings += " stages.dynamics.steps=2 stages.dynamics.batch_size=2"
+    settings += " world.kind=colour world.slots=14 world.coverage=0.2"
     settings += " stages.policy.steps=4 stages.policy.batch_size=4 evaluation.pictures=0"
     return [*settings.split(), "evaluation.episodes=1", *small_text]
 
@@ -146,15 +155,18 @@ def stub_text():
 
 @pytest.fixture
 def make_policy(tiny):
-    """An untrained policy for the tabletop's shapes, and its recipe."""
+    """An untrained policy for the plain tabletop's shapes, and its recipe."""
 
-    def make(*overrides, recipe="sdp_calvin"):
+    def make(*overrides, recipe="sdp_calvin", sizes=None, names=()):
         keys = {text.partition("=")[0] for text in overrides}
+        if "world.kind" in keys:
+            keys.add("world.coverage")
         settings = [text for text in tiny if text.partition("=")[0] not in keys]
         if recipe == "sdp_joint":
-            settings = [text for text in settings if not text.startswith("stages.world")]
+            absent = ("stages.world", "stages.dynamics")
+            settings = [text for text in settings if not text.startswith(absent)]
         loaded, _ = load_recipe(recipe, [*settings, *overrides])
-        sizes = {"static": (128, 128), "wrist": (64, 64)}
+        sizes = sizes or {"static": (128, 128), "wrist": (64, 64)}
         spec = Spec(
             cameras={camera: sizes[camera] for camera in loaded.data.cameras},
             state=15,
@@ -163,6 +175,7 @@ def make_policy(tiny):
             switches=(6,),
             action_limit=1,
             skills=loaded.skill_names,
+            names=list(names),
             sentence_width=8,
             word_width=8,
             can_plan=loaded.can_plan,

@@ -15,7 +15,7 @@ RECIPE = """
 data: {root: dots.zarr}
 encoder: {kind: conv, widths: [4]}
 text: {clip: clip, words: words, queries: 1}
-world: {slots: 3, appearance: 2, coverage: 0.2, forecast_steps: 1}
+world: {kind: colour, slots: 3, appearance: 2, coverage: 0.2, forecast_steps: 1}
 selector: {k: 1}
 router: {width: 64, layers: 0, skills: 2}
 head: {width: 32, blocks: 1, horizon: 4, rank: 2, dropout: 0.1}

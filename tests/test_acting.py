@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from scipy.ndimage import binary_dilation, distance_transform_edt
 
 import composer
 from composer.checkpoint import save_policy
@@ -26,8 +27,7 @@ def act_through(agent, observations, **interventions):
     return [agent.act(observation, **interventions) for observation in observations]
 
 
-@pytest.fixture(scope="module")
-def clip(env):
+def expert_clip(env):
     """The expert's first steps towards a block, and the true masks at each."""
     observation, _ = env.reset(seed=5, options={"task": "lift_red_block"})
     observations, masks = [], []
@@ -36,6 +36,11 @@ def clip(env):
         masks.append(env.unwrapped.segmentation())
         observation, *_ = env.step(env.unwrapped.expert_action())
     return observations, masks
+
+
+@pytest.fixture(scope="module")
+def clip(env):
+    return expert_clip(env)
 
 
 @pytest.fixture
@@ -59,7 +64,9 @@ def test_a_step_explains_itself(agent, observations):
         assert step.skill == max(step.skill_probs, key=step.skill_probs.get)
         assert sum(step.skill_probs.values()) == pytest.approx(1)
         assert step.slots[0] == step.slot_scores.argmax()
-        assert step.masks.shape == (len(step.slot_scores), 128, 128)
+        assert step.masks.shape == (len(step.slot_scores), 192, 192)
+        assert len(step.slot_names) == len(step.slot_scores)
+        assert set(step.slot_names) <= {"", *agent.policy.spec.names}
         assert step.masks.min() >= 0 and step.masks.max() <= 1
         assert abs(step.action[6]) == 1 and np.abs(step.action).max() <= 1
 
@@ -108,8 +115,8 @@ def test_later_frames_do_not_change_earlier_slots(agent, observations):
 
 def test_covering_an_object_spoils_its_forecast(agent, clip):
     observations, masks = clip
-    moved = np.argwhere(masks[7]["gripper"]).mean(0) - np.argwhere(masks[4]["gripper"]).mean(0)
-    slot = ious(act_through(agent, observations[:5])[4].masks, masks[4]["gripper"][None]).argmax()
+    robot, later = (masks[time]["gripper"] | masks[time]["arm"] for time in (4, 7))
+    slot = ious(act_through(agent, observations[:5])[4].masks, robot[None]).argmax()
     actions = np.diff([o["state"][:6] for o in observations[4:8]], axis=0) / (
         [0.02] * 3 + [0.05] * 3
     )
@@ -117,16 +124,17 @@ def test_covering_an_object_spoils_its_forecast(agent, clip):
     def error(now):
         act_through(agent, [*observations[:4], now])
         where = agent.memory.forecast(np.column_stack([actions, np.ones(3)]))[-1, slot]
-        return np.linalg.norm(where[::-1] - np.argwhere(masks[4]["gripper"]).mean(0) - moved)
+        return np.linalg.norm(where[::-1] - np.argwhere(later).mean(0))
 
-    table = (agent.policy.world.background.colour[0].view(128, 128, 3) * 255).byte().numpy()
-    covered = np.where(masks[4]["gripper"][..., None], table, observations[4]["images"]["static"])
+    hidden = binary_dilation(robot, iterations=2)
+    _, nearest_outside = distance_transform_edt(hidden, return_indices=True)
+    covered = observations[4]["images"]["static"][tuple(nearest_outside)]
     assert error(observations[4] | {"images": {"static": covered}}) > error(observations[4])
 
 
 @pytest.mark.parametrize("change", ["texture", "lighting"])
 def test_slots_are_still_objects_on_another_table_or_in_another_light(agent, change):
-    with gymnasium.make("composer/Tabletop-v0", split="tune", **{change: True}) as env:
+    with gymnasium.make("composer/Tabletop-v1", split="tune", **{change: True}) as env:
         observation, _ = env.reset(seed=5)
         truth = env.unwrapped.segmentation()
     blocks = np.stack([truth[f"{colour} block"] for colour in ("red", "green", "blue")])
@@ -150,8 +158,8 @@ def test_a_head_without_noise_cannot_plan(make_policy, stub_text):
     ("fault", "named"),
     [
         ({"images": {}}, "static"),
-        ({"images": {"static": np.zeros((128, 128, 3))}}, "static"),
-        ({"images": {"static": np.zeros((3, 128, 128), np.uint8)}}, "static"),
+        ({"images": {"static": np.zeros((192, 192, 3))}}, "static"),
+        ({"images": {"static": np.zeros((3, 192, 192), np.uint8)}}, "static"),
         ({"state": np.zeros(7)}, "state"),
         ({"state": np.full(15, np.nan)}, "state"),
         ({"instruction": None}, "instruction"),
@@ -164,8 +172,9 @@ def test_a_malformed_observation_names_its_field(agent, observations, fault, nam
 
 
 def test_a_policy_folder_alone_acts_the_same_in_a_fresh_offline_process(
-    make_policy, text, observations, tmp_path
+    make_policy, text, plain_env, tmp_path
 ):
+    observations, _ = expert_clip(plain_env)
     untrained, _ = make_policy("data.cameras=[static, wrist]")
     spec = untrained.spec.model_copy(
         update={"sentence_width": text.sentence_width, "word_width": text.word_width}
@@ -173,7 +182,7 @@ def test_a_policy_folder_alone_acts_the_same_in_a_fresh_offline_process(
     policy = type(untrained)(untrained.model, spec)
     policy.state_scaling.fit(np.array([observation["state"] for observation in observations]))
     policy.router.set_prompts(torch.randn(8, 1, text.sentence_width))
-    policy.world.background.prime(
+    policy.world.extractor.background.prime(
         torch.tensor(np.array([o["images"]["static"] for o in observations])), 0.2, 0.01
     )
     before = [step.action for step in act_through(Agent(policy, text), observations)]

@@ -36,8 +36,8 @@ def gated(make_policy, stub_text):
     return Agent(policy, stub_text)
 
 
-def test_the_old_chunk_runs_on_while_the_next_is_computed(gated, env):
-    frame, _ = env.reset(seed=0)
+def test_the_old_chunk_runs_on_while_the_next_is_computed(gated, plain_env):
+    frame, _ = plain_env.reset(seed=0)
     steps = [gated.act(frame) for _ in range(5)]
     assert gated.policy.head.count == 1
     Timer(0.2, gated.policy.head.gate.set).start()
@@ -49,8 +49,8 @@ def test_the_old_chunk_runs_on_while_the_next_is_computed(gated, env):
     assert steps[5].stalled > 0 and not any(step.stalled for step in steps[:5])
 
 
-def test_a_new_instruction_does_not_wait_its_turn(gated, env):
-    frame, _ = env.reset(seed=0)
+def test_a_new_instruction_does_not_wait_its_turn(gated, plain_env):
+    frame, _ = plain_env.reset(seed=0)
     gated.policy.head.gate.set()
     for _ in range(4):
         gated.act(frame)
@@ -59,15 +59,15 @@ def test_a_new_instruction_does_not_wait_its_turn(gated, env):
 
 
 def test_a_delayed_episode_repeats_and_its_trace_shows_what_was_looked_at(
-    make_policy, stub_text, env, tmp_path
+    make_policy, stub_text, plain_env, tmp_path
 ):
     agent, traces = Agent(make_policy(*DELAYED)[0], stub_text), []
     for _ in range(2):
-        observation, _ = env.reset(seed=2)
+        observation, _ = plain_env.reset(seed=2)
         agent.reset(0)
         traces.append(Trace(agent, {}))
         for _ in range(9):
-            observation, *_ = env.step(traces[-1].act(observation, Intervention()).action)
+            observation, *_ = plain_env.step(traces[-1].act(observation, Intervention()).action)
     first, second = traces
     assert first.lines() == second.lines() and first.takeovers == {0: 0, 3: 5, 6: 8}
     first.save(tmp_path / "trace")
@@ -97,10 +97,12 @@ def test_a_chunk_too_short_for_its_delay_is_refused(make_policy):
         make_policy("execution.delay=1")
 
 
-def test_a_held_action_lasts_its_steps_and_needs_no_images_meanwhile(make_policy, stub_text, env):
+def test_a_held_action_lasts_its_steps_and_needs_no_images_meanwhile(
+    make_policy, stub_text, plain_env
+):
     policy, _ = make_policy("execution.execute=2", "execution.glance=false")
     policy.spec = policy.spec.model_copy(update={"hold": 3})
-    agent, frame, steps, needs = Agent(policy, stub_text), env.reset(seed=0)[0], [], []
+    agent, frame, steps, needs = Agent(policy, stub_text), plain_env.reset(seed=0)[0], [], []
     for _ in range(7):
         needs.append(bool(agent.needed_cameras))
         steps.append(agent.act(frame))

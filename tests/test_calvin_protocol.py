@@ -77,10 +77,12 @@ def test_a_missing_simulator_is_named(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_adapter_drops_its_chunk_and_hands_out_copies(make_policy, stub_text, env, monkeypatch):
+def test_the_adapter_drops_its_chunk_and_hands_out_copies(
+    make_policy, stub_text, plain_env, monkeypatch
+):
     agent = Agent(make_policy("data.cameras=[static, wrist]")[0], stub_text)
     monkeypatch.setattr(composer, "load", lambda *_: agent)
-    model, (seen, _) = CalvinModel("run"), env.reset(seed=0)
+    model, (seen, _) = CalvinModel("run"), plain_env.reset(seed=0)
     images = {"rgb_static": seen["images"]["static"], "rgb_gripper": seen["images"]["wrist"]}
     obs = {"rgb_obs": images, "robot_obs": seen["state"]}
 

@@ -38,9 +38,11 @@ def test_a_trace_has_a_line_for_each_step_and_masks_for_each_decision(trained):
     lines = [json.loads(line) for line in (trained / episode["trace"]).read_text().splitlines()]
     arrays = np.load((trained / episode["trace"]).with_suffix(".npz"))
     assert [line["step"] for line in lines] == list(range(episode["steps"]))
-    assert {"skill", "skill_probs", "slots", "slot_scores", "action"} <= lines[0].keys()
+    assert {"skill", "skill_probs", "slots", "slot_scores", "slot_names", "action"} <= lines[
+        0
+    ].keys()
     assert arrays["planned_at"].tolist() == sorted({line["planned_at"] for line in lines})
-    assert arrays["masks"].shape == (len(arrays["planned_at"]), 14, 128, 128)
+    assert arrays["masks"].shape == (len(arrays["planned_at"]), 16, 192, 192)
 
 
 def test_success_is_counted_by_episode_with_wilsons_interval():

@@ -36,9 +36,9 @@ def make_agent(make_policy, stub_text):
 
 
 @pytest.fixture(scope="module")
-def frames(env):
-    seen = [env.reset(seed=1)[0]]
-    return seen + [env.step(np.array([1, 1, 0, 0, 0, 0, 1.0]))[0] for _ in range(5)]
+def frames(plain_env):
+    seen = [plain_env.reset(seed=1)[0]]
+    return seen + [plain_env.step(np.array([1, 1, 0, 0, 0, 0, 1.0]))[0] for _ in range(5)]
 
 
 def run(agent, frames):
@@ -96,7 +96,7 @@ def test_a_decision_hears_of_just_its_history(make_agent, frames, selector, fiel
     agent = make_agent(*settings, "world.motion_cue=false")
     if agent.policy.world:
         background = torch.tensor(np.array([frame["images"]["static"] for frame in frames]))
-        agent.policy.world.background.prime(background, 0.2, 0.01)
+        agent.policy.world.extractor.background.prime(background, 0.2, 0.01)
 
     def action(changed=None):
         seen = [f | {field: frames[0][field]} if t == changed else f for t, f in enumerate(frames)]
@@ -138,9 +138,10 @@ def test_the_target_jumps_and_the_expert_turns_at_once():
 
 @pytest.mark.parametrize(("history", "renders"), [(1, 5), (3, 8)])
 def test_only_the_cameras_that_it_asks_for_matter(make_agent, frames, history, renders):
-    agent = make_agent(f"execution.history={history}", "data.cameras=[static, wrist]")
+    settings = ["data.cameras=[static, wrist]", "execution.glance=true"]
+    agent = make_agent(f"execution.history={history}", *settings)
     background = torch.tensor(np.array([frame["images"]["static"] for frame in frames]))
-    agent.policy.world.background.prime(background, 0.2, 0.01)
+    agent.policy.world.extractor.background.prime(background, 0.2, 0.01)
     expected, asked = run(agent, frames), []
 
     def sparse():

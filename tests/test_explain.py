@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import av
@@ -8,14 +9,18 @@ import torch
 from playwright.sync_api import sync_playwright
 
 import composer
-from composer import explain, report
+from composer import explain, record, report
 from composer.errors import InputError
 from composer.evaluation.episodes import replay
 from composer.runtime import Agent
 from composer.trace.page import write_page
+from composer.trace.picture import draw_trace
+from composer.trace.timeline import timeline
 from composer.trace.trace import Intervention
+from composer.trace.video import HEIGHT, write_video
 
 AWKWARD = """</script><img src=x onerror="alert('!')"> 빨간 블록을 들어 {{ 1 }}"""
+AWKWARD_NAME = r"<b>$\x{$ 컵"
 
 
 def lines(path):
@@ -87,8 +92,10 @@ def test_the_video_has_a_frame_for_each_step(explained):
 
 
 def test_a_recorded_episode_is_set_against_its_demonstration(
-    trained, recording, tmp_path, capsys, visit
+    trained, tmp_path_factory, tmp_path, capsys, visit
 ):
+    recording = tmp_path_factory.mktemp("data") / "my démos"
+    record.main(["tabletop-v1", "--episodes", "3", "--out", str(recording)])
     explain.main(
         [
             str(trained / "policy"),
@@ -113,7 +120,7 @@ def test_a_recorded_episode_is_set_against_its_demonstration(
     ("arguments", "expected"),
     [
         (["--force-skill", "move upp"], "Did you mean 'move up'"),
-        (["--drop-slot", "14"], "has 14 slots"),
+        (["--drop-slot", "16"], "has 16 slots"),
         (["--drop-slot", "1", "--from-step", "500"], "Lower --from-step"),
     ],
 )
@@ -150,9 +157,8 @@ def test_an_awkward_instruction_shows_as_text_even_on_a_phone(explained, visit):
     page.set_viewport_size({"width": 360, "height": 700})
     page.locator("#scrubber").fill("6")
     inputs = page.locator(".inputs").last.inner_text()
-    assert (
-        AWKWARD in inputs and "yaw (forced)" in inputs and "slots 3 could not be chosen" in inputs
-    )
+    assert AWKWARD in inputs and "yaw (forced)" in inputs
+    assert re.search(r"slots 3( \(.+\))? could not be chosen", inputs)
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -165,7 +171,66 @@ def test_a_policy_without_slots_says_that_the_whole_view_reached_it(
     write_page({"Episode": trace}, tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
     assert page.title() == page.locator("h1").inner_text() == AWKWARD
-    assert "Whole views\nstatic" in page.locator(".inputs").inner_text()
+    inputs = page.locator(".inputs").inner_text()
+    assert "Whole views\nstatic" in inputs and "Slots" not in inputs and "Steadied" not in inputs
+    trace.save(tmp_path / "trace")
+    assert np.load(tmp_path / "trace.npz")["masks"].shape[1:] == (0, 128, 128)
+    draw_trace(trace, tmp_path / "trace.png")
+
+
+@pytest.fixture
+def named(make_policy, stub_text, recording, monkeypatch):
+    """A trace with slots in two cameras. Every other slot has an awkward name."""
+    settings = ["world.kind=slot_attention", "world.cameras=2", "world.slots=3"]
+    settings += ["data.cameras=[static, wrist]", "selector.k=2", "selector.empty=false"]
+    policy, _ = make_policy(*settings, names=["robot", AWKWARD_NAME])
+    names = torch.tensor([[1, -1, 1, -1, 1, -1]])
+    monkeypatch.setattr(policy.world.extractor, "names", lambda _: names)
+    return replay(Agent(policy, stub_text), list(composer.open_dataset(recording)[0])[:6], 0)
+
+
+def test_the_files_hold_names_and_each_cameras_own_masks(named, tmp_path):
+    named.save(tmp_path / "trace")
+    arrays, step = np.load(tmp_path / "trace.npz"), named.steps[4]
+    assert lines(tmp_path / "trace.jsonl")[4]["slot_names"] == [AWKWARD_NAME, ""] * 3
+    assert arrays["format"] == 1
+    assert arrays["slot_cameras"].tolist() == ["static"] * 3 + ["wrist"] * 3
+    assert np.array_equal(arrays["masks"][1], np.rint(255 * step.masks))
+    assert np.array_equal(arrays["masks.wrist"][1], np.rint(255 * step.camera_masks["wrist"][3:]))
+    assert np.array_equal(
+        arrays["images.wrist"][1], named.moments[4].observation["images"]["wrist"]
+    )
+
+
+def test_names_stay_text_and_every_cameras_choice_is_shown(named, tmp_path, visit):
+    labels = [f"{n} ({AWKWARD_NAME})" if n % 2 == 0 else str(n) for n in named.steps[0].slots]
+    static, wrist = labels[:2], labels[2:]
+    assert f"slots {', '.join(static)} in static; {', '.join(wrist)} in wrist" in timeline(
+        "", named
+    )
+    draw_trace(named, tmp_path / "trace.png")  # As mathematics, the name would not parse.
+    write_video(named, tmp_path / "trace.mp4")
+    with av.open(tmp_path / "trace.mp4") as video:
+        assert video.streams.video[0].codec_context.width == 4 * HEIGHT
+
+    write_page({"Episode": named}, tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    inputs = page.locator(".inputs").inner_text()
+    assert f"{' and '.join(static)}; nothing else of “static”" in inputs
+    assert f"{' and '.join(wrist)}; nothing else of “wrist”" in inputs
+    assert page.locator("canvas.slots").count() == 2 and page.locator("b").count() == 0
+    assert f"4 ({AWKWARD_NAME})" in page.locator(".chart li").all_inner_texts()
+
+
+@pytest.mark.parametrize("steady", [True, False])
+def test_the_page_says_whether_slots_were_steadied(
+    make_policy, stub_text, recording, tmp_path, visit, steady
+):
+    policy, _ = make_policy("world.kind=distilled", f"world.steady={steady}", names=["robot"])
+    trace = replay(Agent(policy, stub_text), [composer.open_dataset(recording)[0][0]], 0)
+    write_page({"Episode": trace}, tmp_path / "page.html")
+    inputs = visit(tmp_path / "page.html").locator(".inputs").inner_text()
+    assert ("corrected by where the camera shows the robot" in inputs) == steady
 
 
 def test_a_page_of_360_calvin_steps_is_under_10_megabytes(
@@ -181,7 +246,7 @@ def test_a_page_of_360_calvin_steps_is_under_10_megabytes(
         recipe.model, small.spec.model_copy(update={"cameras": {"static": (200, 200)}}), {}
     )
     images = np.array([frame["images"]["static"] for frame in frames[::8]])
-    policy.world.background.prime(torch.from_numpy(images), 0.4, 0.01)
+    policy.world.extractor.background.prime(torch.from_numpy(images), 0.4, 0.01)
     write_page({"Long": replay(Agent(policy, stub_text), frames[:360], 0)}, tmp_path / "page.html")
     assert 1e6 < (tmp_path / "page.html").stat().st_size < 10e6
 

@@ -15,7 +15,7 @@ def test_onnx_runtime_decides_as_pytorch_does(trained, agent, tmp_path):
         onnxruntime.InferenceSession(tmp_path / f"onnx/{n}.onnx") for n in ("text", "policy")
     )
     for seed, options in enumerate([{}, {}, {}, {"texture": True}]):
-        with gymnasium.make("composer/Tabletop-v0", split="tune", **options) as env:
+        with gymnasium.make("composer/Tabletop-v1", split="tune", **options) as env:
             frame, _ = env.reset(seed=seed)
         agent.reset(seed)
         steps = [agent.act(frame) for _ in range(4)]
@@ -29,11 +29,12 @@ def test_onnx_runtime_decides_as_pytorch_does(trained, agent, tmp_path):
             "noise": torch.randn(4, 7, generator=generator).numpy(),
             "is_word": tokens["is_word"],
         }
-        actions, skill, probs, slots, scores, masks = decide.run(None, inputs)
+        actions, skill, probs, slots, scores, names, masks = decide.run(None, inputs)
         assert np.abs(actions - [step.action for step in steps]).max() < 1e-3
         step = steps[0]
         assert agent.skills[skill] == step.skill
         assert [slot for slot in slots if slot < agent.slot_count] == step.slots
         assert np.allclose(probs, list(step.skill_probs.values()), atol=1e-3)
         assert np.allclose(scores, step.slot_scores, atol=1e-2)
+        assert [[*agent.policy.spec.names, ""][name] for name in names] == step.slot_names
         assert np.abs(masks - step.masks).max() < 1e-2

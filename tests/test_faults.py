@@ -50,7 +50,7 @@ def test_killed_at_any_moment_a_run_resumes_to_the_same_bytes(workshop, unbroken
         ("composer.training.run._load_pretrained", 1, KILL),
         ("composer.data.cache.resized", 9, KILL),
         (STEP, 4, KILL),
-        ("composer.data.cache.FrameCache.images", 5, KILL),  # While it finds slots.
+        ("composer.training.frozen.look_at", 2, KILL),  # While it finds slots.
         ("torch.save", 2, half_saved),
         (STEP, 4, KILL),
         (STEP, 5, KILL),
@@ -147,8 +147,8 @@ def test_a_damaged_or_newer_checkpoint_is_named(workshop, unbroken):
     shutil.copytree(unbroken, "run", ignore=shutil.ignore_patterns("results.json"))
     command = ["run/recipe.yaml", "--out", "run", "--resume"]
     (saved,) = Path("run/checkpoints").glob("world-*")
-    torch.save(torch.load(saved) | {"format": 2}, saved)
-    with pytest.raises(InputError, match=f"{saved.name} has format 2"):
+    torch.save(torch.load(saved) | {"format": 3}, saved)
+    with pytest.raises(InputError, match=f"{saved.name} has format 3"):
         fit.main(command)
     saved.write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match=f"{saved.name} is damaged"):

@@ -19,7 +19,8 @@ from composer.recipe.data import open_split, training_part
 from composer.recipe.schema import Data, Mixed
 
 BRIEF = (
-    "stages.world.steps=2 stages.policy.steps=3 stages.policy.batch_size=2 evaluation.pictures=0"
+    "world.kind=colour stages.world.steps=2 stages.dynamics.steps=2 "
+    "stages.policy.steps=3 stages.policy.batch_size=2 evaluation.pictures=0"
 )
 
 

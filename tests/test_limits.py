@@ -54,7 +54,8 @@ def aliases(levels, copies):
         ("head: &a {b: *a}", "inside itself"),
         pytest.param("seed: " + "9" * 5000, "cannot be read", id="digits"),
         ("head: {width: 3200000}", "less than or equal to 16384"),
-        ("world: {slots: 1000000}", "less than or equal to 4096"),
+        ("world: {kind: colour, slots: 1000000}", "less than or equal to 4096"),
+        ("world: {kind: distilled, slots: 1000000}", "less than or equal to 128"),
     ],
 )
 def test_a_recipe_past_the_limits_is_refused(text, expected):
@@ -72,7 +73,7 @@ def test_aliases_of_a_usual_size_work():
 @pytest.mark.parametrize(
     ("file", "change", "expected"),
     [
-        ("policy", lambda c: c.update(format=2), "format 2"),
+        ("policy", lambda c: c.update(format=3), "format 3"),
         ("policy", lambda c: c.pop("spec"), "has no 'spec'"),
         ("policy", lambda c: c["spec"].update(cameras={"top": [10**6, 10**6]}), "spec.cameras"),
         ("policy", lambda c: c["model"]["head"].update(width=16384, blocks=99), "weights or more"),

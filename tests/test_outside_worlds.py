@@ -83,7 +83,7 @@ def test_a_wrong_mapping_is_named(changes, message):
 
 
 def test_a_mapped_evaluation_equals_the_built_in_one(trained, tmp_path):
-    mapping = "evaluation.env={id: composer/Tabletop-v0, options: {split: tune}}"
+    mapping = "evaluation.env={id: composer/Tabletop-v1, options: {split: tune}}"
     settings = [mapping, "evaluation.split=exam", "evaluation.pictures=0"]
     evaluate.main([str(trained), *settings, "--episodes", "3", "--out", str(tmp_path / "out")])
     mapped, own = (

@@ -8,6 +8,7 @@ import torch
 
 from composer.data.sampler import Sampler
 from composer.recipe.loader import load_recipe, to_yaml
+from composer.recipe.model import RandomSelector, TopKSelector
 from composer.scaling import Scaling
 
 pytestmark = pytest.mark.parametrize("seed", range(12))
@@ -91,6 +92,10 @@ def test_the_last_layer_to_set_a_key_wins_and_touches_no_other(seed, tmp_path):
     recipe, _ = load_recipe(path, [f"{key}={json.dumps(value)}" for key, value in typed.items()])
 
     last = {key: value for layer in layers for key, value in layer.items()}
+    if recipe.selector.kind == "topk" and any("random" in layer.values() for layer in layers):
+        # A change of kind drops the keys that the new kind lacks, and a change back finds defaults.
+        dropped = TopKSelector().model_dump(exclude=set(RandomSelector.model_fields))
+        last |= {f"selector.{key}": value for key, value in dropped.items()}
     assert recipe == load_recipe("sdp_calvin", [f"{k}={json.dumps(v)}" for k, v in last.items()])[0]
     for key, value in last.items():
         found = recipe.model_dump()

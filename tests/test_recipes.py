@@ -25,7 +25,7 @@ def test_a_resolved_recipe_reads_back_the_same(path, tmp_path):
 @pytest.mark.parametrize("name", ["sdp_calvin", "recipes/sdp_calvin.yaml"])
 def test_shipped_recipes_resolve_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert list(load_recipe(name)[0].stages) == ["world", "policy"]
+    assert list(load_recipe(name)[0].stages) == ["world", "dynamics", "policy"]
 
 
 def test_the_small_settings_apply_only_without_data():
@@ -53,6 +53,19 @@ def test_changing_a_kind_keeps_the_shared_keys_and_drops_the_rest():
 def test_a_typed_key_that_the_new_kind_lacks_is_refused(order):
     with pytest.raises(InputError, match=r"unknown key 'head\.steps'"):
         load_recipe("sdp_calvin", ["head.steps=2", "head.kind=act"][::order])
+
+
+def test_a_colour_key_under_the_default_kind_names_the_kind_to_set(tmp_path):
+    path = write(tmp_path, "extends: sdp_calvin\nworld: {coverage: 0.3}\n")
+    with pytest.raises(InputError, match=r"mine.yaml:2: .*'world\.coverage'.*world\.kind: colour"):
+        load_recipe(path)
+    path = write(tmp_path, "extends: sdp_calvin\nworld: {kind: colour, coverage: 0.3}\n")
+    assert load_recipe(path)[0].world.coverage == 0.3
+
+
+def test_colour_losses_alone_are_refused_under_the_default_kind():
+    with pytest.raises(InputError, match=r"stages\.world\.losses: .*world\.kind=colour"):
+        load_recipe("sdp_calvin", ["stages.world.losses={slots: 0, affinity: 1}"])
 
 
 def test_a_section_with_its_lines_commented_out_changes_nothing(tmp_path):

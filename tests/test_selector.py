@@ -2,14 +2,13 @@ import pytest
 import torch
 
 from composer.recipe.model import TopKSelector
-from skills.hindsight import Hindsight
+from skills.hindsight import Candidates, Hindsight
 from skills.selector import AtRandom, TopK
 
 
 def top_k(**settings):
-    return TopK(
-        4, 3, **TopKSelector(**settings).model_dump(exclude={"kind", "decoys", "order", "flat"})
-    )
+    for_training = {"kind", "decoys", "order", "flat", "evidence"}
+    return TopK(4, 3, **TopKSelector(**settings).model_dump(exclude=for_training))
 
 
 def scenes(batch):
@@ -58,9 +57,10 @@ def test_the_action_loss_alone_finds_the_informative_slot():
     assert accuracy(selector) > 0.95
 
 
-@pytest.mark.parametrize("flat", [True, False])
-def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(flat):
-    selector, hindsight = top_k(k=2), Hindsight(1, state_width=2, by_arrival=True, flat=flat)
+@pytest.mark.parametrize(("flat", "all_evidence"), [(True, False), (False, False), (False, True)])
+def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(flat, all_evidence):
+    selector = top_k(k=2)
+    hindsight = Hindsight(1, state_width=2, by_arrival=True, flat=flat, all_evidence=all_evidence)
 
     def loss(progress):
         slots, allowed, task, right = scenes(64)
@@ -70,7 +70,8 @@ def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(fla
             goal[:, None], torch.linspace(0.3, 2, 12).clamp(max=1)[:, None]
         )
         selection = selector(slots, allowed, task, None, progress)
-        return hindsight(selection, origins, slots[..., :1], allowed, path)
+        candidates = Candidates(origins, slots[..., :1], allowed, torch.zeros(64, 3))
+        return hindsight(selection.log_probs, candidates, path[:, 0], path)
 
     train([selector, hindsight], loss)
     assert accuracy(selector) > 0.95

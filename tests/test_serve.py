@@ -8,6 +8,7 @@ from threading import Thread
 import msgpack
 import numpy as np
 import pytest
+import torch
 from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -15,6 +16,7 @@ from composer import serve
 from composer.errors import InputError
 from composer.runtime import Agent
 from composer.serving.server import make_server
+from composer.serving.session import Session
 from composer.serving.wire import pack, unpack
 
 
@@ -41,10 +43,13 @@ def start(planner):
 
 
 @pytest.fixture(scope="module")
-def episodes(env):
+def episodes(plain_env):
     """Two frames of each, four steps apart."""
     move = np.array([1, 1, 0, 0, 0, 0, 1.0])
-    return [[env.reset(seed=s)[0], [env.step(move)[0] for _ in range(4)][-1]] for s in range(8)]
+    return [
+        [plain_env.reset(seed=s)[0], [plain_env.step(move)[0] for _ in range(4)][-1]]
+        for s in range(8)
+    ]
 
 
 def request(frame, **more):
@@ -71,6 +76,21 @@ def test_a_request_stands_alone_and_brings_its_trace_as_lists(start, planner, ep
     assert (
         isinstance(first["trace"]["slot_scores"], list) and first["server_timing"]["infer_ms"] > 0
     )
+
+
+def test_each_slot_has_its_name_its_camera_and_a_box_in_that_camera(
+    make_policy, stub_text, episodes, monkeypatch
+):
+    settings = ["world.kind=slot_attention", "world.cameras=2", "world.slots=2"]
+    policy, _ = make_policy(*settings, "data.cameras=[static, wrist]", names=["robot", "cup"])
+    masks = {"static": torch.zeros(1, 2, 128, 128), "wrist": torch.zeros(1, 2, 64, 64)}
+    masks["static"][0, 0, :32, 64:] = masks["wrist"][0, 1, 16:32, :48] = 1
+    monkeypatch.setattr(policy.world, "masks", lambda _: masks)
+    monkeypatch.setattr(policy.world.extractor, "names", lambda _: torch.tensor([[0, -1, -1, 1]]))
+    trace = unpack(pack(Session(Agent(policy, stub_text)).answer(request(episodes[0][0]))))["trace"]
+    assert trace["slot_names"] == ["robot", "", "", "cup"]
+    assert trace["slot_cameras"] == ["static", "static", "wrist", "wrist"]
+    assert trace["slot_boxes"] == [[0.5, 0, 1, 0.25], None, None, [0, 0.25, 0.75, 0.5]]
 
 
 def test_eight_clients_each_carry_their_own_episode(start, planner, episodes):

@@ -19,6 +19,11 @@ from skills.vocabulary import label_chunks
 IDLE = np.array([0, 0, 0, 0, 0, 0, 1.0])
 
 
+@pytest.fixture(scope="module")
+def env(plain_env):
+    return plain_env
+
+
 def play(env, seed, choose, **options):
     env.reset(seed=seed, options=options)
     steps, over = 0, False

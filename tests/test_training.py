@@ -51,6 +51,7 @@ def changed(before, policy):
         ["head.kind=act", "data.cameras=[static, wrist]", "router.foresight=true"],
         ["head.kind=regression", "selector.kind=random", "hardware.precision=fp32"],
         ["selector.kind=global"],
+        ["selector.flat=true", "selector.evidence=dwell"],
         [
             "head.kind=shortcut",
             "execution.history=3",
@@ -100,7 +101,8 @@ def test_the_world_model_can_learn_alongside_the_policy(training, recipe, overri
 
 def test_the_world_stage_is_skipped_under_the_global_encoder(training, capsys):
     assert list(training("selector.kind=global").fit()) == ["policy"]
-    assert "Stage world is skipped" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Stage world is skipped" in printed and "Stage dynamics is skipped" in printed
 
 
 def test_a_shared_world_stage_gives_the_same_policy_as_an_own_one(training, capsys):
@@ -108,7 +110,7 @@ def test_a_shared_world_stage_gives_the_same_policy_as_an_own_one(training, caps
     capsys.readouterr()
     shared, alone = training("head.kind=flow"), training("head.kind=flow", folder="alone")
     shared.fit()
-    assert capsys.readouterr().out.count("is reused") == 1
+    assert capsys.readouterr().out.count("is reused") == 2
     alone.fit()
     assert not changed(weights(alone.policy), shared.policy)
 
@@ -153,7 +155,8 @@ def test_frozen_parts_are_in_eval_mode_and_the_others_train(training, monkeypatc
 
     monkeypatch.setattr(stage_module.StageModule, "training_step", noting)
     training("stages.policy.steps=2", "stages.policy.batch_size=200").fit()  # Slots come between.
-    assert modes == [{"world"}] * 2 + [{"selector", "router", "head"}] * 2
+    stages = [{"world", "dynamics"}, {"dynamics"}, {"selector", "router", "head"}]
+    assert modes == [parts for parts in stages for _ in range(2)]
 
 
 def test_a_stage_ends_with_the_ramped_average_of_its_weights(training, monkeypatch):
@@ -164,7 +167,7 @@ def test_a_stage_ends_with_the_ramped_average_of_its_weights(training, monkeypat
         seen.append(self.policy.head.denoiser.out.bias.detach().clone())
 
     monkeypatch.setattr(stage_module.StageModule, "optimizer_step", noting)
-    run = training("stages.world.steps=0", "stages.policy.ema=0.26")
+    run = training("stages.world.steps=0", "stages.dynamics.steps=0", "stages.policy.ema=0.26")
     run.fit()
     average = seen[0]
     for weight, decay in zip(seen[1:], (2 / 11, 3 / 12, 0.26), strict=True):
@@ -184,7 +187,7 @@ def test_no_encoder_keeps_running_statistics_that_an_average_would_miss(make_pol
 def test_too_little_shared_memory_is_named_before_training(training, monkeypatch, tmp_path):
     monkeypatch.setattr(loading, "cores", lambda: 16)
     monkeypatch.setattr(loading, "SHARED_MEMORY", tmp_path)
-    run = training("hardware.workers=8", "stages.world.batch_size=32")
+    run = training("hardware.workers=8", "stages.world.batch_size=80")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=64e6))
     with pytest.raises(InputError, match=r"64 MB are free.*hardware\.workers.*--shm-size"):
         run.fit()

@@ -3,13 +3,14 @@ import pytest
 import torch
 
 from perception import health
-from perception.extractors.colour.background import Background
 from perception.dynamics import Dynamics
 from perception.encoders import HubEncoder
+from perception.extractors.base import Frames
+from perception.extractors.colour.background import Background
+from perception.extractors.colour.readout import COLOUR
 from perception.metrics import foreground_ari, ious
-from perception.slots import CENTRE, COLOUR, SIZE, is_present
-from perception.tracking import aligned, velocity
-from perception.world_losses import world_losses
+from perception.slots import CENTRE, SIZE, is_present
+from perception.tracking import Tracker
 
 RED, BLUE = (220, 30, 30), (30, 60, 230)
 
@@ -44,8 +45,9 @@ def test_the_background_learns_each_scene_and_keeps_still_objects_out_of_it():
 def test_objects_keep_their_slots_and_a_newcomer_takes_a_vacant_one():
     before = slots_at((0.0, 0.0, 1.0), (0.5, 0.5, -1.0), None)
     now = slots_at((-0.9, -0.9, 0.0), None, (0.1, 0.0, 1.0))
-    assert torch.equal(aligned(now, before), now[:, [2, 1, 0]])
-    assert velocity(now, before)[0, :, 0].tolist() == pytest.approx([0, 0, 0.1])
+    tracker = Tracker([*range(12)[COLOUR]])
+    assert torch.equal(tracker.aligned(now, before), now[:, [2, 1, 0]])
+    assert tracker.velocity(now, before)[0, :, 0].tolist() == pytest.approx([0, 0, 0.1])
 
 
 @pytest.mark.parametrize("neighbours", [0, 1])
@@ -77,13 +79,10 @@ def test_noise_and_scheduled_sampling_act_on_later_steps_only():
 
 def test_textbook_slots_learn_their_starting_values(make_policy):
     policy, _ = make_policy("world.grouping=textbook")
-    clips = torch.randint(256, (2, 3, 128, 128, 3), dtype=torch.uint8)
-    valid = torch.ones(2, 1, dtype=torch.bool)
-    losses = world_losses(
-        policy.world, policy.encoder, clips, torch.zeros(2, 15), torch.zeros(2, 1, 7), valid, 0.5
-    )
-    losses["reconstruction"].backward()
-    assert policy.world.textbook.mean.grad.any() and policy.world.textbook.log_sigma.grad.any()
+    images = torch.randint(256, (2, 2, 128, 128, 3), dtype=torch.uint8)
+    extractor, frames = policy.world.extractor, Frames([images], torch.zeros(2, 2, 15))
+    extractor.losses(frames, policy.encoder)["reconstruction"].backward()
+    assert extractor.textbook.mean.grad.any() and extractor.textbook.log_sigma.grad.any()
 
 
 def test_a_hub_encoder_is_rebuilt_from_its_saved_configuration():
@@ -108,8 +107,8 @@ def test_collapse_and_tiling_are_told_from_objects_without_labels():
 def test_slots_that_keep_to_a_region_are_told_from_objects_that_stand_still():
     still = slots_at((-0.5, 0.0, 1.0), (0.5, 0.0, -1.0))
     exchanged = slots_at((-0.5, 0.0, -1.0), (0.5, 0.0, 1.0))
-    assert health.place_bound(torch.cat([still, still])) == 0
-    assert health.place_bound(torch.cat([still, exchanged])) == 1
+    assert health.place_bound(torch.cat([still, still]), COLOUR) == 0
+    assert health.place_bound(torch.cat([still, exchanged]), COLOUR) == 1
 
 
 def test_too_many_and_too_few_slots_are_noticed():
