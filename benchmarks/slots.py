@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import binary_erosion
 
 import composer
+from composer.planning import Step
 from composer.recipe.data import open_split
 from composer.recipe.trained import load_evaluation
 from perception.metrics import STANDS_FOR, ious, owners
@@ -25,7 +26,7 @@ LEAST_YELLOW = 0.002
 """The share of a frame from which it counts as showing the yellow thing."""
 
 
-def drawn(image, step, camera):
+def drawn(image: np.ndarray, step: Step, camera: str) -> Image.Image:
     """Outlines each slot and writes its name. A star marks the chosen ones."""
     size = TILE, TILE * image.shape[0] // image.shape[1]
     canvas, texts = np.array(Image.fromarray(image).resize(size), float), []
@@ -42,7 +43,7 @@ def drawn(image, step, camera):
     return picture
 
 
-def save_sheet(pictures, path):
+def save_sheet(pictures: list[Image.Image], path: str) -> None:
     width, height = TILE, max(picture.height for picture in pictures)
     sheet = Image.new("RGB", (COLUMNS * width, -(-len(pictures) // COLUMNS) * height))
     for number, picture in enumerate(pictures):
@@ -50,7 +51,7 @@ def save_sheet(pictures, path):
     sheet.save(path)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("picture")
@@ -74,7 +75,9 @@ def main():
                 continue
             decisions.append((frame["images"], step))
             if options.yellow:
-                hue, saturation, value = Image.fromarray(frame["images"][first]).convert("HSV").split()
+                hue, saturation, value = (
+                    Image.fromarray(frame["images"][first]).convert("HSV").split()
+                )
                 true = (abs(np.array(hue, int) - 32) < 14) & (np.minimum(saturation, value) > 90)
                 if true.mean() > LEAST_YELLOW:
                     overlap = ious(step.masks, true[None])[0]

@@ -32,7 +32,7 @@ class Step:
     skill: str
     skill_probs: dict[str, float]
     slots: list[int]
-    """The chosen slots, best first for each camera. Nothing else of their cameras reached the head."""
+    """The chosen slots, each camera's best first. Nothing else of it reached the head."""
     slot_scores: np.ndarray
     slot_names: list[str]
     """For each slot what it shows, or "" where nothing supports a name."""

@@ -10,163 +10,67 @@ MOST_NAMES = 48
 LONGEST = 3
 """Words in a name. Of a longer phrase the last are kept, since English puts the noun there."""
 
-DETERMINERS = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "this",
-        "that",
-        "these",
-        "those",
-        "one",
-        "two",
-        "three",
-        "both",
-        "all",
-        "each",
-        "every",
-        "some",
-        "any",
-        "another",
-        "its",
-        "your",
-        "my",
-        "his",
-        "her",
-        "their",
-    ]
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+DETERMINERS = _words(
+    "a an the this that these those one two three both all each every some any another its your "
+    "my his her their"
 )
-PREPOSITIONS = frozenset(
-    [
-        "above",
-        "across",
-        "against",
-        "along",
-        "around",
-        "at",
-        "behind",
-        "below",
-        "beneath",
-        "beside",
-        "between",
-        "by",
-        "for",
-        "from",
-        "in",
-        "inside",
-        "into",
-        "near",
-        "of",
-        "off",
-        "on",
-        "onto",
-        "out",
-        "outside",
-        "over",
-        "through",
-        "to",
-        "toward",
-        "towards",
-        "under",
-        "with",
-    ]
+PREPOSITIONS = _words(
+    "above across against along around at behind below beneath beside between by for from in "
+    "inside into near of off on onto out outside over through to toward towards under with"
 )
-CONJUNCTIONS = frozenset(["and", "then", "but", "or", "so", "until", "while", "after", "before"])
-NOT_NAMES = frozenset(
-    [
-        "it",
-        "them",
-        "me",
-        "you",
-        "itself",
-        "please",
-        "now",
-        "thanks",
-        "robot",
-        "can",
-        "could",
-        "should",
-        "would",
-        "will",
-        "must",
-        "is",
-        "are",
-        "be",
-        "go",
-        "goes",
-        "up",
-        "down",
-        "left",
-        "right",
-        "forward",
-        "forwards",
-        "backward",
-        "backwards",
-        "back",
-        "front",
-        "top",
-        "bottom",
-        "side",
-        "middle",
-        "centre",
-        "center",
-        "next",
-        "away",
-        "aside",
-        "open",
-        "shut",
-        "closed",
-        "straight",
-        "further",
-        "upwards",
-        "downwards",
-        "inwards",
-        "outwards",
-        "high",
-        "higher",
-        "little",
-        "bit",
-        "way",
-        "air",
-        "again",
-        "there",
-        "here",
-        "clockwise",
-        "table",
-        "floor",
-        "which",
-        "where",
-    ]
+CONJUNCTIONS = _words("and then but or so until while after before")
+NOT_NAMES = _words(
+    "it them me you itself please now thanks robot could should would will must is are be go "
+    "goes up down left right forward forwards backward backwards back front top bottom side "
+    "middle centre center next away aside open shut closed straight further upwards downwards "
+    "inwards outwards high higher little bit way air again there here clockwise table floor "
+    "which where just first"
 )
 
 
 def phrases_in(instruction: str) -> list[str]:
     """The noun phrases in their order: "put the banana on the plate" has two."""
+    return _parse(instruction)[0]
+
+
+def _parse(instruction: str) -> tuple[list[str], set[str]]:
+    """The noun phrases, and the verbs. An order's verb opens its clause."""
     phrases: list[list[str]] = [[]]
-    awaits_verb = True
+    awaits_verb, verbs = True, set()
     for word in re.findall(r"[^\W_]+(?:-[^\W_]+)*|[,.;:!?]", instruction.casefold()):
-        if word in CONJUNCTIONS or not word[0].isalnum():
+        if word in CONJUNCTIONS or word == "you" or not word[0].isalnum():
             awaits_verb = True
         elif word in DETERMINERS or word in PREPOSITIONS:
             awaits_verb = False
-        elif word in NOT_NAMES:
-            pass
+        elif word in NOT_NAMES or (awaits_verb and word.endswith("ly")):
+            awaits_verb &= word not in ("open", "shut")  # These are verbs too.
+        elif awaits_verb and word == "can":
+            pass  # As in "can you", and not in "the can".
         elif awaits_verb:
             awaits_verb = False
+            verbs.add(word)
         else:
             phrases[-1].append(word)
             continue
         phrases.append([])
-    return list(dict.fromkeys(" ".join(words[-LONGEST:]) for words in phrases if words))
+    return list(dict.fromkeys(" ".join(words[-LONGEST:]) for words in phrases if words)), verbs
 
 
 def candidate_names(instructions: Iterable[str], listed: Sequence[str]) -> list[str]:
     """The robot, the user's own names, then the instructions' phrases, the commonest first."""
     counts: Counter[str] = Counter()
+    as_verb: Counter[str] = Counter()
     for instruction, episodes in Counter(instructions).items():
-        counts.update(dict.fromkeys(phrases_in(instruction), episodes))
-    found = [phrase for phrase, _ in counts.most_common(MOST_NAMES)]
+        phrases, verbs = _parse(instruction)
+        counts.update(dict.fromkeys(phrases, episodes))
+        as_verb.update(dict.fromkeys(verbs, episodes))
+    # In "give it a push", the noun is no thing.
+    found = [name for name, count in counts.most_common() if count > as_verb[name]][:MOST_NAMES]
     return list(dict.fromkeys(["robot", *listed, *found]))
 
 

@@ -106,10 +106,9 @@ class Hindsight(nn.Module):
         places, prior = with_others(places), with_others(prior)
         if self.offset is not None:
             # Other scenes' objects get this episode's start too, or it would give the scene away.
-            first, rest, seen = self.offset[0], self.offset[1:], origins.shape[-1] + looks.shape[-1]
-            things = torch.cat([origins, looks], -1) @ first.weight[:, :seen].T
-            robot = F.linear(start, first.weight[:, seen:], first.bias)
-            places = places + rest(with_others(things) + robot[:, None])
+            things = with_others(torch.cat([origins, looks], -1))
+            robot = start[:, None].expand(-1, things.shape[1], -1)
+            places = places + self.offset(torch.cat([things, robot], -1))
         places = places * weight
         nearness = 2 * (waypoints * weight) @ places.mT + (prior - places.square().sum(-1))[:, None]
         nearness = nearness.masked_fill(~with_others(present)[:, None], -1e4)

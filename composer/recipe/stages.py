@@ -37,7 +37,9 @@ class Points(Section):
 
 class Augmentation(Section):
     shift: CountOrNone = 0
-    """The most pixels by which a whole view is moved. The slots' camera never is."""
+    """The most pixels by which a whole view is moved. A camera with slots never is."""
+    rewordings: CountOrNone = 0
+    """Variants of each instruction, with near-synonyms and stray words, to train on as well."""
     mirror: Literal["left_right", "up_down", "diagonal", "antidiagonal"] | None = None
     """Adds each episode's mirror image. Task, cameras and instruction must be the same in it."""
     points: Points | None = None

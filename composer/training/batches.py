@@ -57,18 +57,22 @@ class Batches(torch.utils.data.Dataset):
         if self.pairs:
             batch["pairs"] = self._pairs(self._draw(self.clips, step, 1), step)
         if self.horizon:
-            batch |= self._decisions(self._draw(self.sampler, step, self.horizon))
+            batch |= self._decisions(self._draw(self.sampler, step, self.horizon), step)
         return batch
 
     def _draw(self, sampler: Sampler, step: int, length: int) -> Windows:
         return Windows(*(part[self.share] for part in sampler.draw(step, self.batch_size, length)))
+
+    def _rng(self, step: int) -> np.random.Generator:
+        """For what is drawn beside the windows."""
+        return np.random.default_rng([*self.sampler.seed, step, 1 + (self.share.start or 0)])
 
     @cached_property
     def _slots(self) -> np.ndarray | None:
         """Mapped when first used, so that a loader's process is not sent a copy."""
         return None if self.slot_file is None else np.asarray(np.load(self.slot_file, "r"))
 
-    def _decisions(self, windows: Windows) -> Batch:
+    def _decisions(self, windows: Windows, step: int) -> Batch:
         frames, now = self.frames, windows.rows[:, 0]
         past, known = self.sampler.past(windows, self.past)
         seen = np.column_stack([now, past])
@@ -77,7 +81,7 @@ class Batches(torch.utils.data.Dataset):
             "state": frames.state[now],
             "past_state": frames.state[past],
             "known": known,
-            "language": self.sentences[windows.episode],
+            "language": self.sentences.varied(windows.episode, self._rng(step)),
             "actions": frames.action[windows.rows],
             "valid": windows.valid,
             "previous_action": frames.action[windows.before],
@@ -98,9 +102,7 @@ class Batches(torch.utils.data.Dataset):
     def _pairs(self, windows: Windows, step: int) -> Batch:
         """Each drawn frame, and any other of its episode."""
         frames, episode = self.frames, windows.episode
-        other = np.random.default_rng([*self.clips.seed, step, 1]).integers(
-            self.clips.lengths[episode]
-        )
+        other = self._rng(step).integers(self.clips.lengths[episode])
         rows = np.column_stack([windows.rows[:, 0], self.clips.first_rows[episode] + other])
         return observed(frames, self.slot_cameras, rows)
 

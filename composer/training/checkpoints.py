@@ -22,7 +22,7 @@ ONLY_IN_ACTING: Any = {
     "execution": {"ensemble", "noise", "magnify", "delay", "join", "glance"},
     "head": {"steps", "sampler", "spread"},
 }
-LATER_DEFAULTS = [("slots", 0), ("evidence", "dwell")]
+LATER_DEFAULTS = [("slots", 0), ("evidence", "dwell"), ("rewordings", 0)]
 COLOUR_KEYS = (
     *("slots", "appearance", "skew", "grouping", "iterations", "coverage", "smallest", "reach"),
     *("scenes", "rarity", "position_code", "motion_cue", "neighbours", "forecast_steps"),
@@ -38,7 +38,7 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
     if not stage.losses.weights.keys() <= WORLD_LOSSES:
         facts += [
             _named_by(recipe.model.model_dump(exclude=ONLY_IN_ACTING)),
-            recipe.augmentation.model_dump(),
+            _named_by(recipe.augmentation.model_dump()),
             recipe.skill_names,
         ]
     return _digest(facts)

@@ -18,12 +18,16 @@ from composer.console import track
 from composer.data.cache import FrameCache
 from composer.devices import one_thread
 from composer.policy import Policy
+from perception.rewording import reworded
 from perception.text import Language, TextEncoder
 from perception.world_model import Scene
 
 T = TypeVar("T")
 
 SENTENCES_AT_ONCE = 64
+MOST_VARIANTS = 2500
+"""Of all instructions together. Data with so many wordings of its own needs no more."""
+VARIED = 0.7
 FRAMES_AT_ONCE, MOST_THREADS = 8, 6
 
 
@@ -31,22 +35,37 @@ class Sentences:
     """The embedding of each episode's instruction."""
 
     @torch.no_grad()
-    def __init__(self, text: TextEncoder, instructions: list[str]) -> None:
-        distinct = sorted(set(instructions), key=lambda sentence: (len(sentence), sentence))
+    def __init__(self, text: TextEncoder, instructions: list[str], rewordings: int = 0) -> None:
+        own = sorted(set(instructions))
+        count = min(rewordings, MOST_VARIANTS // len(own))
+        variants = dict(
+            zip(own, reworded(text, own, count) if count else [[]] * len(own), strict=True)
+        )
+        distinct = sorted(
+            {*own}.union(*variants.values()), key=lambda sentence: (len(sentence), sentence)
+        )
         rank = {sentence: index for index, sentence in enumerate(distinct)}
-        self.of_episode = torch.tensor([rank[sentence] for sentence in instructions])
+        self.of_episode = torch.tensor(
+            [[rank[s] for s in (said, *variants[said])] for said in instructions]
+        )
+        """Its own sentence's row in the table, then those of the variants."""
         starts = range(0, len(distinct), SENTENCES_AT_ONCE)
-        groups = [
-            text(distinct[start : start + SENTENCES_AT_ONCE])
-            for start in track(starts, "Embedding instructions", len(starts))
-        ]
+        embed = torch.no_grad()(lambda start: text(distinct[start : start + SENTENCES_AT_ONCE]))
+        groups = list(in_threads(embed, starts, "Embedding instructions"))
         fields = (
             [row.cpu() for part in parts for row in part] for parts in zip(*groups, strict=True)
         )
         self.table = Language(*(pad_sequence(rows, batch_first=True) for rows in fields))
 
     def __getitem__(self, episodes: np.ndarray) -> Language:
-        index = self.of_episode[episodes]
+        return self._rows(self.of_episode[episodes, 0])
+
+    def varied(self, episodes: np.ndarray, rng: np.random.Generator) -> Language:
+        """Some of the sentences give way to one of their variants."""
+        variant = rng.integers(self.of_episode.shape[1], size=len(episodes))
+        return self._rows(self.of_episode[episodes, variant * (rng.random(len(episodes)) < VARIED)])
+
+    def _rows(self, index: torch.Tensor) -> Language:
         return Language(*(field.index_select(0, index) for field in self.table))
 
 

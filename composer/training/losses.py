@@ -1,4 +1,4 @@
-"""The losses of a training step: the world model's, then the selector's, the router's and the head's."""
+"""A training step's losses: of the world model, the selector, the router and the head."""
 
 from collections.abc import Collection
 

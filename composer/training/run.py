@@ -66,7 +66,7 @@ def run(
     frames = FrameCache(shown, cameras_of(recipe.data, dataset), recipe.data)
     policy = _build_policy(recipe, part, frames, text)
     try:
-        sentences = Sentences(text.to(device), frames.instructions)
+        sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
     except TextTooLongError as error:
         raise sources.error("data.root", error) from error
     simulator = at_hand(dataset.simulator, recipe.evaluation)

@@ -169,7 +169,7 @@ class Training:
         return module.history
 
     def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
-        """Where to keep every frame's frozen slots, if the stage would find them again and again."""
+        """Where to keep every frame's frozen slots, if the stage would redo them."""
         if self.policy.world is None or stage.steps * stage.batch_size <= len(self.frames):
             return None
         return self.store / f"slots-{world_key(self.recipe, earlier)}.npy"

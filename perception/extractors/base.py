@@ -19,7 +19,8 @@ Encode = Callable[[Images], Features]
 State = Float[Tensor, "batch state"]
 """The robot's proprioception, normalised."""
 Masks = Float[Tensor, "batch slots height width"]
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Inputs(NamedTuple):

@@ -48,9 +48,10 @@ def draw_crops(labels: Labels, count: int) -> Crops:
 
     zoom = _log_uniform(count, *PASTED_ZOOM, device) * CLOSE_UP ** chance(0.15).flatten()
     paint, pasted = _cut(labels, zoom, turn=0.8)
-    is_taken = (torch.rand(things, device=device) < 0.6) & (labels.name != ROBOT)
-    is_over = is_taken[pasted.clamp(min=0)] & (pasted > BACKGROUND) & chance(0.6)
-    colours, owner = paint.where(is_over[:, None], colours), (pasted + things).where(is_over, owner)
+    is_taken = (torch.rand(things, device=device) < 0.6)[pasted.clamp(min=0)]
+    is_over = is_taken & (pasted > BACKGROUND) & chance(0.6)
+    pasted = pasted + things * (labels.name[pasted] != ROBOT)  # There is only one robot.
+    colours, owner = paint.where(is_over[:, None], colours), pasted.where(is_over, owner)
 
     for number in range(MADE_UP):
         paint, cover = _made_up_things(count, device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +20,7 @@ from perception.extractors.base import (
     View,
 )
 from perception.extractors.distilled.crops import draw_crops
-from perception.extractors.distilled.grouping import compete, merged
+from perception.extractors.distilled.grouping import coarse, compete, merging, queries_for
 from perception.extractors.distilled.labels import Labels, label_frames
 from perception.extractors.distilled.losses import student_losses
 from perception.extractors.distilled.steadying import Robot, Steadier
@@ -27,15 +28,17 @@ from perception.extractors.distilled.student import DESCRIPTOR, Student, kinship
 from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
 from perception.pixels import Images, full_precision, grid_positions
-from perception.slots import GEOMETRY, Attention, Slots, geometry, is_present, pooled
+from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
 
-LABELS_VERSION = 1
+LABELS_VERSION = 3
 """Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
 CROPS_PER_SAMPLE = 4
 SPARE_SEEDS = 6
 """Beyond the slots, for the pieces of a robot or a large thing, which are then merged."""
 LEAST_CELLS = 4
 """A thing of 5 x 5 pixels has six."""
+LEAST_CLARITY = 0.5
+"""The mean foreground weight of a thing's cells. A fainter patch gets no slot."""
 SURE_OF_NAME = 0.6
 IDENTITY_NOISE = 0.06
 
@@ -65,7 +68,7 @@ class DistilledExtractor(Extractor):
         self.namer = nn.Sequential(
             nn.Linear(DESCRIPTOR, 64), nn.ReLU(), nn.Linear(64, 1 + len(inputs.names))
         )
-        self.steadiers = nn.ModuleList(Steadier(inputs.state) for _ in inputs.sizes if steady)
+        self.steadiers: Any = nn.ModuleList(Steadier(inputs.state) for _ in inputs.sizes if steady)
 
     def prepare(self, examples: Examples) -> None:
         cameras = len(self.inputs.sizes)
@@ -96,12 +99,11 @@ class DistilledExtractor(Extractor):
         return view
 
     def masks(self, view: View, size: tuple[int, int]) -> Masks:
-        rows, columns = (side // 2 for side in view.layout.shape[1:])
-        shares = F.interpolate(
-            view.attention.unflatten(2, (rows, columns)), scale_factor=2, mode="bilinear"
-        )
-        # Squared, so that the odds are even at the 0.3 from which a slot owns a pixel.
-        return (shares * view.layout[:, None] ** 1.75)[..., : size[0], : size[1]]
+        shares = view.attention.unflatten(2, view.layout.shape[2:])
+        # With this power, even odds lie at the 0.3 from which a slot owns a pixel.
+        foreground = F.pixel_shuffle(view.layout**1.75, 2)
+        masks = F.interpolate(shares, scale_factor=2, mode="bilinear") * foreground
+        return masks[..., : size[0], : size[1]].clamp(max=1)
 
     def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
         assert self.labels is not None, "`prepare` comes first."
@@ -147,36 +149,32 @@ class DistilledExtractor(Extractor):
         colours = images.permute(0, 3, 1, 2) / 255
         maps = self.student(colours)
         with full_precision(images):
-            foreground = maps.foreground.sigmoid()
+            foreground, descriptors = maps.foreground.sigmoid(), maps.descriptor.flatten(2).mT
             # Faint foreground all over the image would add up, and pull the centres about.
-            weight = (1.25 * F.avg_pool2d(foreground, 2) - 0.25).clamp(min=0).flatten(1)[:, None]
-            descriptors = maps.descriptor.flatten(2).mT
+            weight = (1.25 * foreground.mean(1) - 0.25).clamp(min=0)
+            queries, used = queries_for(maps, weight, self.count + SPARE_SEEDS)
+            shares = compete(queries, used, maps.keys)
+            attention = shares * weight.flatten(1)[:, None]
+            sampled = coarse(attention.unflatten(2, weight.shape[1:]))
 
-            def describe(attention: Attention) -> Tensor:
-                cells = attention.unflatten(2, maps.seed.shape[1:])
-                return pooled(F.avg_pool2d(cells, 2, ceil_mode=True).flatten(2), descriptors)
-
-            shares, keys = compete(maps, weight[:, 0], self.count + SPARE_SEEDS)
-            attention = shares * weight
-            is_robot = self._names(describe(attention)) == ROBOT
-            is_used = attention.sum(-1) > 0
-            same = (kinship(keys, keys) > 0) | (is_robot[:, :, None] & is_robot[:, None])
-            shares = merged(shares, same & is_used[:, :, None] & is_used[:, None])
-            is_thing = (shares @ weight.mT)[..., 0] > LEAST_CELLS
+            is_robot = self._names(pooled(sampled, descriptors)) == ROBOT
+            same = (kinship(queries, queries) > 0) | (is_robot[:, :, None] & is_robot[:, None])
+            members = merging(same & used[:, :, None] & used[:, None])
+            cells = F.pad(weight.flatten(1)[..., None], (1, 0), value=1)
+            mass, clarity = (members @ (attention @ cells)).unbind(-1)
+            is_thing = (mass > LEAST_CELLS) & (clarity > LEAST_CLARITY * mass)
             rank = is_thing * torch.arange(is_thing.shape[1], 0, -1, device=is_thing.device)
             rank, kept = rank.topk(self.count)
-            shares = shares.take_along_dim(kept[..., None], 1) * (rank > 0)[..., None]
+            members = members.take_along_dim(kept[..., None], 1) * (rank > 0)[..., None]
 
-            attention, position = shares * weight, grid_positions(maps.seed)
-            shape, descriptor = (
-                geometry(attention, position, 1 / len(position)),
-                describe(attention),
-            )
-            slots = torch.cat([shape, descriptor], -1) * (rank > 0)[..., None]
+            shares = members @ shares
+            attention, position = shares * weight.flatten(1)[:, None], grid_positions(weight)
+            shape = geometry(attention, position, 1 / len(position))
+            slots = torch.cat([shape, pooled(members @ sampled, descriptors)], -1)
+            slots = slots * (rank > 0)[..., None]
             mask = (self.names(slots) == ROBOT).float()[:, None] @ attention
-            small = F.avg_pool2d(colours, 2, ceil_mode=True)
-            robot = F.pad(small, (0, 0, 0, 0, 1, 0), value=1) * mask.view_as(small[:, :1])
-        return View(slots, shares, foreground), robot
+            robot = F.pad(colours[..., ::2, ::2], (0, 0, 0, 0, 1, 0), value=1)
+        return View(slots, shares, foreground), robot * mask.view_as(robot[:, :1])
 
     def _name_logits(self, descriptor: Tensor) -> Tensor:
         """The first is for having no name."""

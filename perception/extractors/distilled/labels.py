@@ -20,8 +20,10 @@ NEIGHBOURS, ROUNDS = 6, 3
 """Each thing hears from that many look-alikes, that many times over."""
 CLEARLY = 1.3
 """A name points at a thing that scores this many times as high as any other in its frame."""
-ROBOT_SHARE = 0.55
+ROBOT_SHARE = 0.5
 """Of a frame's best score for "robot". It is a share, since a robot often comes in parts."""
+RIVAL = 0.4
+"""Of the best name's score. A name that scores less does not fit."""
 LEVELS = 4
 """Of each channel, in a colour histogram."""
 
@@ -60,7 +62,7 @@ def label_frames(
         examples.map(lambda image: teachers.propose(image, queries), images, "Labelling frames")
     )
     usual = float(torch.stack([found.score.max() for found in proposals]).median())
-    frames = [settle(found, usual) for found in proposals]
+    frames = [settle(*pair, usual) for pair in zip(images, proposals, strict=True)]
 
     def describe(number: int) -> Tensor:
         return teachers.describe(images[number], frames[number].masks.float())
@@ -87,12 +89,15 @@ def vote(
         descriptor = torch.cat([descriptor, _principal(likeness @ looks)])
         name = torch.cat([name, _names(frames, likeness, said.repeat_interleave(counts, 0))])
 
+    # All the robot's parts, in all frames, become the first of them.
+    robot = (name == ROBOT).long().argmax()
+    descriptor[robot] = F.normalize(descriptor[name == ROBOT].sum(0), dim=0)
+
     height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
     padded, owners, places = [], [], []
     for number, (image, frame) in enumerate(zip(images, frames, strict=True)):
         things = 1 + counts[:number].sum() + torch.arange(len(frame.masks))
-        if (is_robot := name[things] == ROBOT).any():
-            things[is_robot] = int(things[is_robot][0])
+        things = things.where(name[things] != ROBOT, robot)
         owner = (frame.masks * things[:, None, None]).sum(0).masked_fill(frame.unsure, UNSURE)
         rows = torch.arange(height).clamp(max=len(image) - 1)[:, None]
         columns = torch.arange(width).clamp(max=image.shape[1] - 1)
@@ -141,5 +146,13 @@ def _names(
     when_said = likeness @ (points * said)
     is_supported = (likeness @ points > 0.5) & (when_said > 0.5 * likeness @ said.float() + 0.005)
     is_supported[:, ROBOT] = (likeness @ (scores / best))[:, ROBOT] > ROBOT_SHARE
-    strength, name = ((likeness @ scores) * is_supported).max(1)
-    return name.masked_fill(strength == 0, UNNAMED)
+    is_supported[:, ROBOT] &= (
+        (likeness @ scores)[:, ROBOT, None] >= RIVAL * (likeness @ scores) * is_supported
+    ).all(1)
+    by_frame = is_supported[:, ROBOT].split([len(frame.names) for frame in frames])
+    # Something always looks most like a robot. A real one is in view most of the time.
+    is_supported[:, ROBOT] &= sum(bool(some.any()) for some in by_frame) > len(frames) / 2
+    strength = (likeness @ scores) * is_supported
+    # Of several fitting names, such as bowl and dish, the first is the one that is said most.
+    name = (strength > RIVAL * strength.amax(1, keepdim=True)).float().argmax(1)
+    return name.masked_fill(~is_supported.any(1), UNNAMED)

@@ -1,8 +1,10 @@
 """How the student learns from labelled crops."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from perception.extractors.distilled.crops import MADE_UP, Crops
 from perception.extractors.distilled.labels import BACKGROUND, UNSURE, Labels
@@ -12,9 +14,13 @@ CELLS, ANCHORS = 256, 48
 """Drawn from each crop's things, and of those the ones that are compared with all the others."""
 EDGE_WEIGHT = 4.0
 """Pixels near an outline are few, and decide a small thing's mask."""
+UNSURE_WEIGHT = 0.2
+"""What the teachers doubt is background, unless it looks like a thing of other frames."""
 
 
-def student_losses(maps: Maps, crops: Crops, labels: Labels, namer: nn.Module) -> dict[str, Tensor]:
+def student_losses(
+    maps: Maps, crops: Crops, labels: Labels, namer: Callable[[Tensor], Tensor]
+) -> dict[str, Tensor]:
     owner = crops.owner[:, ::2, ::2].flatten(1).clamp(min=BACKGROUND)
     is_whole = (crops.owner[:, 1::2, 1::2].flatten(1) == owner) & (owner > BACKGROUND)
     places, things = cell_places(maps.seed), len(labels.name)
@@ -54,7 +60,7 @@ def student_losses(maps: Maps, crops: Crops, labels: Labels, namer: nn.Module) -
     thing = (owner % things).masked_fill(owner >= 2 * things, BACKGROUND)
     naming = F.cross_entropy(namer(descriptor).mT, labels.name[thing] + 1, reduction="none")
     return {
-        "foreground": _foreground_loss(maps.foreground, crops.owner),
+        "foreground": _foreground_loss(F.pixel_shuffle(maps.foreground, 2)[:, 0], crops.owner),
         "grouping": mean(errors, pairs.expand_as(errors)),
         "votes": mean(votes),
         "seeds": mean(seeding, pairs[..., 0]),
@@ -66,5 +72,6 @@ def student_losses(maps: Maps, crops: Crops, labels: Labels, namer: nn.Module) -
 def _foreground_loss(log_odds: Tensor, owner: Tensor) -> Tensor:
     truth = (owner > BACKGROUND).float()
     share = F.interpolate(F.avg_pool2d(truth[:, None], 4), scale_factor=4)[:, 0]
-    weight = (owner != UNSURE) * (1 + (EDGE_WEIGHT - 1) * ((share > 0) & (share < 1)))
+    weight = 1 + (EDGE_WEIGHT - 1) * ((share > 0) & (share < 1))
+    weight = weight.masked_fill(owner == UNSURE, UNSURE_WEIGHT)
     return F.binary_cross_entropy_with_logits(log_odds, truth, weight)

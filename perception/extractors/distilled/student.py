@@ -22,8 +22,8 @@ Keys = Float[Tensor, "batch cells keys"]
 class Maps(NamedTuple):
     """A cell is 2 x 2 pixels."""
 
-    foreground: Float[Tensor, "batch 2*rows 2*columns"]
-    """The log odds that each pixel shows a thing."""
+    foreground: Float[Tensor, "batch 4 rows columns"]
+    """The log odds that each of a cell's pixels shows a thing."""
     keys: Keys
     seed: Float[Tensor, "batch rows columns"]
     """The log odds that the cell's key would gather its thing, and nothing else."""
@@ -59,15 +59,16 @@ class Student(nn.Module):
             rows, columns = levels[level].shape[2:]
             coarse = F.interpolate(narrow(levels[level + 1]), scale_factor=2)
             levels[level] = up(levels[level] + coarse[..., :rows, :columns])
-        cells, descriptor = self.cells(levels[1]).float(), self.describe(levels[2]).float()
+        cells, descriptor = (
+            self.cells(levels[1]).contiguous().float(),
+            self.describe(levels[2]).float(),
+        )
         with full_precision(cells):
-            embedding, offset, log_radius = (
-                cells[:, 5:].flatten(2).mT.split([EMBEDDING, 2, 1], dim=-1)
-            )
+            embedding, offset, log_radius = cells[:, 5:].flatten(2).split([EMBEDDING, 2, 1], 1)
             log_radius = log_radius.clamp(-2, 4)
-            centre = cell_places(cells) + offset * log_radius.detach().exp()
-            keys = torch.cat([embedding, centre, log_radius], -1)
-        return Maps(2 * F.pixel_shuffle(cells[:, :4], 2)[:, 0], keys, cells[:, 4], descriptor / 4)
+            centre = cell_places(cells).T + offset * log_radius.detach().exp()
+            keys = torch.cat([embedding, centre, log_radius], 1).mT
+        return Maps(2 * cells[:, :4], keys, cells[:, 4], descriptor / 4)
 
 
 def cell_places(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
@@ -78,16 +79,17 @@ def cell_places(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells
 def kinship(queries: Keys, keys: Keys) -> Float[Tensor, "batch queries cells"]:
     """The log odds that a cell belongs to a query's thing. A large thing's votes may scatter."""
     own, centre, log_radius = queries.split([EMBEDDING, 2, 1], -1)
-    embedding, vote, _ = keys.split([EMBEDDING, 2, 1], -1)
+    embedding, vote, _ = keys.mT.split([EMBEDDING, 2, 1], 1)
     weight = (-2 * log_radius).exp()
 
-    def squared(values: Tensor) -> Tensor:
-        return values.square().sum(-1, keepdim=True)
+    def squared(values: Tensor, axis: int) -> Tensor:
+        return values.square().sum(axis, keepdim=True)
 
     # The two squared distances, multiplied out so that they take one matrix product.
-    rest = KINSHIP - squared(own) - weight * squared(centre)
-    left = torch.cat([2 * own, 2 * weight * centre, -torch.ones_like(weight), -weight], -1)
-    return left @ torch.cat([embedding, vote, squared(embedding), squared(vote)], -1).mT + rest
+    rest = KINSHIP - squared(own, 2) - weight * squared(centre, 2)
+    left = [2 * own, 2 * weight * centre, -torch.ones_like(weight), -weight, rest]
+    right = [embedding, vote, squared(embedding, 1), squared(vote, 1), torch.ones_like(vote[:, :1])]
+    return torch.cat(left, 2) @ torch.cat(right, 1)
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Module:

@@ -1,0 +1,65 @@
+"""Varies instructions in training, so that a policy is not thrown by a word that it never met."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from perception.text import TextEncoder
+
+COMMON_WORDS = 12_000
+"""Taken from the start of the tokenizer's vocabulary, which is ordered by frequency."""
+SYNONYMS, LEAST_COSINE = 6, 0.4
+LONGEST = 30
+"""Words. A longer instruction is left alone, since a variant might not fit CLIP's context."""
+
+
+def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list[list[str]]:
+    """`count` variants of each. A variant has near-synonyms for some words, and a stray word.
+
+    Only words that the data lacks come in, so none of the data's own changes its meaning.
+    """
+    sentences = [instruction.split() for instruction in instructions]
+    known = sorted({word.casefold() for words in sentences for word in words if word.isalpha()})
+    said = set(re.findall(r"\w+", " ".join(instructions).casefold()))
+    vocabulary = text.word_tokenizer.get_vocab()
+    common = [
+        w for w in sorted(vocabulary, key=vocabulary.__getitem__) if re.fullmatch("[a-z]{3,}", w)
+    ]
+    new = [word for word in common[:COMMON_WORDS] if word not in said]
+    if not known or not new:
+        return [[instruction] * count for instruction in instructions]
+    synonyms, rng = _synonyms(text, known, new), np.random.default_rng(0)
+
+    def variant(words: list[str]) -> str:
+        words = list(words)
+        if 0 < len(words) <= LONGEST:
+            for place in rng.integers(len(words), size=1 + len(words) // 4):
+                words[place] = rng.choice(synonyms.get(words[place].casefold()) or [words[place]])
+            for _ in range(rng.integers(3)):
+                place = rng.choice([0, len(words), rng.integers(len(words))])
+                words.insert(place, new[rng.integers(len(new))])
+        return " ".join(words)
+
+    return [[variant(words) for _ in range(count)] for words in sentences]
+
+
+def _synonyms(text: TextEncoder, known: list[str], new: list[str]) -> dict[str, list[str]]:
+    """Each new word belongs to the known word that it is nearest to, if that is near."""
+    table, words = text.words.get_input_embeddings().weight, [*known, *new]
+    pieces = text.word_tokenizer.encode_batch(words, add_special_tokens=False)
+    ids, real = (
+        torch.tensor([getattr(piece, field) for piece in pieces], device=table.device)
+        for field in ("ids", "attention_mask")
+    )
+    vectors = (table[ids] * real[..., None]).sum(1)
+    vectors = F.normalize(vectors - vectors.mean(0), dim=-1)
+    cosines = vectors[: len(known)] @ vectors[len(known) :].T
+    cosines = cosines * (cosines == cosines.amax(0))
+    best, index = cosines.topk(min(SYNONYMS, len(new)))
+    return {
+        word: [new[n] for n in index[row][best[row] > LEAST_COSINE].tolist()]
+        for row, word in enumerate(known)
+    }
