@@ -1,7 +1,8 @@
 """The slots' masks of one decision, in every camera."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -17,11 +18,20 @@ class Masks(Mapping[str, np.ndarray]):
     At a real camera's size that is tens of megabytes, so it is made only when it is asked for.
     """
 
-    own: dict[str, np.ndarray]
-    """Each camera's own slots, at the size at which the policy saw it."""
+    draw: Callable[[], dict[str, np.ndarray]]
+    """Gives `own`."""
     sizes: Mapping[str, Size]
     """Of the images as they were given."""
     _made: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def own(self) -> dict[str, np.ndarray]:
+        """Each camera's own slots, at the size at which the policy saw it."""
+        return self.draw()
+
+    def __reduce__(self) -> tuple:
+        """A copy holds the masks, and not the model that draws them."""
+        return Masks, (partial(dict, self.own), self.sizes)
 
     def __getitem__(self, camera: str) -> np.ndarray:
         if camera not in self._made:

@@ -134,10 +134,14 @@ class Planner:
 
     def masks_of(self, scene: Scene | None) -> Masks:
         spec, world = self.policy.spec, self.policy.world
-        own = {spec.scene_camera: np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)}
-        if scene and world:
-            own = {camera: masks[0].cpu().numpy() for camera, masks in world.masks(scene).items()}
-        return Masks(own, spec.cameras)
+
+        @torch.inference_mode()
+        def draw() -> dict[str, np.ndarray]:
+            if scene and world:
+                return {name: masks[0].cpu().numpy() for name, masks in world.masks(scene).items()}
+            return {spec.scene_camera: np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)}
+
+        return Masks(draw, spec.cameras)
 
     def _best_chunk(
         self,

@@ -11,13 +11,15 @@ from perception.text import TextEncoder
 
 COMMON_WORDS = 12_000
 """Taken from the start of the tokenizer's vocabulary, which is ordered by frequency."""
-SYNONYMS, LEAST_COSINE = 6, 0.4
+SYNONYMS, LEAST_COSINE = 15, 0.25
+GARBLED = 0.12
+"""The share of words that give way to any other, so that the rest has to carry the meaning."""
 LONGEST = 30
 """Words. A longer instruction is left alone, since a variant might not fit CLIP's context."""
 
 
 def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list[list[str]]:
-    """`count` variants of each. A variant has near-synonyms for some words, and a stray word.
+    """`count` variants of each. A variant has near-synonyms for some words, and stray words.
 
     Only words that the data lacks come in, so none of the data's own changes its meaning.
     """
@@ -38,6 +40,7 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
         if 0 < len(words) <= LONGEST:
             for place in rng.integers(len(words), size=1 + len(words) // 4):
                 words[place] = rng.choice(synonyms.get(words[place].casefold()) or [words[place]])
+            words = [new[rng.integers(len(new))] if rng.random() < GARBLED else w for w in words]
             for _ in range(rng.integers(3)):
                 place = rng.choice([0, len(words), rng.integers(len(words))])
                 words.insert(place, new[rng.integers(len(new))])

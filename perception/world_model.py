@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from perception.dynamics import Dynamics, Path
 from perception.extractors.base import Encode, Extractor, Masks, State, View
@@ -28,7 +29,7 @@ class Scene(NamedTuple):
 
     def first(self) -> "Scene":
         """The batch's first frame, as a batch of one."""
-        return Scene(self.slots[:1], [View(*(part[:1] for part in view)) for view in self.views])
+        return tree_map(lambda part: part[:1], self)
 
 
 class WorldModel(nn.Module):

@@ -4,11 +4,11 @@
 #
 # Every camera gives slots, whether it stands still or moves with the robot.
 
-data: {largest_side: 224, held_out: 0.05}
+data: {largest_side: 224, further_side: 160, held_out: 0.05}
 
 encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax}
 
-text: {queries: 3}
+text: {queries: 6}
 
 world: {kind: distilled, slots: 16, frames: 64, forecast_steps: 1}
 
@@ -20,6 +20,8 @@ router: {width: 128, layers: 1, skills: 8}
 head: {kind: diffusion, width: 128, blocks: 2, horizon: 16}
 
 execution: {execute: 8, glance: false}
+
+augmentation: {rewordings: 4}
 
 stages:
   world:

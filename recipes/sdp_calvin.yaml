@@ -29,7 +29,7 @@ head: {kind: diffusion, width: 512, blocks: 8, rank: 16, horizon: 10, steps: 4}
 
 execution: {execute: 5, glance: false}
 
-augmentation: {shift: 4}
+augmentation: {shift: 4, rewordings: 4}
 
 stages:
   world:
@@ -60,7 +60,7 @@ evaluation: {episodes: 200}
 without_data:
   data: {record: tabletop-v1, demonstrations: 600, cameras: [static]}  # the chosen slots are all that the head sees
   encoder: {size: 64, stages: 1, readout: keypoints}
-  text: {queries: 3}
+  text: {queries: 6}
   world: {slots: 16, frames: 64}
   selector: {k: 2, order: arrival}
   router: {width: 96, layers: 1, skills: tabletop}
@@ -69,12 +69,12 @@ without_data:
   augmentation: {shift: 0}
   stages:
     world:
-      steps: 1500
+      steps: 2000
       batch_size: 4
       optimizer: {lr: 1e-2}
     dynamics: {steps: 800, batch_size: 32}
     policy:
-      steps: 3200
+      steps: 4500
       optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.01}
       ema: 0
   hardware: {workers: 0}

@@ -103,15 +103,18 @@ class Hindsight(nn.Module):
         prior = torch.zeros_like(origins[..., 0])
         if self.bend is not None and self.prior is not None:
             places, prior = places + self.bend(4 * origins), 5 * self.prior(looks)[..., 0]
-        places, prior = with_others(places), with_others(prior)
+        places, prior, present = map(with_others, (places, prior, present))
         if self.offset is not None:
             # Other scenes' objects get this episode's start too, or it would give the scene away.
             things = with_others(torch.cat([origins, looks], -1))
             robot = start[:, None].expand(-1, things.shape[1], -1)
             places = places + self.offset(torch.cat([things, robot], -1))
+            # The start itself competes too, so that a stray piece of the robot explains nothing.
+            places, prior = torch.cat([places, start[:, None]], 1), F.pad(prior, (0, 1))
+            present = F.pad(present, (0, 1), value=True)
         places = places * weight
         nearness = 2 * (waypoints * weight) @ places.mT + (prior - places.square().sum(-1))[:, None]
-        nearness = nearness.masked_fill(~with_others(present)[:, None], -1e4)
+        nearness = nearness.masked_fill(~present[:, None], -1e4)
         return nearness.softmax(-1)[..., : origins.shape[1]]
 
 

@@ -58,8 +58,10 @@ def recording(tmp_path_factory):
 def trained(tmp_path_factory):
     """The bare command, at a fraction of its budget."""
     out = tmp_path_factory.mktemp("runs") / "trained"
-    budget = ["data.demonstrations=300", "stages.world.steps=300", "stages.world.batch_size=4"]
-    budget += ["stages.policy.steps=700", "evaluation.episodes=30", "evaluation.split=tune"]
+    budget = ["data.demonstrations=250", "world.frames=32", "stages.world.steps=800"]
+    budget += ["stages.dynamics.steps=300", "stages.policy.steps=1800", "augmentation.rewordings=2"]
+    budget += ["evaluation.episodes=30", "evaluation.split=tune"]
+    budget += [f"hardware.precision={os.environ.get('COMPOSER_TEST_PRECISION', 'auto')}"]
     fit.main(["recipes/sdp_calvin.yaml", *budget, "evaluation.pictures=1", "--out", str(out)])
     return out
 
@@ -71,7 +73,7 @@ def agent(trained):
 
 @pytest.fixture(scope="session")
 def env():
-    with gymnasium.make("composer/Tabletop-v0", split="tune") as made:
+    with gymnasium.make("composer/Tabletop-v1", split="tune") as made:
         yield made
 
 

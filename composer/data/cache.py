@@ -39,8 +39,8 @@ class FrameCache:
     ) -> None:
         settings, example, stretches = settings or Data(), dataset.example(), dataset.stretches()
         self.image_shapes = {
-            camera: (*within(example["images"][camera].shape[:2], settings.largest_side), 3)
-            for camera in cameras
+            camera: (*within(example["images"][camera].shape[:2], settings.side_of(place)), 3)
+            for place, camera in enumerate(cameras)
         }
         self._starts = np.array([ids.start for ids in stretches])
         self._rows = np.cumsum([0, *map(len, stretches)])

@@ -124,7 +124,7 @@ class DistilledWorld(World):
     frames: Count = 48
     """How many frames the teachers label. Each further camera adds half as many."""
     steady: bool = True
-    """Whether slots' positions are corrected for a bumped camera, by where it shows the robot."""
+    """Whether the first camera's slots are corrected for a bump, by where it shows the robot."""
     detector: str = "google/owlvit-base-patch32"
     """The teacher that finds things: an OWL-ViT, by its Hub id or its folder."""
     segmenter: str = "facebook/sam2.1-hiera-tiny"

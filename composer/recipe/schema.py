@@ -24,7 +24,15 @@ from composer.errors import suggest
 from composer.recipe.heads import HEADS
 from composer.recipe.model import Model
 from composer.recipe.section import Conflict, Count, CountOrNone, Section, Share, Side
-from composer.recipe.stages import COLOUR_LOSSES, Augmentation, Checkpoint, Hardware, Part, Stage
+from composer.recipe.stages import (
+    COLOUR_LOSSES,
+    UNUSED_LOSSES,
+    Augmentation,
+    Checkpoint,
+    Hardware,
+    Part,
+    Stage,
+)
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 PLANNING_NEEDS = (
@@ -69,6 +77,8 @@ class Data(Section):
     """Null takes all. The first is the one that traces show."""
     largest_side: Side | None = None
     """Larger images are shrunk to this, in training and in acting."""
+    further_side: Side | None = None
+    """The same for the cameras after the first, if they are to be smaller."""
     state: list[str] = []
     """The LeRobot or HDF5 fields that make up the state. Name only what the robot can sense."""
     action_offset: NonNegativeInt = 0
@@ -77,6 +87,10 @@ class Data(Section):
     """What to do about episodes with a harmful fault."""
     judge_cameras: bool = True
     """Whether a black or frozen camera counts as one."""
+
+    def side_of(self, camera: int) -> int | None:
+        """The largest side of the camera at this place."""
+        return min(filter(None, [self.largest_side, camera and self.further_side]), default=None)
 
     @field_validator("record")
     @classmethod
@@ -193,12 +207,9 @@ class Recipe(Model):
         if self.data.root is None and self.data.demonstrations is None:
             raise Conflict("this recipe needs a dataset. Add data.root=PATH", "data.root")
         for name, stage in self.stages.items():
-            losses = stage.losses.weights
-            if (
-                self.world.kind != "colour"
-                and COLOUR_LOSSES & set(losses)
-                and "slots" not in losses
-            ):
+            losses = stage.losses.weights.keys()
+            unused = UNUSED_LOSSES[self.world.kind]
+            if losses <= unused or (losses & COLOUR_LOSSES & unused and "slots" not in losses):
                 raise Conflict(
                     f"these losses teach only world.kind=colour. For {self.world.kind}, add "
                     "slots: 1",

@@ -13,6 +13,12 @@ Weight = Annotated[float, Field(ge=0)]
 COLOUR_LOSSES = {"background", "saliency", "affinity"}
 EXTRACTOR_LOSSES = {"slots", "reconstruction", *COLOUR_LOSSES}
 DYNAMICS_LOSSES = {"forecast", "next_frame"}
+UNUSED_LOSSES = {
+    "colour": set(),
+    "distilled": {*COLOUR_LOSSES, "next_frame", "reconstruction"},
+    "slot_attention": {*COLOUR_LOSSES, "next_frame"},
+}
+"""By `world.kind`."""
 WORLD_LOSSES = EXTRACTOR_LOSSES | DYNAMICS_LOSSES
 SELECTOR_LOSSES = {"hindsight", "entropy", "information", "progress"}
 POLICY_LOSSES = {"action", "skill", "orthogonality", *SELECTOR_LOSSES}

@@ -40,7 +40,8 @@ class View(NamedTuple):
 
     slots: Slots
     attention: Attention
-    layout: Tensor
+    """Each slot's share in the pixels, or in whatever the extractor groups."""
+    layout: tuple[Tensor, ...]
     """Whatever else the extractor needs to draw the masks, with the batch first."""
 
 

@@ -72,10 +72,10 @@ class SlotAttentionExtractor(Extractor):
             attention, position = attention.float(), grid_positions(features)
             shape = geometry(attention, position, 1 / len(position))
         slots = torch.cat([shape, F.normalize(latents.float(), dim=-1)], -1)
-        return View(slots, attention, features[:, 0])
+        return View(slots, attention, (features[:, 0],))
 
     def masks(self, view: View, size: tuple[int, int]) -> Masks:
-        grid = view.attention.unflatten(2, view.layout.shape[1:])
+        grid = view.attention.unflatten(2, view.layout[0].shape[1:])
         return F.interpolate(grid, size, mode="bilinear")
 
     def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:

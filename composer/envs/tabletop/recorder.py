@@ -24,6 +24,8 @@ EXTRA_STEPS = 3
 KNOCK_RATE = 0.2
 KNOCK_SIZE = np.array([0.5, 0.5, 0.4, 0.4, 0.4, 0.4, 0])
 """Knocks move the gripper off course but are not recorded as actions: they teach recovery."""
+FUMBLE_RATE, FUMBLE_STEPS = 0.012, 4
+"""In v1 the gripper also closes on nothing now and then, or lets go, to teach trying again."""
 
 
 def record(
@@ -60,7 +62,7 @@ def _record_episode(
 ) -> tuple[Span, str]:
     """Tries new starts until the expert succeeds."""
     env, rng = _environment(simulator, cameras), np.random.default_rng([seed, index])
-    while not (frames := _demonstrate(env, kinds[index % len(kinds)], rng)):
+    while not (frames := _demonstrate(env, kinds[index % len(kinds)], rng, simulator != TABLETOP)):
         pass
     first = index * IDS_PER_EPISODE
     for frame_id, frame in zip(count(first), frames):
@@ -69,16 +71,22 @@ def _record_episode(
     return Span(range(first, first + len(frames)), env.instruction), env.task.name
 
 
-def _demonstrate(env: TabletopEnv, kind: str, rng: np.random.Generator) -> list[Frame]:
+def _demonstrate(
+    env: TabletopEnv, kind: str, rng: np.random.Generator, fumbles: bool
+) -> list[Frame]:
     options = {"task": kind, "distractors": rng.integers(MOST_DISTRACTORS + 1)}
     observation, _ = env.reset(seed=int(rng.integers(2**63)), options=options)
-    frames, steps_since_success = [], 0
+    frames, steps_since_success, fumbling, wrong = [], 0, 0, 0.0
     while steps_since_success <= EXTRA_STEPS:
         action = env.expert_action()
         frames.append(
             Frame(images=observation["images"], state=observation["state"], action=action)
         )
         knock = rng.normal(size=7) * KNOCK_SIZE * (rng.random() < KNOCK_RATE)
+        if fumbles and not fumbling and rng.random() < FUMBLE_RATE:
+            fumbling, wrong = FUMBLE_STEPS, -action[6]
+        if fumbling:
+            fumbling, knock[6] = fumbling - 1, wrong - action[6]
         observation, _, success, timeout, _ = env.step(action + knock)
         if steps_since_success or success:
             steps_since_success += 1

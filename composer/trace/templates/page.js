@@ -18,7 +18,7 @@ function inputsOf(version) {
       Instruction: step.instruction || "none",
       Skill: data.usesSkill ? step.skill + (step.forced ? " (forced)" : "") : "none: this head takes no skill",
       Slots: slots.join("\n"),
-      Steadied: hasSlots && data.steady && "the slots’ positions were corrected by where the camera shows the robot",
+      Steadied: hasSlots && data.steady && "the first camera’s slots were moved to undo any bump, by where it shows the robot",
       Magnified: hasSlots && data.magnify > 1 && `a near miss of where demonstrations end, up to ${data.magnify} times`,
       Dropped: step.dropped_slots.length && `slots ${labels(step.dropped_slots).join(", ")} could not be chosen`,
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",

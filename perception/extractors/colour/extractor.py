@@ -96,7 +96,7 @@ class ColourExtractor(Extractor):
     def masks(self, view: View, size: tuple[int, int]) -> Masks:
         attention = view.attention * is_present(view.slots)[..., None]
         canvas = attention.new_zeros(*attention.shape[:2], size[0] * size[1])
-        index = view.layout[:, None].expand_as(attention)
+        index = view.layout[0][:, None].expand_as(attention)
         return canvas.scatter(2, index, attention).unflatten(2, size)
 
     def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
@@ -162,7 +162,7 @@ class ColourExtractor(Extractor):
             weight = log_odds.gather(1, pixels).sigmoid()
             attention = self._group(colour, position, weight, expected)
             slots = self.readout(attention, position, colour, features, 1 / log_odds.shape[1])
-        return View(slots, attention, pixels)
+        return View(slots, attention, (pixels,))
 
     def _group(
         self, colour: Tensor, position: Tensor, weight: Tensor, expected: Slots | None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -20,17 +19,23 @@ from perception.extractors.base import (
     View,
 )
 from perception.extractors.distilled.crops import draw_crops
-from perception.extractors.distilled.grouping import coarse, compete, merging, queries_for
+from perception.extractors.distilled.grouping import (
+    compete,
+    foreground_cells,
+    merging,
+    rows_at,
+    seeds,
+)
 from perception.extractors.distilled.labels import Labels, label_frames
 from perception.extractors.distilled.losses import student_losses
 from perception.extractors.distilled.steadying import Robot, Steadier
-from perception.extractors.distilled.student import DESCRIPTOR, Student, kinship
+from perception.extractors.distilled.student import DESCRIPTOR, Student, descriptors_at, kinship
 from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
-from perception.pixels import Images, full_precision, grid_positions
+from perception.pixels import Images, full_precision, positions_of
 from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
 
-LABELS_VERSION = 3
+LABELS_VERSION = 5
 """Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
 CROPS_PER_SAMPLE = 4
 SPARE_SEEDS = 6
@@ -68,7 +73,7 @@ class DistilledExtractor(Extractor):
         self.namer = nn.Sequential(
             nn.Linear(DESCRIPTOR, 64), nn.ReLU(), nn.Linear(64, 1 + len(inputs.names))
         )
-        self.steadiers: Any = nn.ModuleList(Steadier(inputs.state) for _ in inputs.sizes if steady)
+        self.steadier = Steadier(inputs.state) if steady else None
 
     def prepare(self, examples: Examples) -> None:
         cameras = len(self.inputs.sizes)
@@ -90,20 +95,22 @@ class DistilledExtractor(Extractor):
         self, images: Images, state: State, camera: int, encode: Encode, expected: Slots | None
     ) -> View:
         with _evaluating(self):
-            view, robot = self._find(images)
-            if self.steadiers:
-                shift = F.pad(self.steadiers[camera](robot, state), (0, self.width - 2))
-                view = view._replace(
-                    slots=view.slots - shift[:, None] * is_present(view.slots)[..., None]
-                )
+            view = self._find(images)
+            if self.steadier and camera == 0:
+                shift = self.steadier(_robot(images, view), state)
+                shift = F.pad(shift, (0, self.width - 2))[:, None]
+                view = view._replace(slots=view.slots - shift * is_present(view.slots)[..., None])
         return view
 
     def masks(self, view: View, size: tuple[int, int]) -> Masks:
-        shares = view.attention.unflatten(2, view.layout.shape[2:])
+        foreground, queries, used, keys, _ = view.layout
+        shares = (view.attention @ compete(queries, used, keys)).unflatten(2, foreground.shape[2:])
         # With this power, even odds lie at the 0.3 from which a slot owns a pixel.
-        foreground = F.pixel_shuffle(view.layout**1.75, 2)
-        masks = F.interpolate(shares, scale_factor=2, mode="bilinear") * foreground
-        return masks[..., : size[0], : size[1]].clamp(max=1)
+        foreground = F.pixel_shuffle(foreground**1.75, 2)
+        masks = (
+            F.interpolate(shares, scale_factor=2, mode="bilinear").mul_(foreground).clamp_(max=1)
+        )
+        return masks[..., : size[0], : size[1]]
 
     def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
         assert self.labels is not None, "`prepare` comes first."
@@ -113,11 +120,11 @@ class DistilledExtractor(Extractor):
         maps = self.student(crops.colours)
         with full_precision(frames.state):
             losses = student_losses(maps, crops, labels, self._name_logits)
-        if self.steadiers and (labels.name == ROBOT).any():
-            camera = int(torch.randint(len(self.steadiers), ()))
+        if self.steadier and (labels.name == ROBOT).any():
+            images, state = frames.images[0].flatten(0, 1), frames.state.flatten(0, 1)
             with torch.no_grad(), _evaluating(self):
-                _, robot = self._find(frames.images[camera].flatten(0, 1))
-            losses["steadying"] = self.steadiers[camera].loss(robot, frames.state.flatten(0, 1))
+                robot = _robot(images, self._find(images))
+            losses["steadying"] = self.steadier.loss(robot, state)
         return losses
 
     def names(self, slots: Slots) -> Int[Tensor, "*batch slots"]:
@@ -144,37 +151,36 @@ class DistilledExtractor(Extractor):
             ]
         return []
 
-    def _find(self, images: Images) -> tuple[View, Robot]:
-        """The view's attention is each cell's shares, and its layout each pixel's foreground."""
-        colours = images.permute(0, 3, 1, 2) / 255
-        maps = self.student(colours)
+    def _find(self, images: Images) -> View:
+        """The view's attention says which queries make up each slot."""
+        maps = self.student(images.permute(0, 3, 1, 2) / 255)
         with full_precision(images):
-            foreground, descriptors = maps.foreground.sigmoid(), maps.descriptor.flatten(2).mT
+            foreground, (rows, columns) = maps.foreground.sigmoid(), maps.seed.shape[1:]
             # Faint foreground all over the image would add up, and pull the centres about.
-            weight = (1.25 * foreground.mean(1) - 0.25).clamp(min=0)
-            queries, used = queries_for(maps, weight, self.count + SPARE_SEEDS)
-            shares = compete(queries, used, maps.keys)
-            attention = shares * weight.flatten(1)[:, None]
-            sampled = coarse(attention.unflatten(2, weight.shape[1:]))
+            grid = (1.25 * foreground.mean(1) - 0.25).clamp(min=0)
+            cell = foreground_cells(grid)
+            weight, keys = grid.flatten(1).gather(1, cell)[:, None], rows_at(maps.keys, cell)
+            descriptors = descriptors_at(maps, cell)
 
-            is_robot = self._names(pooled(sampled, descriptors)) == ROBOT
+            queries, used = seeds(maps, grid, self.count + SPARE_SEEDS)
+            queries = pooled(compete(queries, used, keys) * weight, keys)
+            attention = compete(queries, used, keys) * weight
+            is_robot = self._names(pooled(attention, descriptors)) == ROBOT
             same = (kinship(queries, queries) > 0) | (is_robot[:, :, None] & is_robot[:, None])
             members = merging(same & used[:, :, None] & used[:, None])
-            cells = F.pad(weight.flatten(1)[..., None], (1, 0), value=1)
-            mass, clarity = (members @ (attention @ cells)).unbind(-1)
+
+            mass, clarity = (members @ (attention @ F.pad(weight.mT, (1, 0), value=1))).unbind(-1)
             is_thing = (mass > LEAST_CELLS) & (clarity > LEAST_CLARITY * mass)
             rank = is_thing * torch.arange(is_thing.shape[1], 0, -1, device=is_thing.device)
             rank, kept = rank.topk(self.count)
-            members = members.take_along_dim(kept[..., None], 1) * (rank > 0)[..., None]
+            members = rows_at(members, kept) * (rank > 0)[..., None]
 
-            shares = members @ shares
-            attention, position = shares * weight.flatten(1)[:, None], grid_positions(weight)
-            shape = geometry(attention, position, 1 / len(position))
-            slots = torch.cat([shape, pooled(members @ sampled, descriptors)], -1)
-            slots = slots * (rank > 0)[..., None]
-            mask = (self.names(slots) == ROBOT).float()[:, None] @ attention
-            robot = F.pad(colours[..., ::2, ::2], (0, 0, 0, 0, 1, 0), value=1)
-        return View(slots, shares, foreground), robot * mask.view_as(robot[:, :1])
+            attention = members @ attention
+            shape = geometry(attention, positions_of(cell, rows, columns), 1 / (rows * columns))
+            slots = torch.cat([shape, pooled(attention, descriptors)], -1) * (rank > 0)[..., None]
+            on_robot = (self.names(slots) == ROBOT).float()[:, None] @ attention
+            robot = torch.zeros_like(grid).flatten(1).scatter(1, cell, on_robot[:, 0]).view_as(grid)
+        return View(slots, members, (foreground, queries, used, maps.keys, robot))
 
     def _name_logits(self, descriptor: Tensor) -> Tensor:
         """The first is for having no name."""
@@ -183,6 +189,11 @@ class DistilledExtractor(Extractor):
     def _names(self, descriptor: Tensor) -> Tensor:
         chance, name = self._name_logits(descriptor).softmax(-1).max(-1)
         return (name - 1).masked_fill(chance < SURE_OF_NAME, UNNAMED)
+
+
+def _robot(images: Images, view: View) -> Robot:
+    colours = images[:, ::2, ::2].permute(0, 3, 1, 2) / 255
+    return F.pad(colours, (0, 0, 0, 0, 1, 0), value=1) * view.layout[-1][:, None]
 
 
 @contextmanager

@@ -4,29 +4,45 @@ import math
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from perception.extractors.distilled.student import Keys, Maps, kinship
-from perception.slots import Attention, pooled
+from perception.slots import Attention
 
 Grid = Float[Tensor, "batch rows columns"]
 Used = Bool[Tensor, "batch slots"]
 
-CANDIDATES = 160
+CANDIDATES = 128
 """The peaks of the seed map that are tried. A thing that fills the frame may have a hundred."""
 LEAST_SEED = 0.2
 LEFT_OVER = -6.0
 """The log odds of one more competitor, which takes the cells that fit no slot."""
 
 
-def queries_for(maps: Maps, weight: Grid, count: int) -> tuple[Keys, Used]:
-    """The keys of up to `count` things, the surest first, each moved to the middle of its cells."""
-    queries, used = _seeds(maps, weight, count)
-    keys = coarse(maps.keys.mT.unflatten(2, weight.shape[1:])).mT
-    attention = compete(queries, used, keys) * coarse(weight)[:, None]
-    # A thing so small that the coarse cells miss it keeps its seed.
-    return queries.lerp(pooled(attention, keys), attention.sum(-1, keepdim=True).clamp(max=1)), used
+def foreground_cells(weight: Grid) -> Int[Tensor, "batch cells"]:
+    """Every cell that has any weight, and as many others as make the frames' counts equal."""
+    weight = weight.flatten(1)
+    # Counting would make a GPU wait, and an exported graph cannot count.
+    if not weight.is_cpu or torch.compiler.is_exporting():
+        return torch.arange(weight.shape[1], device=weight.device).expand_as(weight)
+    if len(weight) == 1 and weight.any():
+        return weight[0].nonzero().T
+    return weight.topk(max(1, int(weight.count_nonzero(1).max())), sorted=False).indices
+
+
+def seeds(maps: Maps, weight: Grid, count: int) -> tuple[Keys, Used]:
+    """The keys of the best peaks of the seed map that are akin to no better one, best first."""
+    score = maps.seed.sigmoid() * weight
+    highest = F.pad(score, (1, 1, 1, 1))
+    highest = highest[:, :-2].maximum(highest[:, 1:-1]).maximum(highest[:, 2:])
+    highest = highest[..., :-2].maximum(highest[..., 1:-1]).maximum(highest[..., 2:])
+    peaks = (score * (score >= highest)).flatten(1)
+    score, cell = F.pad(peaks, (0, count)).topk(min(max(CANDIDATES, count), peaks.shape[1] + count))
+    keys = rows_at(maps.keys, cell.clamp(max=peaks.shape[1] - 1))
+    is_repeat = (kinship(keys, keys) > 0).float().triu(1).amax(1) > 0
+    score, best = (score * ~is_repeat).topk(count)
+    return rows_at(keys, best), score > LEAST_SEED
 
 
 def compete(queries: Keys, used: Used, keys: Keys) -> Attention:
@@ -43,20 +59,5 @@ def merging(same: Bool[Tensor, "batch slots slots"]) -> Float[Tensor, "batch slo
     return (order[:, None] == first.gather(1, first)[:, None]).float()
 
 
-def coarse(grid: Float[Tensor, "*batch rows columns"]) -> Float[Tensor, "*batch cells"]:
-    """Every other cell each way, which is enough for all but outlines."""
-    return grid[..., ::2, ::2].flatten(-2)
-
-
-def _seeds(maps: Maps, weight: Grid, count: int) -> tuple[Keys, Used]:
-    """The best peaks of the seed map that are akin to no better one."""
-    score = maps.seed.sigmoid() * weight
-    highest = F.pad(score, (1, 1, 1, 1))
-    highest = highest[:, :-2].maximum(highest[:, 1:-1]).maximum(highest[:, 2:])
-    highest = highest[..., :-2].maximum(highest[..., 1:-1]).maximum(highest[..., 2:])
-    peaks = (score * (score >= highest)).flatten(1)
-    score, cell = peaks.topk(min(CANDIDATES, peaks.shape[1]))
-    keys = maps.keys.take_along_dim(cell[..., None], 1)
-    is_repeat = ((kinship(keys, keys) > 0).float().triu(1)).amax(1) > 0
-    score, best = (score * ~is_repeat).topk(count)
-    return keys.take_along_dim(best[..., None], 1), score > LEAST_SEED
+def rows_at(table: Float[Tensor, "batch rows width"], index: Int[Tensor, "batch some"]) -> Tensor:
+    return table.gather(1, index[..., None].expand(-1, -1, table.shape[2]))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from perception.extractors.base import Examples
 from perception.extractors.distilled.instances import Instances, settle
+from perception.extractors.distilled.naming import name_things
 from perception.extractors.distilled.student import DESCRIPTOR
 from perception.extractors.distilled.teachers import Image, Teachers
 from perception.names import ROBOT, UNNAMED, mentions
@@ -18,12 +19,6 @@ from perception.names import ROBOT, UNNAMED, mentions
 UNSURE, BACKGROUND = -1, 0
 NEIGHBOURS, ROUNDS = 6, 3
 """Each thing hears from that many look-alikes, that many times over."""
-CLEARLY = 1.3
-"""A name points at a thing that scores this many times as high as any other in its frame."""
-ROBOT_SHARE = 0.5
-"""Of a frame's best score for "robot". It is a share, since a robot often comes in parts."""
-RIVAL = 0.4
-"""Of the best name's score. A name that scores less does not fit."""
 LEVELS = 4
 """Of each channel, in a colour histogram."""
 
@@ -87,11 +82,13 @@ def vote(
         looks = torch.cat([F.normalize(x - x.mean(0), dim=1) for x in (features, colours)], 1)
         likeness = _likeness(looks)
         descriptor = torch.cat([descriptor, _principal(likeness @ looks)])
-        name = torch.cat([name, _names(frames, likeness, said.repeat_interleave(counts, 0))])
+        name = torch.cat([name, name_things(frames, descriptor[1:], likeness, said)])
 
+    # A named thing has one descriptor, however near or hidden it is in a frame.
+    for number in name[name != UNNAMED].unique():
+        descriptor[name == number] = F.normalize(descriptor[name == number].sum(0), dim=0)
     # All the robot's parts, in all frames, become the first of them.
     robot = (name == ROBOT).long().argmax()
-    descriptor[robot] = F.normalize(descriptor[name == ROBOT].sum(0), dim=0)
 
     height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
     padded, owners, places = [], [], []
@@ -131,28 +128,3 @@ def _principal(looks: Float[Tensor, "things looks"]) -> Float[Tensor, "things de
     axes, strength, _ = torch.linalg.svd(F.normalize(looks, dim=1), full_matrices=False)
     kept = (axes * strength.sqrt())[:, :DESCRIPTOR]
     return F.pad(F.normalize(kept, dim=1), (0, DESCRIPTOR - kept.shape[1]))
-
-
-def _names(
-    frames: Sequence[Instances], likeness: Tensor, said: Bool[Tensor, "things names"]
-) -> Int[Tensor, " things"]:
-    """A thing gets a name that points at it in most frames, above all where the name is said."""
-    ranked = [F.pad(frame.names, (0, 0, 0, 2), value=1e-9).topk(2, 0).values for frame in frames]
-    best, second = torch.cat(
-        [top.expand(len(frame.names), -1, -1) for top, frame in zip(ranked, frames, strict=True)]
-    ).unbind(1)
-    scores = torch.cat([frame.names for frame in frames])
-    points = ((scores == best) & (best > CLEARLY * second)).float()
-    when_said = likeness @ (points * said)
-    is_supported = (likeness @ points > 0.5) & (when_said > 0.5 * likeness @ said.float() + 0.005)
-    is_supported[:, ROBOT] = (likeness @ (scores / best))[:, ROBOT] > ROBOT_SHARE
-    is_supported[:, ROBOT] &= (
-        (likeness @ scores)[:, ROBOT, None] >= RIVAL * (likeness @ scores) * is_supported
-    ).all(1)
-    by_frame = is_supported[:, ROBOT].split([len(frame.names) for frame in frames])
-    # Something always looks most like a robot. A real one is in view most of the time.
-    is_supported[:, ROBOT] &= sum(bool(some.any()) for some in by_frame) > len(frames) / 2
-    strength = (likeness @ scores) * is_supported
-    # Of several fitting names, such as bowl and dish, the first is the one that is said most.
-    name = (strength > RIVAL * strength.amax(1, keepdim=True)).float().argmax(1)
-    return name.masked_fill(~is_supported.any(1), UNNAMED)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from perception.extractors.distilled.crops import MADE_UP, Crops
 from perception.extractors.distilled.labels import BACKGROUND, UNSURE, Labels
-from perception.extractors.distilled.student import Maps, cell_places, kinship
+from perception.extractors.distilled.student import Maps, cell_places, descriptors_at, kinship
 
 CELLS, ANCHORS = 256, 48
 """Drawn from each crop's things, and of those the ones that are compared with all the others."""
@@ -53,9 +53,7 @@ def student_losses(
     seed = maps.seed.flatten(1).gather(1, cell[:, :ANCHORS])
     seeding = F.binary_cross_entropy_with_logits(seed, iou, reduction="none")
 
-    columns = maps.seed.shape[2]
-    coarse = cell // columns // 2 * (columns // 2) + cell % columns // 2
-    descriptor = maps.descriptor.flatten(2).mT.take_along_dim(coarse[..., None], 1)
+    descriptor = descriptors_at(maps, cell)
     # A made-up thing has the background's label: no name, and a descriptor of zeros.
     thing = (owner % things).masked_fill(owner >= 2 * things, BACKGROUND)
     naming = F.cross_entropy(namer(descriptor).mT, labels.name[thing] + 1, reduction="none")

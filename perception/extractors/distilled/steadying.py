@@ -19,7 +19,7 @@ Robot = Float[Tensor, "batch 4 rows columns"]
 Points = Float[Tensor, "batch 2"]
 
 DOUBT = 3.0
-"""A shift of this many times the keypoint's own noise is half believed."""
+"""A shift of this many times the keypoint's own noise is believed by two thirds."""
 LEAST_CELLS = 12
 MARGIN = 0.2
 """The most of each side that training hides, so that the keypoint is not where the arm enters."""
@@ -45,7 +45,8 @@ class Steadier(nn.Module):
         """The shift of the image. It is near zero where noise could explain it."""
         shift = self._keypoint(robot) - self._expected(state)
         squared = shift.square().sum(-1, keepdim=True)
-        return shift * squared / (squared + (DOUBT * self.noise) ** 2) * _is_seen(robot)[:, None]
+        belief = 1 - (-squared / (DOUBT * self.noise) ** 2).exp()
+        return shift * belief * _is_seen(robot)[:, None]
 
     def loss(self, robot: Robot, state: State) -> Tensor:
         """Rows 2n and 2n + 1 are from one episode."""
@@ -55,7 +56,7 @@ class Steadier(nn.Module):
         seen = self._keypoint(_varied(robot)).view(-1, 2, 2)[pairs]
         shift = seen - self._expected(state).view(-1, 2, 2)[pairs]
         wobble, travel = (x.diff(dim=1).norm(dim=-1).mean() + 1e-3 for x in (shift, seen))
-        self.noise.lerp_(wobble.detach() / 2**0.5, 0.02)
+        self.noise.lerp_(shift.detach().diff(dim=1).norm(dim=-1).quantile(0.5) / 2**0.5, 0.02)
         return (wobble / travel).log() + shift.mean(1).norm(dim=-1).mean() / travel.detach()
 
     def _keypoint(self, robot: Robot) -> Points:

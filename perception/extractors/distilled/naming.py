@@ -1,0 +1,82 @@
+"""Names the data's recurring things. One frame's detections are noisy, so all frames vote."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float, Int
+from scipy.cluster.hierarchy import fcluster, linkage
+from torch import Tensor
+
+from perception.extractors.distilled.instances import Instances
+from perception.names import ROBOT, UNNAMED
+
+ALIKE = 0.5
+"""The mean cosine distance up to which sightings count as one recurring thing."""
+LEAST_FRAMES = 3
+CLEARLY, MOSTLY = 1.2, 0.6
+"""A name points at a thing that scores this many times as high as any other in its frame. It must
+do so in this share of the frames that show the thing."""
+ROBOT_SHARE, ATTACHED_SHARE, ATTACHED = 0.6, 0.3, 0.75
+"""The robot has the first share of a frame's best score for "robot". A part of it, such as a
+gripper, needs only the second, if it touches the robot in the third share of its frames."""
+
+
+def name_things(
+    frames: Sequence[Instances],
+    descriptor: Float[Tensor, "things descriptor"],
+    likeness: Float[Tensor, "things things"],
+    said: Bool[Tensor, "frames names"],
+) -> Int[Tensor, " things"]:
+    """`said` tells whether a frame's instruction has each name."""
+    name = torch.full((len(descriptor),), UNNAMED)
+    if len(descriptor) < LEAST_FRAMES:
+        return name
+    frame = torch.arange(len(frames)).repeat_interleave(
+        torch.tensor([len(f.names) for f in frames])
+    )
+    scores = torch.cat([found.names for found in frames])
+
+    def best_by_frame(among: Bool[Tensor, " things"]) -> Float[Tensor, "frames names"]:
+        index = frame[among, None].expand(-1, scores.shape[1])
+        return scores.new_zeros(said.shape).scatter_reduce(0, index, scores[among], "amax")
+
+    share = scores / best_by_frame(torch.ones_like(name, dtype=torch.bool))[frame]
+    tree = linkage(torch.pdist(descriptor).square().numpy() / 2, "average")
+    cluster = torch.from_numpy(fcluster(tree, ALIKE, "distance"))
+    recurring = [cluster == number for number in cluster.unique()]
+    recurring = [own for own in recurring if len(frame[own].unique()) >= LEAST_FRAMES]
+
+    may_be_robot = []
+    for own in recurring:
+        shown = frame[own].unique()
+        points = (best_by_frame(own) > CLEARLY * best_by_frame(~own))[shown].float()
+        when_said = (points * said[shown]).sum(0) / said[shown].sum(0).clamp(min=1)
+        support = points.mean(0) * (when_said >= MOSTLY) * (points.mean(0) >= MOSTLY)
+        support[ROBOT], strength = 0, scores[own].mean(0)
+        if support.any():
+            # Of names that fit alike, such as bowl and dish, the first is the one said most.
+            best = int((support > 0.85 * support.max()).float().argmax())
+            name[own & (likeness @ share[:, best] > MOSTLY)] = best
+        if not support.any() or strength[ROBOT] > strength[best] / 2:
+            may_be_robot.append(own)
+    return name.masked_fill(_robot(frames, frame, may_be_robot, share[:, ROBOT]), ROBOT)
+
+
+def _robot(
+    frames: Sequence[Instances], frame: Tensor, things: list[Tensor], share: Tensor
+) -> Bool[Tensor, " things"]:
+    is_robot = torch.zeros_like(share, dtype=torch.bool)
+    for own in things:
+        is_robot |= own & (share[own].mean() > ROBOT_SHARE)
+    # Something always looks most like a robot. A real one is in view most of the time.
+    if len(frame[is_robot].unique()) < len(frames) / 2:
+        return torch.zeros_like(is_robot)
+    touches = []
+    for number, found in enumerate(frames):
+        robot = found.masks[is_robot[frame == number]].any(0)
+        touches.append((found.masks * F.max_pool2d(robot[None].float(), 5, 1, 2)).sum((1, 2)) > 0)
+    attached = torch.cat(touches).float()
+    for own in things:
+        is_robot |= own & (share[own].mean() > ATTACHED_SHARE) & (attached[own].mean() > ATTACHED)
+    return is_robot
