@@ -27,7 +27,7 @@ stages:
   world:
     train: [world]
     losses: {slots: 1}
-    steps: 1500
+    steps: 2000
     batch_size: 4
     optimizer: {lr: 1e-2, clip: 5}
   dynamics:
@@ -39,7 +39,7 @@ stages:
   policy:
     train: [selector, router, head]
     losses: {action: 1, hindsight: 0.02, orthogonality: 0.01}
-    steps: 6000
+    steps: 3500
     batch_size: 128
     optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.05}
 

@@ -69,7 +69,7 @@ without_data:
   augmentation: {shift: 0}
   stages:
     world:
-      steps: 2000
+      steps: 2400
       batch_size: 4
       optimizer: {lr: 1e-2}
     dynamics: {steps: 800, batch_size: 32}

@@ -28,7 +28,7 @@ def test_a_run_folder_has_everything_and_says_what_it_is(trained):
     assert found["interval"][0] <= found["success"] <= found["interval"][1]
     assert found["episodes"] == len(found["per_episode"]) == 30
     assert found["seeds"] == {"training": 0, "evaluation": 0} and "mujoco" in found["versions"]
-    assert load_recipe(trained / "recipe.yaml")[0].stages["policy"].steps == 700
+    assert load_recipe(trained / "recipe.yaml")[0].stages["policy"].steps == 1800
     assert list((trained / "curves/policy").glob("events.*"))
     assert (trained / found["per_episode"][0]["picture"]).exists()
 
@@ -67,7 +67,7 @@ def test_nothing_is_overwritten_and_a_changed_recipe_is_not_resumed(trained):
         fit.main(["sdp_calvin", "--out", str(trained)])
     with pytest.raises(InputError, match="exists already"):
         record.main(["tabletop", "--episodes", "1", "--out", str(trained)])
-    with pytest.raises(InputError, match=r"stages\.policy\.steps was 700"):
+    with pytest.raises(InputError, match=r"stages\.policy\.steps was 1800"):
         fit.main(["sdp_calvin", "--out", str(trained), "--resume"])
     with pytest.raises(InputError, match="only evaluation"):
         evaluate.main([str(trained), "head.kind=flow"])

@@ -230,7 +230,7 @@ def test_the_page_says_whether_slots_were_steadied(
     trace = replay(Agent(policy, stub_text), [composer.open_dataset(recording)[0][0]], 0)
     write_page({"Episode": trace}, tmp_path / "page.html")
     inputs = visit(tmp_path / "page.html").locator(".inputs").inner_text()
-    assert ("corrected by where the camera shows the robot" in inputs) == steady
+    assert ("by where it shows the robot" in inputs) == steady
 
 
 def test_a_page_of_360_calvin_steps_is_under_10_megabytes(

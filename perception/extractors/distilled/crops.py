@@ -21,11 +21,15 @@ ZOOM, PASTED_ZOOM, CLOSE_UP = (0.7, 1.45), (0.6, 1.6), 4.0
 """The least and most that a frame is enlarged. Some pasted things are `CLOSE_UP` times larger."""
 MADE_UP_RADIUS = (3.0, 16.0)
 """Pixels."""
+TOUCHING = 10.0
+"""Pixels. Most added things land about this far from another, since things that touch are hard."""
 MADE_UP = 2
 """Things in each crop, at most."""
 
 Colours = Float[Tensor, "crops 3 side side"]
 Owners = Int[Tensor, "crops side side"]
+Spots = Float[Tensor, "crops 2"]
+"""Pixels from the crop's middle."""
 
 
 class Crops(NamedTuple):
@@ -40,34 +44,38 @@ def draw_crops(labels: Labels, count: int) -> Crops:
     def chance(probability: float) -> Tensor:
         return torch.rand(count, 1, 1, device=device) < probability
 
-    colours, owner = _cut(labels, _log_uniform(count, *ZOOM, device), turn=0.25)
+    def beside(spot: Tensor) -> Tensor:
+        near = spot + TOUCHING * torch.randn_like(spot)
+        return near.where(chance(0.6)[:, 0], _anywhere(count, device))
+
+    spot = 0.7 * _anywhere(count, device)
+    colours, owner = _cut(labels, spot, _log_uniform(count, *ZOOM, device), turn=0.25)
     bare = slice(count * 3 // 8)
     is_thing = owner[bare] > BACKGROUND
     colours[bare] = colours[bare].where(is_thing[:, None], _backgrounds(colours[bare]))
     owner[bare] = owner[bare] * is_thing
 
     zoom = _log_uniform(count, *PASTED_ZOOM, device) * CLOSE_UP ** chance(0.15).flatten()
-    paint, pasted = _cut(labels, zoom, turn=0.8)
-    is_taken = (torch.rand(things, device=device) < 0.6)[pasted.clamp(min=0)]
-    is_over = is_taken & (pasted > BACKGROUND) & chance(0.6)
+    paint, pasted = _cut(labels, beside(spot), zoom, turn=0.6)
+    is_taken = (torch.rand(things, device=device) < 0.75)[pasted.clamp(min=0)]
+    is_over = is_taken & (pasted > BACKGROUND) & chance(0.7)
     pasted = pasted + things * (labels.name[pasted] != ROBOT)  # There is only one robot.
     colours, owner = paint.where(is_over[:, None], colours), pasted.where(is_over, owner)
 
     for number in range(MADE_UP):
-        paint, cover = _made_up_things(count, device)
+        paint, cover = _made_up_things(beside(spot) if number else _anywhere(count, device))
         cover = cover * chance(0.5)
         colours = colours.lerp(paint, cover[:, None])
         owner = owner.masked_fill(cover > 0.5, 2 * things + number)
     return Crops(_photographed(colours), owner)
 
 
-def _cut(labels: Labels, zoom: Tensor, turn: float) -> tuple[Colours, Owners]:
-    """Most crops lie around a thing, so that small things come up as often as large ones."""
+def _cut(labels: Labels, spot: Spots, zoom: Tensor, turn: float) -> tuple[Colours, Owners]:
+    """Each crop has a thing at `spot`, so that small things come up as often as large ones."""
     count = len(zoom)
     frames, height, width = labels.owner.shape
     frame, middle = labels.places[torch.randint(len(labels.places), (count,))].split([1, 2], 1)
-    middle = middle + 0.7 * SIDE * (torch.rand_like(middle) - 0.5) / zoom[:, None]
-    along, across = _axes(turn * torch.randn_like(zoom), torch.zeros_like(middle))
+    along, across = _axes(turn * torch.randn_like(zoom), spot)
     flip = torch.randn_like(zoom).sign()
     x = (along * (flip / zoom)[:, None, None] + middle[:, :1, None]).clamp(0.5, width - 0.5)
     y = (across / zoom[:, None, None] + middle[:, 1:, None]).clamp(0.5, height - 0.5)
@@ -79,10 +87,11 @@ def _cut(labels: Labels, zoom: Tensor, turn: float) -> tuple[Colours, Owners]:
     return colours.view(3, count, SIDE, SIDE).transpose(0, 1), owner.long()
 
 
-def _made_up_things(count: int, device: torch.device) -> tuple[Colours, Tensor]:
+def _made_up_things(spot: Spots) -> tuple[Colours, Tensor]:
     """A shaded shape between a diamond and a box, plain or in two colours, and its cover."""
-    random = torch.rand(12, count, 1, 1, device=device)
-    along, across = _axes(math.pi * random[0, :, 0, 0], _anywhere(count, device))
+    count, device = len(spot), spot.device
+    random = torch.rand(9, count, 1, 1, device=device)
+    along, across = _axes(math.pi * random[0, :, 0, 0], spot)
     radius = _log_uniform(count, *MADE_UP_RADIUS, device)[:, None, None]
     along, across = along / radius, across / (radius * (0.45 + 0.55 * random[1]))
     round_, square = along.hypot(across), along.abs().maximum(across.abs())
@@ -126,9 +135,7 @@ def _photographed(colours: Colours) -> Colours:
     return (colours + 0.03 * random[4, :, None].square() * noise).clamp(0, 1)
 
 
-def _axes(
-    angle: Float[Tensor, " crops"], origin: Float[Tensor, "crops 2"]
-) -> tuple[Tensor, Tensor]:
+def _axes(angle: Float[Tensor, " crops"], origin: Spots) -> tuple[Tensor, Tensor]:
     """Each pixel's place in a frame that is turned about `origin`, from the crop's middle."""
     steps = torch.arange(SIDE, device=angle.device) - (SIDE - 1) / 2
     x, y = (steps - origin[:, :1])[:, None], (steps - origin[:, 1:])[..., None]
@@ -136,7 +143,7 @@ def _axes(
     return cos * x + sin * y, cos * y - sin * x
 
 
-def _anywhere(count: int, device: torch.device) -> Float[Tensor, "crops 2"]:
+def _anywhere(count: int, device: torch.device) -> Spots:
     return SIDE * (torch.rand(count, 2, device=device) - 0.5)
 
 

@@ -35,7 +35,7 @@ from perception.names import ROBOT, UNNAMED
 from perception.pixels import Images, full_precision, positions_of
 from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
 
-LABELS_VERSION = 5
+LABELS_VERSION = 1
 """Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
 CROPS_PER_SAMPLE = 4
 SPARE_SEEDS = 6

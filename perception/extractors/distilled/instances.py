@@ -5,11 +5,13 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
+from scipy import ndimage
 from torch import Tensor
 
 from perception.extractors.distilled.teachers import Image, Proposals
 
-LEAST_PIXELS = 12
+LEAST_PIXELS, SPECK = 12, 6
+"""Of a thing, and of a separate piece of one."""
 LEAST_QUALITY = 0.5
 SURE = 0.1
 """Of a frame's usual best score. A fainter proposal is neither a thing nor background."""
@@ -37,7 +39,7 @@ def settle(image: Image, proposals: Proposals, usual: float) -> Instances:
     # A clear thing that is all in the table's colour, as a wooden block may be, is no shadow.
     is_like_table = lit.sum((1, 2)) < 0.3 * masks.sum((1, 2))
     is_spared = is_like_table & (proposals.score > MOSTLY * usual)
-    masks = masks.where(is_spared[:, None, None], lit)
+    masks = torch.stack([*map(_without_specks, masks.where(is_spared[:, None, None], lit))])
     flat = masks.flatten(1).float()
     area, shared = flat.sum(1), flat @ flat.T
     is_same = shared / (area[:, None] + area - shared).clamp(min=1) > 0.7
@@ -67,6 +69,11 @@ def settle(image: Image, proposals: Proposals, usual: float) -> Instances:
     is_left = things.sum((1, 2)) >= LEAST_PIXELS
     unsure = masks[is_usable & ~is_sure].any(0) & (owner < 0)
     return Instances(things[is_left], proposals.score[kept][is_left], names[kept][is_left], unsure)
+
+
+def _without_specks(mask: Bool[Tensor, "height width"]) -> Tensor:
+    pieces = torch.from_numpy(ndimage.label(mask.numpy())[0]).long()
+    return mask & (pieces.flatten().bincount() >= SPECK)[pieces]
 
 
 def _shadow(image: Image, masks: Tensor) -> Bool[Tensor, "height width"]:

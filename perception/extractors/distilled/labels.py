@@ -84,11 +84,9 @@ def vote(
         descriptor = torch.cat([descriptor, _principal(likeness @ looks)])
         name = torch.cat([name, name_things(frames, descriptor[1:], likeness, said)])
 
-    # A named thing has one descriptor, however near or hidden it is in a frame.
-    for number in name[name != UNNAMED].unique():
-        descriptor[name == number] = F.normalize(descriptor[name == number].sum(0), dim=0)
     # All the robot's parts, in all frames, become the first of them.
     robot = (name == ROBOT).long().argmax()
+    descriptor[robot] = F.normalize(descriptor[name == ROBOT].sum(0), dim=0)
 
     height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
     padded, owners, places = [], [], []

@@ -17,6 +17,8 @@ LEAST_FRAMES = 3
 CLEARLY, MOSTLY = 1.2, 0.6
 """A name points at a thing that scores this many times as high as any other in its frame. It must
 do so in this share of the frames that show the thing."""
+OWN_SHARE = 0.8
+"""Of its frame's best score for the name. A sighting with less may be a look-alike."""
 ROBOT_SHARE, ATTACHED_SHARE, ATTACHED = 0.6, 0.3, 0.75
 """The robot has the first share of a frame's best score for "robot". A part of it, such as a
 gripper, needs only the second, if it touches the robot in the third share of its frames."""
@@ -57,7 +59,7 @@ def name_things(
         if support.any():
             # Of names that fit alike, such as bowl and dish, the first is the one said most.
             best = int((support > 0.85 * support.max()).float().argmax())
-            name[own & (likeness @ share[:, best] > MOSTLY)] = best
+            name[own & (likeness @ share[:, best] > OWN_SHARE)] = best
         if not support.any() or strength[ROBOT] > strength[best] / 2:
             may_be_robot.append(own)
     return name.masked_fill(_robot(frames, frame, may_be_robot, share[:, ROBOT]), ROBOT)
