@@ -29,8 +29,9 @@ class Decide(nn.Module):
         self.inputs += Language._fields
         self.outputs = ["actions", "skill", "skill_probs"]
         if policy.world:
-            self.outputs += ["slots", "slot_scores", "slot_names", "masks"]
+            self.outputs += ["slots", "slot_scores", "masks"]
             self.outputs += [f"masks.{camera}" for camera in policy.slot_cameras[1:]]
+            self.outputs += ["slot_names"] * bool(spec.names)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         policy, spec, settings = self.policy, self.policy.spec, self.policy.model.execution
@@ -54,8 +55,8 @@ class Decide(nn.Module):
         outputs = [held, decision.route.index, decision.route.logits.softmax(-1)]
         if scene and policy.world and decision.selection:
             outputs += [decision.selection.index, decision.selection.scores]
-            outputs += [policy.world.extractor.names(scene.slots)]
             outputs += policy.world.masks(scene).values()
+            outputs += [policy.world.extractor.names(scene.slots)] * bool(spec.names)
         return tuple(output[0] for output in outputs)
 
 

@@ -14,8 +14,8 @@ COMMON_WORDS = 12_000
 SYNONYMS, LEAST_COSINE = 15, 0.25
 GARBLED = 0.12
 """The share of words that give way to any other, so that the rest has to carry the meaning."""
-LONGEST = 30
-"""Words. A longer instruction is left alone, since a variant might not fit CLIP's context."""
+LONGEST = 40
+"""Tokens. A longer instruction is left alone, since a variant might not fit CLIP's context."""
 
 
 def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list[list[str]]:
@@ -37,7 +37,7 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
 
     def variant(words: list[str]) -> str:
         words = list(words)
-        if 0 < len(words) <= LONGEST:
+        if 0 < len(text.clip_tokenizer.encode(" ".join(words))) <= LONGEST:
             for place in rng.integers(len(words), size=1 + len(words) // 4):
                 words[place] = rng.choice(synonyms.get(words[place].casefold()) or [words[place]])
             words = [new[rng.integers(len(new))] if rng.random() < GARBLED else w for w in words]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -20,6 +21,8 @@ from perception.extractors.base import (
 )
 from perception.extractors.distilled.crops import draw_crops
 from perception.extractors.distilled.grouping import (
+    Grid,
+    Used,
     compete,
     foreground_cells,
     merging,
@@ -29,7 +32,13 @@ from perception.extractors.distilled.grouping import (
 from perception.extractors.distilled.labels import Labels, label_frames
 from perception.extractors.distilled.losses import student_losses
 from perception.extractors.distilled.steadying import Robot, Steadier
-from perception.extractors.distilled.student import DESCRIPTOR, Student, descriptors_at, kinship
+from perception.extractors.distilled.student import (
+    DESCRIPTOR,
+    Keys,
+    Student,
+    descriptors_at,
+    kinship,
+)
 from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
 from perception.pixels import Images, full_precision, positions_of
@@ -38,6 +47,7 @@ from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
 LABELS_VERSION = 1
 """Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
 CROPS_PER_SAMPLE = 4
+"""Of a stage's batch. The samples themselves teach only the steadier."""
 SPARE_SEEDS = 6
 """Beyond the slots, for the pieces of a robot or a large thing, which are then merged."""
 LEAST_CELLS = 4
@@ -45,7 +55,20 @@ LEAST_CELLS = 4
 LEAST_CLARITY = 0.5
 """The mean foreground weight of a thing's cells. A fainter patch gets no slot."""
 SURE_OF_NAME = 0.6
+"""The least probability of a name that is given."""
 IDENTITY_NOISE = 0.06
+"""Added to descriptors while the policy trains."""
+
+
+class Layout(NamedTuple):
+    """What masks are drawn from. A view's attention says which queries make up each slot."""
+
+    foreground: Float[Tensor, "batch 4 rows columns"]
+    queries: Keys
+    used: Used
+    keys: Keys
+    robot: Grid
+    """The mask of the robot's slot."""
 
 
 class DistilledExtractor(Extractor):
@@ -107,10 +130,8 @@ class DistilledExtractor(Extractor):
         shares = (view.attention @ compete(queries, used, keys)).unflatten(2, foreground.shape[2:])
         # With this power, even odds lie at the 0.3 from which a slot owns a pixel.
         foreground = F.pixel_shuffle(foreground**1.75, 2)
-        masks = (
-            F.interpolate(shares, scale_factor=2, mode="bilinear").mul_(foreground).clamp_(max=1)
-        )
-        return masks[..., : size[0], : size[1]]
+        masks = F.interpolate(shares, scale_factor=2, mode="bilinear").mul_(foreground)
+        return masks.clamp_(max=1)[..., : size[0], : size[1]]
 
     def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
         assert self.labels is not None, "`prepare` comes first."
@@ -152,7 +173,6 @@ class DistilledExtractor(Extractor):
         return []
 
     def _find(self, images: Images) -> View:
-        """The view's attention says which queries make up each slot."""
         maps = self.student(images.permute(0, 3, 1, 2) / 255)
         with full_precision(images):
             foreground, (rows, columns) = maps.foreground.sigmoid(), maps.seed.shape[1:]
@@ -180,7 +200,7 @@ class DistilledExtractor(Extractor):
             slots = torch.cat([shape, pooled(attention, descriptors)], -1) * (rank > 0)[..., None]
             on_robot = (self.names(slots) == ROBOT).float()[:, None] @ attention
             robot = torch.zeros_like(grid).flatten(1).scatter(1, cell, on_robot[:, 0]).view_as(grid)
-        return View(slots, members, (foreground, queries, used, maps.keys, robot))
+        return View(slots, members, Layout(foreground, queries, used, maps.keys, robot))
 
     def _name_logits(self, descriptor: Tensor) -> Tensor:
         """The first is for having no name."""
@@ -193,7 +213,7 @@ class DistilledExtractor(Extractor):
 
 def _robot(images: Images, view: View) -> Robot:
     colours = images[:, ::2, ::2].permute(0, 3, 1, 2) / 255
-    return F.pad(colours, (0, 0, 0, 0, 1, 0), value=1) * view.layout[-1][:, None]
+    return F.pad(colours, (0, 0, 0, 0, 1, 0), value=1) * Layout(*view.layout).robot[:, None]
 
 
 @contextmanager

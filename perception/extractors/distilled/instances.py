@@ -33,7 +33,10 @@ class Instances(NamedTuple):
 
 
 def settle(image: Image, proposals: Proposals, usual: float) -> Instances:
-    """Likelier proposals take their pixels first. Parts and repeats of them are dropped."""
+    """Likelier proposals take their pixels first. Parts and repeats of them are dropped.
+
+    `usual` is the median of all frames' best scores.
+    """
     masks = proposals.masks > 0
     lit = masks & ~_shadow(image, masks)
     # A clear thing that is all in the table's colour, as a wooden block may be, is no shadow.
@@ -84,9 +87,8 @@ def _shadow(image: Image, masks: Tensor) -> Bool[Tensor, "height width"]:
     logs = ((image.permute(2, 0, 1) + 8.0) / 263).log()
     bare = ~masks[masks.float().mean((1, 2)) < LARGE].any(0)
     sums = F.adaptive_avg_pool2d(F.pad(logs, (0, 0, 0, 0, 1, 0), value=1) * bare, 6)
-    sums = F.interpolate(sums[None] + 0.01 * sums.mean((1, 2), True), bare.shape, mode="bilinear")[
-        0
-    ]
+    sums = sums + 0.01 * sums.mean((1, 2), keepdim=True)  # For places with no bare pixel.
+    sums = F.interpolate(sums[None], bare.shape, mode="bilinear")[0]
     around = sums[1:] / sums[:1].clamp(min=1e-9)
     change = logs - around
 

@@ -19,6 +19,8 @@ from perception.names import ROBOT, UNNAMED, mentions
 UNSURE, BACKGROUND = -1, 0
 NEIGHBOURS, ROUNDS = 6, 3
 """Each thing hears from that many look-alikes, that many times over."""
+QUARTERS = (0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)
+"""Places in every frame that crops are also taken around, so that bare background comes up."""
 LEVELS = 4
 """Of each channel, in a colour histogram."""
 
@@ -99,12 +101,9 @@ def vote(
         padded.append(image[rows, columns])
         owners.append(owner[rows, columns].int())
         spots = [mask.nonzero().float().mean(0) for mask in frame.masks]
-        spots += [torch.tensor(image.shape[:2]) * torch.tensor([y, x]) for x, y in _QUARTERS]
+        spots += [torch.tensor(image.shape[:2]) * torch.tensor([y, x]) for x, y in QUARTERS]
         places += [[number, float(x), float(y)] for y, x in spots]
     return Labels(torch.stack(padded), torch.stack(owners), descriptor, name, torch.tensor(places))
-
-
-_QUARTERS = (0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)
 
 
 def _histograms(image: Image, frame: Instances) -> Float[Tensor, "things colours"]:
