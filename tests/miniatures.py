@@ -71,13 +71,14 @@ def write_language_models(folder):
     BertTokenizer(vocabulary).save_pretrained(folder / "words")
 
 
-def dots(episode, speed=1):
+def dots(episode, speed=1, zoom=1):
     """A red square that moves right, past a blue one."""
     frames = []
     for step in range(8):
         image, x, y = np.full((32, 32, 3), 200, np.uint8), 2 + 3 * step, 2 + 5 * episode
         image[y : y + 4, x : x + 4] = 220, 30, 30
         image[26:30, y : y + 4] = 30, 30, 220
+        image = image.repeat(zoom, 0).repeat(zoom, 1)
         state, action = np.float32([x, y, step]), np.float32([speed * step, episode])
         frames.append(Frame(images={"top": image}, state=state, action=action))
     return frames

@@ -347,9 +347,23 @@ def test_other_frames_outvote_the_detectors_slip():
 def test_a_robots_parts_are_one_thing_and_look_alikes_get_like_descriptors():
     labels = voted(clear_scores)
     arm, hand, cup, toy = labels.owner[:, [0, 0, 12, 12], [0, 12, 0, 12]].T
-    assert torch.equal(arm, hand) and len({*arm.tolist(), *cup.tolist(), *toy.tolist()}) == 36
+    assert torch.equal(arm, hand) and len(arm.unique()) == 1
+    assert len({*arm.tolist(), *cup.tolist(), *toy.tolist()}) == 1 + 2 * len(arm)
     cups, toys = labels.descriptor[cup], labels.descriptor[toy]
     assert torch.cdist(cups, cups).max() < 0.4 and torch.cdist(cups, toys).min() > 1
+
+
+def test_a_gripper_is_part_of_the_robot_even_if_a_wrist_camera_sees_it_alone():
+    """It looks little like a robot, but touches the arm in every frame that shows the arm."""
+    masks = torch.stack([box(0, 0, 8), box(0, 8, 8), box(20, 20, 8)])
+    scores = torch.tensor([[0.5, 0, 0], [0.1, 0, 0], [0.15, 0, 0]]) + 1e-3
+    shown = [torch.tensor([0, 1, 2])] * 12 + [torch.tensor([1, 2])] * 8
+    frames = [instances(masks[things], scores[things]) for things in shown]
+    images = [painted(masks[things], PAINTS[things]) for things in shown]
+    features = torch.eye(8)[torch.cat(shown)] + 0.02 * torch.randn(52, 8)
+    labels = vote(images, frames, features, torch.ones(20, 3, dtype=torch.bool))
+    assert (labels.name[labels.owner[:, 0, 8]] == ROBOT).all()
+    assert (labels.name[labels.owner[:, 20, 20]] != ROBOT).all()
 
 
 def test_frames_without_things_are_all_background():

@@ -21,7 +21,8 @@ def test_a_stored_policy_acts_as_its_stored_trace_says(run):
     arrays, agent = np.load(run / "traces/episode_0000.npz"), composer.load(run)
     masks = dict(zip(arrays["planned_at"], arrays["masks"], strict=True))
     assert arrays["format"] == 1 and arrays["masks"].any()
-    for frame, line in zip(dots(0), lines, strict=True):
+    zoom = agent.policy.spec.cameras["top"][0] // 32
+    for frame, line in zip(dots(0, zoom=zoom), lines, strict=True):
         step = agent.act(frame | {"instruction": line["instruction"]})
         agent.executed(frame["action"])
         assert (step.skill, step.slots) == (line["skill"], line["slots"])

@@ -78,7 +78,9 @@ def _robot(
     for number, found in enumerate(frames):
         robot = found.masks[is_robot[frame == number]].any(0)
         touches.append((found.masks * F.max_pool2d(robot[None].float(), 5, 1, 2)).sum((1, 2)) > 0)
-    attached = torch.cat(touches).float()
+    # Only frames that show the robot can tell. A wrist camera may see the gripper alone.
+    attached, can_tell = torch.cat(touches).float(), torch.isin(frame, frame[is_robot])
     for own in things:
-        is_robot |= own & (share[own].mean() > ATTACHED_SHARE) & (attached[own].mean() > ATTACHED)
+        if share[own].mean() > ATTACHED_SHARE and attached[own & can_tell].mean() > ATTACHED:
+            is_robot = is_robot | own
     return is_robot
