@@ -39,10 +39,11 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
         words = list(words)
         if 0 < len(text.clip_tokenizer.encode(" ".join(words))) <= LONGEST:
             for place in rng.integers(len(words), size=1 + len(words) // 4):
-                words[place] = rng.choice(synonyms.get(words[place].casefold()) or [words[place]])
+                options = synonyms.get(words[place].casefold()) or [words[place]]
+                words[place] = rng.choice(options)
             words = [new[rng.integers(len(new))] if rng.random() < GARBLED else w for w in words]
             for _ in range(rng.integers(3)):
-                place = rng.choice([0, len(words), rng.integers(len(words))])
+                place = rng.choice([0, len(words), int(rng.integers(len(words)))])
                 words.insert(place, new[rng.integers(len(new))])
         return " ".join(words)
 

@@ -61,7 +61,7 @@ def trained(tmp_path_factory):
     budget = ["data.demonstrations=250", "world.frames=32", "stages.world.steps=800"]
     budget += ["stages.dynamics.steps=300", "stages.policy.steps=1800", "augmentation.rewordings=2"]
     budget += ["evaluation.episodes=30", "evaluation.split=tune"]
-    budget += [f"hardware.precision={os.environ.get('COMPOSER_TEST_PRECISION', 'auto')}"]
+    budget += [f"hardware.precision={miniatures.PRECISION}"]
     fit.main(["recipes/sdp_calvin.yaml", *budget, "evaluation.pictures=1", "--out", str(out)])
     return out
 

@@ -1,6 +1,7 @@
 """Language models and demonstrations so small that a whole run takes a second."""
 
 import json
+import os
 
 import numpy as np
 import open_clip
@@ -11,6 +12,8 @@ from transformers import BertConfig, BertModel, BertTokenizer
 from composer.data.dataset import Frame
 from composer.data.replay_buffer import write_replay_buffer
 
+PRECISION = os.environ.get("COMPOSER_TEST_PRECISION", "auto")
+"""Of the tests in which something has to learn."""
 RECIPE = """
 data: {root: dots.zarr}
 encoder: {kind: conv, widths: [4]}

@@ -1,7 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 import torch
+from miniatures import PRECISION
 
+from composer import fit
 from perception import health
 from perception.dynamics import Dynamics
 from perception.encoders import HubEncoder
@@ -123,3 +127,11 @@ def test_slot_measures_have_their_known_values():
     masks = np.array([[[0.9, 0.6, 0.6, 0.0]], [[0.1, 0.4, 0.4, 0.2]]])
     np.testing.assert_allclose(ious(masks, objects), [[2 / 3, 0], [1 / 4, 0]])
     assert foreground_ari(objects[::-1].astype(float), objects) == 1
+
+
+def test_colour_slots_learn_the_plain_tabletops_objects(small_text, tmp_path):
+    budget = "data.demonstrations=40 stages.world.steps=300 stages.world.batch_size=4"
+    budget += " stages.policy.steps=1 evaluation.episodes=6 evaluation.pictures=0"
+    budget += f" evaluation.split=tune hardware.precision={PRECISION}"
+    fit.main(["tabletop_plain", *budget.split(), *small_text, "--out", str(tmp_path)])
+    assert json.loads((tmp_path / "results.json").read_bytes())["slots"]["iou"] >= 0.8

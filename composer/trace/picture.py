@@ -49,7 +49,7 @@ def draw_trace(trace: Trace, path: Path) -> None:
         for place, (camera, slots) in enumerate(columns[column].items()):
             chosen, every = (figure.add_subplot(grid[4 * place + row, column]) for row in (0, 2))
             _draw_choice(chosen, trace.scene(step.planned_at, camera), step, slots)
-            _draw_slots(every, step, slots)
+            _draw_slots(every, slots)
             if not place:
                 chosen.set_title(f"{time}: {step.skill}", fontsize=10, y=1, parse_math=False)
             for axes, title in ((chosen, "chosen slots"), (every, "all slots")):
@@ -80,23 +80,16 @@ def _draw_choice(axes: Axes, image: np.ndarray, step: Step, slots: CameraSlots) 
     axes.text(0, -0.02, listed, size=8, va="top", transform=axes.transAxes, parse_math=False)
 
 
-def _draw_slots(axes: Axes, step: Step, slots: CameraSlots) -> None:
+def _draw_slots(axes: Axes, slots: CameraSlots) -> None:
     owners = slots.owners()
     canvas = np.full((*owners.shape, 3), 0.96)
     for slot in np.unique(owners[owners != NO_SLOT]):
         rows, columns = np.nonzero(owners == slot)
         canvas[rows, columns] = SLOT_COLOURS[slot % len(SLOT_COLOURS)]
-        x, y = columns.mean(), rows.mean() - len(rows) ** 0.5 / 2
+        weight = "bold" if slot in slots.chosen else "normal"
+        # Names would cover each other here. Those of the chosen slots stand in the row above.
         axes.text(
-            x,
-            y,
-            _short_label(step, slot),
-            size=6 if step.slot_names[slot] else 7,
-            weight="bold" if slot in slots.chosen else "normal",
-            # A name runs towards the middle, so that it stays in its panel.
-            ha=("left", "center", "right")[int(3 * x / owners.shape[1])],
-            va="bottom",
-            parse_math=False,
+            columns.mean(), rows.mean(), str(slot), size=7, weight=weight, ha="center", va="center"
         )
     axes.imshow((255 * canvas).astype(np.uint8))
 
