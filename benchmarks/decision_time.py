@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 import composer
-from composer.images import resized, within
-from composer.recipe.trained import load_evaluation
+from composer.data.images import resized, within
+from composer.policy.settings import load_evaluation
 
 SIZE = 480, 640
 
@@ -25,7 +25,7 @@ policy, data = agent.policy, load_evaluation(run, []).data
 sizes = {name: within(SIZE, data.side_of(n)) for n, name in enumerate(policy.spec.cameras)}
 recorded = dict.fromkeys(sizes, SIZE)
 policy.spec = policy.spec.model_copy(update={"cameras": sizes, "recorded": recorded})
-policy.world.sizes = sizes
+policy.vision.world_model.sizes = sizes
 seconds = []
 for episode in list(composer.open_dataset(data.root))[:20]:
     agent.reset()

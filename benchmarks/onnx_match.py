@@ -33,7 +33,7 @@ for seed in range(int(count)):
         "is_word": tokens["is_word"],
     }
     actions, skill, _, *slots = decide.run(None, inputs)
-    errors.append(np.abs(actions[:: agent.hold] - chunk).max())
+    errors.append(np.abs(actions[:: agent.action_repeat] - chunk).max())
     chosen = [slot for slot in slots[0] if slot < agent.slot_count] if slots else []
     agreed += (agent.skills[skill], chosen) == (step.skill, step.slots)
 print(f"Actions differ by {np.median(errors):.1e} at the median, and {max(errors):.1e} at most.")

@@ -16,9 +16,9 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import binary_erosion
 
 import composer
-from composer.planning import Step
-from composer.recipe.data import open_split
-from composer.recipe.trained import load_evaluation
+from composer.envs.catalogue import open_split
+from composer.policy.settings import load_evaluation
+from composer.runtime.planner import Step
 from perception.metrics import STANDS_FOR, ious, owners
 
 TILE, COLUMNS, ROWS = 320, 6, 4
@@ -90,7 +90,7 @@ def main() -> None:
     if yellow:
         figures = "IoU {:.2f}; one slot {:.1%}, named {:.1%}, chosen {:.1%}, all three {:.1%}"
         print(f"{len(yellow)} decisions show it. {figures.format(*np.mean(yellow, 0))}.")
-    cameras = agent.policy.slot_cameras
+    cameras = agent.policy.vision.slot_cameras
     shown = np.linspace(0, len(decisions) - 1, COLUMNS * ROWS // len(cameras)).astype(int)
     tiles = [drawn(decisions[n][0][c], decisions[n][1], c) for n in shown for c in cameras]
     save_sheet(tiles, options.picture)

@@ -11,20 +11,15 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from composer.command import add_overrides, parser_for, run_command
-from composer.console import console
-from composer.data.dataset import Dataset
-from composer.envs.catalogue import OBSTACLE, at_hand
-from composer.errors import InputError
-from composer.folders import claimed, require_run, user_path
-from composer.recipe.changes import require_same
-from composer.recipe.data import announcement, open_named_data
+from composer.policy.settings import load_evaluation, require_history
+from composer.recipe.changes import require_changeable, require_same
 from composer.recipe.layers import read_overrides
-from composer.recipe.loader import load_recipe
-from composer.recipe.schema import Recipe
-from composer.recipe.sources import Sources
-from composer.recipe.trained import load_evaluation, require_changeable, require_history
-from composer.training.team import Team, is_launched
+from composer.system.command import add_overrides, parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import claimed, require_run, user_path
+from composer.training.distributed import DistributedContext, is_launched
+from composer.training.setup import Setup, set_up
 
 STAGES = "stages"
 """The folder of checkpoints that the arms share."""
@@ -34,9 +29,7 @@ STAGES = "stages"
 class Job:
     arm: str
     folder: Path
-    recipe: Recipe
-    sources: Sources
-    dataset: Dataset | None
+    setup: Setup
     tests: list[str]
 
 
@@ -81,16 +74,16 @@ def _ablate(options: argparse.Namespace, out: Path) -> None:
 
     evaluated: dict[str, dict[str, list[Path]]] = {arm: {} for arm in arms}
     for job in jobs:
-        console.print(f"\nArm '{job.arm}', seed {job.recipe.seed}.")
-        console.print(announcement(job.recipe, job.dataset))
+        console.print(f"\nArm '{job.arm}', seed {job.setup.recipe.seed}.")
+        console.print(job.setup.announcement)
         for test, folder in _finish(job, out / STAGES, reuse).items():
             evaluated[job.arm].setdefault(test, []).append(folder)
-    _compare(evaluated, out)
+    _compare(evaluated, jobs, out)
 
 
-def _compare(evaluated: dict[str, dict[str, list[Path]]], out: Path) -> None:
+def _compare(evaluated: dict[str, dict[str, list[Path]]], jobs: list[Job], out: Path) -> None:
     """`evaluated` has each seed's folder, by arm and test."""
-    from composer.evaluation.paths import PATHS, draw_paths
+    from composer.evaluation.results import PATHS
     from composer.evaluation.table import comparison
 
     def read(folder: Path) -> dict[str, Any]:
@@ -103,23 +96,23 @@ def _compare(evaluated: dict[str, dict[str, list[Path]]], out: Path) -> None:
     table = comparison(results)
     (out / "table.md").write_text(table, encoding="utf-8")
     console.print(f"\n{table}\nSaved as {out / 'table.md'}")
-    if all(tests[""][0]["simulator"] == OBSTACLE for tests in results.values()):
+    environment = jobs[0].setup.environment
+    if environment and all(type(job.setup.environment) is type(environment) for job in jobs):
         first_seed = {
             arm: {test: (folders[0], results[arm][test][0]) for test, folders in tests.items()}
             for arm, tests in evaluated.items()
         }
-        draw_paths(first_seed, out / PATHS)
+        environment.draw_paths(first_seed, out / PATHS)
+    if (out / PATHS).exists():
         console.print(f"Paths in {out / PATHS}")
 
 
 def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
     """Checks everything that one run will need, so that the last arm's typo shows at the start."""
     settings = _layered(options.overrides, _words(arm), [f"seed={seed}"])
-    recipe, sources = load_recipe(options.recipe, settings)
-    dataset, folder = open_named_data(recipe, sources), out / _slug(arm) / f"seed{seed}"
-    if not recipe.evaluation.episodes or (
-        dataset and not at_hand(dataset.simulator, recipe.evaluation)
-    ):
+    setup, folder = set_up(options.recipe, settings), out / _slug(arm) / f"seed{seed}"
+    recipe = setup.recipe
+    if not (recipe.evaluation.episodes and setup.environment):
         raise InputError(
             "Arms are compared by rollouts: they need evaluation.episodes above 0, "
             "and data with a simulator."
@@ -130,10 +123,9 @@ def _job(options: argparse.Namespace, arm: str, seed: int, out: Path) -> Job:
         require_same(folder, recipe, evaluation=True)
     for test in options.test:
         require_changeable(read_overrides(_words(test)))
-        tested, places = load_recipe(options.recipe, _layered(settings, _words(test)))
-        require_history(recipe.execution.history, tested, places)
-        open_named_data(tested, places)
-    return Job(arm, folder, recipe, sources, dataset, options.test)
+        tested = set_up(options.recipe, _layered(settings, _words(test)))
+        require_history(recipe.execution.history, tested.recipe, tested.sources)
+    return Job(arm, folder, setup, options.test)
 
 
 def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
@@ -144,14 +136,14 @@ def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
     if not (job.folder / "results.json").exists():
         store.mkdir(parents=True, exist_ok=True)
         # An arm without slots has no world model to take.
-        reuse = None if job.recipe.selector.kind == "global" else reuse
+        reuse = None if job.setup.recipe.selector.kind == "global" else reuse
         started = time.monotonic()
-        run(job.recipe, job.sources, job.dataset, job.folder, started, Team(), store, reuse)
+        run(job.setup, job.folder, started, DistributedContext(), store, reuse)
     folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
     for test, folder in folders.items():
         if not (folder / "results.json").exists():
             settings = load_evaluation(job.folder, _words(test))
-            evaluate_saved(job.folder, settings, folder, job.recipe.hardware.device)
+            evaluate_saved(job.folder, settings, folder, job.setup.recipe.hardware.device)
     return {"": job.folder, **folders}
 
 

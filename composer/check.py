@@ -4,13 +4,13 @@ import json
 import sys
 from contextlib import redirect_stdout
 
-from composer.command import parser_for, run_command
-from composer.console import console
-from composer.data import open_dataset
 from composer.data.sheet import contact_sheet
 from composer.data.survey import in_words, survey
-from composer.errors import InputError
-from composer.folders import cache_folder, user_path
+from composer.envs.catalogue import open_dataset
+from composer.system.command import parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import cache_folder, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,9 +1,9 @@
 """Evaluates a trained policy again, on more or other starts."""
 
-from composer.command import add_device, add_policy, parser_for, run_command
-from composer.errors import InputError
-from composer.folders import claimed, is_blank, user_path
-from composer.recipe.trained import load_evaluation
+from composer.policy.settings import load_evaluation
+from composer.system.command import add_device, add_policy, parser_for, run_command
+from composer.system.errors import InputError
+from composer.system.folders import claimed, is_blank, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -15,9 +15,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--out", type=user_path, metavar="DIR", help="default: evaluation/ in the run"
     )
-    parser.add_argument(
-        "--resume", action="store_true", help="keep the CALVIN chains that are done"
-    )
+    parser.add_argument("--resume", action="store_true", help="keep the episodes that are done")
     options = parser.parse_intermixed_args(arguments)
 
     run, flags = options.run, {name: getattr(options, name) for name in ("episodes", "seed")}

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import composer
-from composer.command import add_device, add_policy, parser_for, run_command
-from composer.console import console
-from composer.envs.catalogue import at_hand
-from composer.errors import InputError
-from composer.folders import claimed, user_path
+from composer.envs.catalogue import rollout_environment
+from composer.policy.settings import load_evaluation
 from composer.recipe.schema import Reevaluation
-from composer.recipe.trained import load_evaluation
+from composer.system.command import add_device, add_policy, parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import claimed, user_path
 
 if TYPE_CHECKING:
-    from composer.runtime import Agent
+    from composer.runtime.agent import Agent
     from composer.trace.trace import Intervention, Trace
 
 
@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _traces(options: argparse.Namespace, settings: Reevaluation) -> dict[str, tuple[str, "Trace"]]:
-    from composer.devices import one_thread
+    from composer.system.devices import one_thread
     from composer.trace.trace import Intervention
 
     candidates, changes = settings.evaluation.candidates, _changes(options)
@@ -82,18 +82,14 @@ def _player(
     """Yields a function that plays the episode, the same way each time but for the intervention."""
     from composer.evaluation.episodes import (
         episode_seed,
-        make_simulator,
         open_recordings,
         replay,
         roll_out,
     )
 
-    seed, simulator = (
-        episode_seed(settings.evaluation, episode),
-        at_hand(agent.policy.spec.simulator, settings.evaluation),
-    )
-    if simulator and data is None:
-        with make_simulator(agent.policy.spec, settings.evaluation, settings.data.root) as env:
+    spec, seed = agent.policy.spec, episode_seed(settings.evaluation, episode)
+    if data is None and (environment := rollout_environment(spec.simulator, settings.evaluation)):
+        with environment.make(spec, settings.evaluation, settings.data.root) as env:
             yield partial(roll_out, agent, env, seed)
         return
     dataset = open_recordings(agent, settings.data.root if data is None else data, settings.data)

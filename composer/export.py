@@ -3,13 +3,13 @@
 from importlib.util import find_spec
 
 import composer
-from composer.atomic import building
-from composer.command import add_policy, parser_for, run_command
-from composer.console import console
-from composer.envs.catalogue import INSTALL
-from composer.errors import InputError
-from composer.folders import first_free, require_free, user_path
-from composer.recipe.trained import load_evaluation
+from composer.policy.settings import load_evaluation
+from composer.system.atomic import building
+from composer.system.command import add_policy, parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import first_free, require_free, user_path
+from composer.system.installation import pip_install
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -23,7 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
             "DDPM draws noise as it goes, and cannot be exported. Add head.sampler=ddim."
         )
     if not (find_spec("onnxscript") and find_spec("onnxruntime")):
-        raise InputError("Exporting needs onnxscript and onnxruntime. " + INSTALL.format("onnx"))
+        raise InputError("Exporting needs onnxscript and onnxruntime. " + pip_install("onnx"))
     out = options.out or first_free(run / "onnx")
     require_free(out)
     agent = composer.load(run, overrides=options.overrides)

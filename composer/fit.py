@@ -5,14 +5,14 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from composer.command import add_overrides, parser_for, run_command
-from composer.console import console
-from composer.errors import InputError
-from composer.folders import claimed, is_blank, require_run, user_path
 from composer.recipe.changes import require_same
-from composer.recipe.data import announcement, open_named_data
-from composer.recipe.loader import load_recipe, to_yaml
-from composer.training.team import is_launched, joined, relaunch
+from composer.recipe.loader import to_yaml
+from composer.system.command import add_overrides, parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import claimed, is_blank, require_run, user_path
+from composer.training.distributed import is_launched, joined, relaunch
+from composer.training.setup import set_up
 
 REMEDY = "Add --resume to go on with it, or name a new folder with --out."
 
@@ -36,8 +36,8 @@ def main(arguments: list[str] | None = None) -> None:
     )
     options = parser.parse_intermixed_args(arguments)
 
-    recipe, sources = load_recipe(options.recipe, options.overrides)
-    dataset = open_named_data(recipe, sources)
+    setup = set_up(options.recipe, options.overrides)
+    recipe, sources = setup.recipe, setup.sources
     require_run(options.reuse)
     if options.check:
         console.print(
@@ -59,16 +59,16 @@ def main(arguments: list[str] | None = None) -> None:
         return out
 
     with ExitStack() as stack:
-        team = stack.enter_context(joined(recipe, sources))
-        out = team.by_leader(claim)
+        context = stack.enter_context(joined(recipe, sources))
+        out = context.on_rank_zero(claim)
         if (out / "results.json").exists():
             console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
             return
-        console.print(announcement(recipe, dataset))
+        console.print(setup.announcement)
         # Torch takes seconds to import, and bad input should not have to wait for it.
         from composer.training.run import run
 
-        run(recipe, sources, dataset, out, started, team, reuse=options.reuse)
+        run(setup, out, started, context, reuse=options.reuse)
 
 
 if __name__ == "__main__":

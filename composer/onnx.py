@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from composer.history import History
-from composer.planning import Planner
-from composer.policy import Percept, Policy
+from composer.policy.model import Policy
+from composer.policy.observation import History, Observation
+from composer.policy.vision import SlotControls
+from composer.runtime.planner import Planner
 from perception.slots import CENTRE
 from perception.text import MOST_TOKENS, Language, TextEncoder, Tokens
 
@@ -28,9 +29,9 @@ class Decide(nn.Module):
         self.inputs = [*(f"image.{camera}" for camera in spec.cameras), "state", "noise"]
         self.inputs += Language._fields
         self.outputs = ["actions", "skill", "skill_probs"]
-        if policy.world:
+        if policy.vision.slot_count:
             self.outputs += ["slots", "slot_scores", "masks"]
-            self.outputs += [f"masks.{camera}" for camera in policy.slot_cameras[1:]]
+            self.outputs += [f"masks.{camera}" for camera in policy.vision.slot_cameras[1:]]
             self.outputs += ["slot_names"] * bool(spec.names)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -38,25 +39,24 @@ class Decide(nn.Module):
         *views, state, noise = (tensor[None] for tensor in inputs[: -len(Language._fields)])
         language = Language(*(tensor[None] for tensor in inputs[-len(Language._fields) :]))
         images = dict(zip(spec.cameras, views, strict=True))
-        percept = Percept(images, state, state.new_zeros(1, spec.action))
-        scene = policy.look(images, state) if policy.world else None
-        if scene:
-            percept = percept._replace(slots=scene.slots, velocity=torch.zeros_like(scene.slots))
-        percept = percept._replace(history=_no_history(policy, percept))
+        scene = policy.find_slots(images, state)
+        at_rest = state.new_zeros(1, spec.action), scene.slots, torch.zeros_like(scene.slots)
+        observation = Observation(images, state, *at_rest)
+        observation = observation._replace(history=_no_history(policy, observation))
         # A selector without scores takes the largest slots first.
-        luck = scene and torch.linspace(1, 0.5, scene.slots.shape[1])[None]
-        decision = policy(percept, language, luck=luck, magnify=settings.magnify)
-        actions = policy.sample(percept, decision.condition, settings.noise * noise)
+        by_size = torch.linspace(1, 0.5, scene.slots.shape[1])[None]
+        decision = policy(observation, language, SlotControls(by_size, magnify=settings.magnify))
+        actions = policy.sample(observation, decision.condition, settings.noise * noise)
         if spec.action_limit is not None:
             actions = actions.clamp(-spec.action_limit, spec.action_limit)
         is_switch = torch.tensor([column in spec.switches for column in range(spec.action)])
         actions = torch.where(is_switch, torch.where(actions > 0, 1.0, -1.0), actions)
-        held = actions[:, :, None].expand(-1, -1, spec.hold, -1).flatten(1, 2)
+        held = actions[:, :, None].expand(-1, -1, spec.action_repeat, -1).flatten(1, 2)
         outputs = [held, decision.route.index, decision.route.logits.softmax(-1)]
-        if scene and policy.world and decision.selection:
+        if policy.vision.slot_count:
             outputs += [decision.selection.index, decision.selection.scores]
-            outputs += policy.world.masks(scene).values()
-            outputs += [policy.world.extractor.names(scene.slots)] * bool(spec.names)
+            outputs += policy.vision.masks(scene).values()
+            outputs += [policy.vision.names(scene.slots)] * bool(spec.names)
         return tuple(output[0] for output in outputs)
 
 
@@ -111,7 +111,7 @@ def _export(
     program.save(path)
 
 
-def _no_history(policy: Policy, now: Percept) -> History | None:
+def _no_history(policy: Policy, now: Observation) -> History | None:
     if not (count := policy.spec.history - 1):
         return None
 
@@ -121,6 +121,6 @@ def _no_history(policy: Policy, now: Percept) -> History | None:
     return History(
         torch.zeros(1, count, dtype=torch.bool),
         repeated(now.state),
-        {camera: repeated(now.images[camera]) for camera in policy.whole_views},
-        None if now.velocity is None else repeated(now.velocity[..., CENTRE]),
+        {camera: repeated(now.images[camera]) for camera in policy.vision.dense.cameras},
+        repeated(now.velocity[..., CENTRE]),
     )

@@ -1,6 +1,6 @@
 """Builds the module that each kind in a recipe stands for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -9,10 +9,9 @@ import torch
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from composer.limits import require_within
-from composer.recipe import heads
+from composer.recipe import extractors, heads
 from composer.recipe import model as recipe
-from composer.spec import Spec
+from composer.system.limits import require_within
 from perception.encoders import ConvEncoder, Encoder, HubEncoder, TimmEncoder
 from perception.extractors.base import Extractor, Inputs
 from perception.extractors.colour.extractor import ColourExtractor
@@ -65,13 +64,24 @@ def build_encoder(model: recipe.Model, saved: dict[str, Any] | None) -> Encoder:
             return ConvEncoder(encoder.size, encoder.widths)
 
 
-def build_world(model: recipe.Model, spec: Spec, channels: int) -> WorldModel:
-    sizes = {camera: spec.cameras[camera] for camera in model.slot_cameras(spec.cameras)}
-    shared = model.world.model_dump(include={"neighbours", "position_code"})
-    own = model.world.model_dump(exclude={"kind", "cameras", "names", "forecast_steps", *shared})
-    inputs = Inputs(list(sizes.values()), spec.state, channels, spec.names)
-    extractor = EXTRACTORS[model.world.kind](inputs, **own)
-    return WorldModel(extractor, sizes, spec.state, spec.action, **shared)
+def build_extractor(world: extractors.World, inputs: Inputs) -> Extractor:
+    if isinstance(world, extractors.PluginExtractor):
+        return world.build(inputs)
+    not_its_own = {"kind", "cameras", "names", "forecast_steps", "neighbours", "position_code"}
+    return EXTRACTORS[world.kind](inputs, **world.model_dump(exclude=not_its_own))
+
+
+def build_world_model(
+    world: extractors.World, inputs: Inputs, cameras: Sequence[str], action_width: int
+) -> WorldModel:
+    return WorldModel(
+        build_extractor(world, inputs),
+        dict(zip(cameras, inputs.sizes, strict=True)),
+        inputs.state,
+        action_width,
+        neighbours=world.neighbours,
+        position_code=world.position_code,
+    )
 
 
 def build_readout(

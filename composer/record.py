@@ -1,44 +1,62 @@
-"""Records a scripted expert's demonstrations in a built-in world, CALVIN or Meta-World."""
+"""Records a scripted expert's demonstrations in a simulated environment."""
 
-import re
+import argparse
 import shlex
+from collections import defaultdict
+from typing import Any
 
-from composer.command import parser_for, run_command
-from composer.console import console
-from composer.envs.catalogue import BUILT_IN, TABLETOPS
-from composer.envs.recordings import record
-from composer.folders import require_free, user_path
+from pydantic import ValidationError
+
+from composer.envs.base import RecordableEnvironment
+from composer.envs.catalogue import recordable
+from composer.system.command import parser_for, run_command
+from composer.system.console import console
+from composer.system.folders import require_free, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = parser_for("record", __doc__)
-    names = {alias: name for name, world in BUILT_IN.items() for alias in (name, world.simulator)}
-    parser.add_argument("env", choices=names)
+    parser, environments = parser_for("record", __doc__), recordable()
+    choices = environments | {environment.id: environment for environment in environments.values()}
+    parser.add_argument("env", choices=choices)
     parser.add_argument("--episodes", type=int, required=True, metavar="N")
     parser.add_argument("--out", type=user_path, required=True, metavar="DATA")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
-    parser.add_argument("--task", metavar="KIND", help="for the tabletops: only this kind of task")
-    parser.add_argument("--scenes", metavar="ABCD", help="for calvin: one or more; default: D")
-    parser.add_argument(
-        "--hold", type=int, metavar="STEPS", help="for calvin: steps to each frame; default: 4"
-    )
+    owners = _add_environment_flags(parser, environments)
     options = parser.parse_args(arguments)
-    world, scenes = names[options.env], options.scenes
-    if scenes is not None and (world != "calvin" or not re.fullmatch("(?=.)A?B?C?D?", scenes)):
-        parser.error("--scenes is for calvin, and takes letters from A to D in order, such as ABC")
-    if options.hold is not None and (world != "calvin" or not 1 <= options.hold <= 6):
-        parser.error("--hold is for calvin, and takes 1 to 6 steps")
-    if options.task is not None and BUILT_IN[world].simulator not in TABLETOPS:
-        parser.error("--task is for tabletop and tabletop-v1")
+
+    environment, out = choices[options.env], options.out
+    given = {flag: value for flag in owners if (value := getattr(options, flag)) is not None}
+    try:
+        own: dict[str, Any] = dict(
+            environment.recording_options.model_validate(given, strict=False)
+        )
+    except ValidationError as error:
+        flag = str(error.errors()[0]["loc"][0])
+        parser.error(f"--{flag} is {owners[flag]}")
     if options.episodes < 1 or options.seed < 0:
         parser.error("--episodes must be 1 or more, and --seed 0 or more")
-    out = options.out
     require_free(out)
-    chosen = {"scenes": scenes, "hold": options.hold, "task": options.task}
-    given = {name: value for name, value in chosen.items() if value is not None}
-    record(world, out, options.episodes, options.seed, **given)
+    environment.require_installed()
+    environment.record(out, options.episodes, options.seed, environment.cameras, **own)
     root = shlex.quote(f"data.root={out}")
-    console.print(f"Train on them with: python -m composer.fit {BUILT_IN[world].recipe} {root}")
+    console.print(f"Train on them with: python -m composer.fit {environment.recipe} {root}")
+
+
+def _add_environment_flags(
+    parser: argparse.ArgumentParser, environments: dict[str, RecordableEnvironment]
+) -> dict[str, str]:
+    """Adds every environment's own flags. Returns the help of each."""
+    names, meanings = defaultdict(list), {}
+    for name, environment in environments.items():
+        for flag, field in environment.recording_options.model_fields.items():
+            names[flag].append(name)
+            meanings[flag] = f"{field.description}" + f"; default: {field.default}" * bool(
+                field.default
+            )
+    helps = {flag: f"for {' and '.join(names[flag])}: {meanings[flag]}" for flag in names}
+    for flag, text in helps.items():
+        parser.add_argument(f"--{flag}", help=text)
+    return helps
 
 
 if __name__ == "__main__":

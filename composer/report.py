@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from composer.command import parser_for, run_command
-from composer.console import console
-from composer.errors import InputError
-from composer.folders import require_free, user_path
+from composer.system.command import parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import require_free, user_path
 
 
 def main(arguments: list[str] | None = None) -> None:

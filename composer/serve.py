@@ -5,10 +5,10 @@ import os
 import socket
 
 import composer
-from composer.command import add_device, add_policy, parser_for, run_command
-from composer.console import console
-from composer.errors import InputError
-from composer.recipe.trained import load_evaluation
+from composer.policy.settings import load_evaluation
+from composer.system.command import add_device, add_policy, parser_for, run_command
+from composer.system.console import console
+from composer.system.errors import InputError
 
 KEY = "COMPOSER_API_KEY"
 

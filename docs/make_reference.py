@@ -11,7 +11,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from composer.recipe.heads import BUILT_IN, Head
+from composer.envs.catalogue import ENVIRONMENTS
+from composer.recipe.extractors import EXTRACTORS, World
+from composer.recipe.heads import HEADS, Head
 from composer.recipe.schema import Recipe
 
 INTRODUCTION = """# Recipe reference
@@ -33,8 +35,8 @@ def meanings(section: type) -> dict[str, str]:
 
 
 def sections_in(shape: Any) -> list[type[BaseModel]]:
-    if shape is Head:
-        return list(BUILT_IN.values())
+    if shape in (Head, World):
+        return list((HEADS if shape is Head else EXTRACTORS).built_in.values())
     if isinstance(shape, type) and issubclass(shape, BaseModel):
         return [shape]
     return [section for part in get_args(shape) for section in sections_in(part)]
@@ -96,4 +98,15 @@ def pages(path: str, kinds: list[type[BaseModel]]) -> Iterator[str]:
             yield from pages(f"{path}.{name}{marker}".lstrip("."), inner)
 
 
-print(INTRODUCTION, *pages("", [Recipe]), sep="\n")
+def environment_options() -> Iterator[str]:
+    for schema in dict.fromkeys(kind.options for kind in ENVIRONMENTS.built_in.values()):
+        if schema.model_fields:
+            ids = [
+                f"`{kind.id}`" for kind in ENVIRONMENTS.built_in.values() if kind.options is schema
+            ]
+            yield from table(
+                f"## `evaluation`, in {' and '.join(ids)}", schema, [*schema.model_fields]
+            )
+
+
+print(INTRODUCTION, *pages("", [Recipe]), *environment_options(), sep="\n")

@@ -4,7 +4,7 @@ An extractor finds the slots of each camera. All that is here holds for any extr
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -53,7 +53,6 @@ class WorldModel(nn.Module):
         self.looks = [*range(CENTRE.stop, GEOMETRY), *self.tracker.identity]
         """The columns that say what a thing is like, wherever it is."""
         self.dynamics = Dynamics(self.slot_width, state_width, action_width, neighbours)
-        self.register_load_state_dict_pre_hook(_migrate_format_1)
 
     def forward(
         self, images: Sequence[Images], state: State, encode: Encode, expected: Slots | None = None
@@ -125,10 +124,3 @@ class WorldModel(nn.Module):
         weight[..., CENTRE] *= CENTRE_WEIGHT
         drawn = (mean + scale * torch.randn_like(scale))[:, 0] * is_present(start)[..., None]
         return (error * weight).sum() / weight.sum().clamp(min=1e-6), drawn
-
-
-def _migrate_format_1(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:
-    """Format 1 kept the extractor's weights beside the dynamics."""
-    for key in [key for key in weights if key.startswith(prefix)]:
-        if not (name := key.removeprefix(prefix)).startswith(("extractor.", "dynamics.")):
-            weights[f"{prefix}extractor.{name}"] = weights.pop(key)

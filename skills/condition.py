@@ -8,6 +8,8 @@ from torch import Tensor
 
 from skills.layers import Tokens
 
+Actions = Float[Tensor, "batch horizon action"]
+
 SKILL_WIDTH = 32
 
 

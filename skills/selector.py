@@ -51,13 +51,14 @@ class Selection:
 
 
 class Selector(nn.Module, ABC):
-    places: int
+    k: int
+    """How many slots it selects."""
 
     @abstractmethod
     def forward(
-        self, slots: Slots, allowed: Allowed, task: Task, luck: Scores, progress: float = 1.0
+        self, slots: Slots, allowed: Allowed, task: Task, noise: Scores, progress: float = 1.0
     ) -> Selection:
-        """`luck` is uniform noise; `progress` runs from 0 to 1 over a training stage."""
+        """`noise` is uniform noise; `progress` runs from 0 to 1 over a training stage."""
 
 
 class TopK(Selector):
@@ -77,7 +78,7 @@ class TopK(Selector):
         width: int = 64,
     ) -> None:
         super().__init__()
-        self.places, self.relaxed, self.exploration = k, relaxed, exploration
+        self.k, self.relaxed, self.exploration = k, relaxed, exploration
         self.temperature, self.noise = temperature, noise
         self.vacancy = 0.0 if empty else 0.8 * BARRED
         self.slot = mlp(slot_width, width, width)
@@ -90,7 +91,7 @@ class TopK(Selector):
         return (limit * (fit / limit).tanh()).masked_fill(~allowed, BARRED)
 
     def forward(
-        self, slots: Slots, allowed: Allowed, task: Task, luck: Scores, progress: float = 1.0
+        self, slots: Slots, allowed: Allowed, task: Task, noise: Scores, progress: float = 1.0
     ) -> Selection:
         scores = remaining = self.score(slots, allowed, task)
         if self.training:
@@ -100,7 +101,7 @@ class TopK(Selector):
         remaining = F.pad(remaining, (0, 1), value=self.vacancy)
         temperature = self._annealed(self.temperature, progress)
         picks, gates, log_probs = [], [], []
-        for _ in range(self.places):
+        for _ in range(self.k):
             picks.append(remaining.argmax(-1))
             log_probs.append(remaining.log_softmax(-1))
             gate = (remaining / temperature).softmax(-1)
@@ -135,15 +136,15 @@ class TopK(Selector):
 class AtRandom(Selector):
     """A baseline that ignores the task."""
 
-    def __init__(self, places: int) -> None:
+    def __init__(self, k: int) -> None:
         super().__init__()
-        self.places = places
+        self.k = k
 
     def forward(
-        self, slots: Slots, allowed: Allowed, task: Task, luck: Scores, progress: float = 1.0
+        self, slots: Slots, allowed: Allowed, task: Task, noise: Scores, progress: float = 1.0
     ) -> Selection:
-        scores = luck.masked_fill(~allowed, BARRED)
-        index = scores.topk(self.places).indices
+        scores = noise.masked_fill(~allowed, BARRED)
+        index = scores.topk(self.k).indices
         index = index.masked_fill(~allowed.gather(1, index), slots.shape[1])
         return Selection(index, scores, F.one_hot(index, slots.shape[1] + 1)[..., :-1].float())
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from composer import fit
-from composer.command import run_command
+from composer.system.command import run_command
 
 CONTEXT = multiprocessing.get_context("forkserver")
 LATE = ["transformers.models.bert.modeling_bert", "torch.utils.tensorboard", "zarr", "pytest"]
@@ -40,7 +40,7 @@ class Fit:
         return self.log.read_text()
 
 
-def team(*arguments, launcher="torchrun", at=(None, None)):
+def context(*arguments, launcher="torchrun", at=(None, None)):
     """Two processes on loopback, with the variables that the launcher would give them."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free.getsockname()[1]}

@@ -11,9 +11,9 @@ import torch
 import composer
 from composer import fit, record
 from composer.parts import build_head
-from composer.policy import Policy
+from composer.policy.model import Policy
+from composer.policy.spec import Spec
 from composer.recipe.loader import load_recipe
-from composer.spec import Spec
 from perception.text import Language, TextEncoder
 from skills.condition import SKILL_WIDTH, Condition, Widths
 

@@ -15,10 +15,10 @@ from safetensors.torch import load_file, save_file
 from scipy.ndimage import binary_dilation, distance_transform_edt
 
 import composer
-from composer.checkpoint import save_policy
-from composer.errors import InputError
-from composer.policy import Percept
-from composer.runtime import Agent
+from composer.policy.observation import Observation
+from composer.policy.weights import save_policy
+from composer.runtime.agent import Agent
+from composer.system.errors import InputError
 from perception.metrics import ious
 
 
@@ -90,14 +90,14 @@ def test_a_dropped_slot_is_not_chosen(agent, observations):
 @pytest.mark.parametrize("overrides", [[], ["router.foresight=true", "world.neighbours=2"]])
 def test_an_unchosen_slot_cannot_reach_the_action(make_policy, stub_text, overrides):
     policy = make_policy("selector.empty=false", *overrides)[0].eval()
-    torch.nn.init.normal_(policy.world.dynamics.change.weight)
-    slots, noise = torch.rand(1, 14, policy.world.slot_width), torch.randn(1, 4, 7)
+    torch.nn.init.normal_(policy.vision.world_model.dynamics.change.weight)
+    slots, noise = torch.rand(1, 14, policy.vision.world_model.slot_width), torch.randn(1, 4, 7)
     others = torch.arange(14)[None] >= 2
 
     def action(slots):
-        percept = Percept({}, torch.zeros(1, 15), torch.ones(1, 7), slots, slots / 100)
+        inputs = Observation({}, torch.zeros(1, 15), torch.ones(1, 7), slots, slots / 100)
         return policy.head.sample(
-            policy(percept, stub_text(["go"]), dropped=others).condition, noise
+            policy(inputs, stub_text(["go"]), dropped=others).condition, noise
         )
 
     assert torch.equal(action(slots), action(torch.where(others[..., None], 1e3 * slots, slots)))
@@ -144,7 +144,11 @@ def test_slots_are_still_objects_on_another_table_or_in_another_light(agent, cha
 def test_planning_runs_the_chunk_whose_forecast_ranks_highest(agent, observations, monkeypatch):
     planner, actions = Agent(agent.policy, agent.text, candidates=8), []
     for best in (0, 5):
-        monkeypatch.setattr(agent.policy.progress, "forward", lambda *_, n=best: torch.eye(8)[n])
+        monkeypatch.setattr(
+            agent.policy.vision.selector_heads["progress"],
+            "forward",
+            lambda *_, n=best: torch.eye(8)[n],
+        )
         actions.append(act_through(planner, observations[:1])[0].action)
     assert not np.array_equal(*actions)
 
@@ -180,9 +184,9 @@ def test_a_policy_folder_alone_acts_the_same_in_a_fresh_offline_process(
         update={"sentence_width": text.sentence_width, "word_width": text.word_width}
     )
     policy = type(untrained)(untrained.model, spec)
-    policy.state_scaling.fit(np.array([observation["state"] for observation in observations]))
+    policy.state_normalizer.fit(np.array([observation["state"] for observation in observations]))
     policy.router.set_prompts(torch.randn(8, 1, text.sentence_width))
-    policy.world.extractor.background.prime(
+    policy.vision.world_model.extractor.background.prime(
         torch.tensor(np.array([o["images"]["static"] for o in observations])), 0.2, 0.01
     )
     before = [step.action for step in act_through(Agent(policy, text), observations)]

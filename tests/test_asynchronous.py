@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from composer.errors import InputError
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
+from composer.system.errors import InputError
 from composer.trace.page import write_page
 from composer.trace.trace import Intervention, Trace
 from skills.heads.joining import Join
@@ -101,7 +101,7 @@ def test_a_held_action_lasts_its_steps_and_needs_no_images_meanwhile(
     make_policy, stub_text, plain_env
 ):
     policy, _ = make_policy("execution.execute=2", "execution.glance=false")
-    policy.spec = policy.spec.model_copy(update={"hold": 3})
+    policy.spec = policy.spec.model_copy(update={"action_repeat": 3})
     agent, frame, steps, needs = Agent(policy, stub_text), plain_env.reset(seed=0)[0], [], []
     for _ in range(7):
         needs.append(bool(agent.needed_cameras))

@@ -10,11 +10,12 @@ from composer import record
 from composer.envs import catalogue
 from composer.envs.calvin.adapter import CalvinModel
 from composer.envs.calvin.chains import CHAINS, fnv1, official_chain, start_scene
+from composer.envs.calvin.definition import Calvin
 from composer.envs.calvin.rules import TASKS
 from composer.envs.calvin.sentences import own_wordings, sentences_for
-from composer.errors import InputError
-from composer.evaluation.long_horizon import score
-from composer.runtime import Agent
+from composer.evaluation.statistics import summarise
+from composer.runtime.agent import Agent
+from composer.system.errors import InputError
 
 
 def test_the_chains_are_the_published_ones(outside_data):
@@ -39,7 +40,7 @@ def test_chains_are_scored_as_the_protocol_says():
     chains = [
         {"task": "a b c d e", "success": n == 5, "measures": {"length": n}} for n in (5, 0, 2, 1)
     ]
-    scored = score(chains)
+    scored = summarise(chains, Calvin())
     assert scored["rates"] == [0.75, 0.5, 0.25, 0.25, 0.25] and scored["average_length"] == 2
     attempts = {name: (t["episodes"], t["success"]) for name, t in scored["per_task"].items()}
     assert attempts == {"a": (4, 0.75), "b": (3, 2 / 3), "c": (2, 0.5), "d": (1, 1), "e": (1, 1)}

@@ -64,7 +64,7 @@ def test_a_real_frame_renders_as_it_was_recorded(outside_data):
 
 def test_a_policy_can_be_loaded_after_the_simulator():
     program = "import composer, gymnasium; gymnasium.make('composer/Calvin-v0')"
-    done = subprocess.run([sys.executable, "-c", f"{program}; import composer.runtime"])
+    done = subprocess.run([sys.executable, "-c", f"{program}; import composer.runtime.agent"])
     assert done.returncode == 0
 
 
@@ -78,7 +78,7 @@ def scripted(tmp_path_factory):
 def test_a_recording_is_in_calvins_layout_with_our_wordings(scripted):
     data = composer.open_dataset(scripted)
     assert len(data) == 2 and "not comparable" in data.description
-    assert data[0][0]["images"]["static"].shape == (200, 200, 3) and data.hold == 4
+    assert data[0][0]["images"]["static"].shape == (200, 200, 3) and data.action_repeat == 4
     assert data[0][0]["instruction"] in {text for t in TASKS for text in own_wordings(t, "train")}
     assert list(load_plain(scripted / "training/scene_info.npy")) == ["calvin_scene_B"]
     assert np.load(scripted / "training/episode_0000000.npz")["scene_obs"].shape == (24,)

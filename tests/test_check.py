@@ -10,8 +10,8 @@ from PIL import Image
 import composer
 from composer import check, fit
 from composer.data.cache import FrameCache
-from composer.errors import InputError
-from composer.recipe.schema import Data
+from composer.recipe.data import Data
+from composer.system.errors import InputError
 
 
 def with_nan(root):

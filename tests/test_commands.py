@@ -7,9 +7,9 @@ from safetensors.torch import load_file
 
 from composer import ablate, evaluate, fit, record
 from composer.envs import catalogue
-from composer.errors import InputError
 from composer.evaluation.statistics import summarise
 from composer.recipe.loader import load_recipe
+from composer.system.errors import InputError
 
 
 def results(folder):

@@ -12,10 +12,10 @@ from composer.data.calvin import ANNOTATIONS, frame_path
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Span
 from composer.data.sampler import Sampler
-from composer.errors import InputError
-from composer.recipe.data import training_part
-from composer.recipe.schema import Data
-from composer.scaling import Scaling
+from composer.data.splits import training_part
+from composer.policy.normalizer import Normalizer
+from composer.recipe.data import Data
+from composer.system.errors import InputError
 
 SPANS = [Span(range(2000, 2005), "second"), Span(range(1000, 1003), "first")]
 
@@ -164,27 +164,27 @@ def test_all_of_push_t_is_there(outside_data):
 
 
 def test_a_constant_column_is_named_and_stays_tame():
-    scaling = Scaling(2)
+    scaling = Normalizer(2)
     assert scaling.fit(np.column_stack([np.full(50, 0.3), np.arange(50)])) == [0]
     value = torch.tensor([0.301, 20])
     assert scaling(value).abs().max() < 1
-    torch.testing.assert_close(scaling.undo(scaling(value)), value)
+    torch.testing.assert_close(scaling.unnormalize(scaling(value)), value)
 
 
 def test_one_outlier_does_not_set_the_scale():
-    scaling = Scaling(1)
+    scaling = Normalizer(1)
     scaling.fit(np.append(np.linspace(-2, 2, 500), 1e6)[:, None])
     assert scaling(torch.tensor([2.0])) == pytest.approx(1, abs=0.02)
 
 
 def test_an_angle_that_flips_at_pi_stays_continuous():
-    scaling = Scaling(1, angles=(0,))
+    scaling = Normalizer(1, angles=(0,))
     scaling.fit(np.concatenate([np.linspace(2.6, 3.14, 50), np.linspace(-3.14, -2.6, 50)])[:, None])
     left, right = scaling(torch.tensor([[3.10], [-3.10]]))
     assert 0 < right - left < 0.2
 
 
 def test_statistics_are_over_all_frames_and_not_averaged_over_episodes():
-    scaling = Scaling(1)
+    scaling = Normalizer(1)
     scaling.fit(np.repeat([10.0, 50.0], [900, 100])[:, None])
-    assert scaling.undo(torch.tensor([[-1.0], [1.0]])).ravel().tolist() == [10, 50]
+    assert scaling.unnormalize(torch.tensor([[-1.0], [1.0]])).ravel().tolist() == [10, 50]

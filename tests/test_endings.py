@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from perception.endings import Endings
 from perception.extractors.colour.readout import COLOUR
+from perception.magnifier import Magnifier
 from perception.slots import CENTRE, SIZE
 from perception.tracking import Tracker
 
@@ -20,7 +20,7 @@ def endings():
         torch.stack([slot(0.5 + 0.02 * (-1) ** n, -1), slot(n / 20 - 0.5, 1)]).roll(n // 2, 0)
         for n in range(20)
     ]
-    fitted = Endings(slots=2, width=9, pose=[0, 1], tracker=Tracker([*range(9)[COLOUR]]))
+    fitted = Magnifier(slots=2, width=9, pose=[0, 1], tracker=Tracker([*range(9)[COLOUR]]))
     fitted.fit(torch.stack(frames))
     return fitted
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from composer.errors import InputError
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
+from composer.system.errors import InputError
 
 
 class Scripted(torch.nn.Module):
@@ -94,9 +94,9 @@ def test_relative_actions_come_back_in_the_datas_own_units(make_agent, frames):
 def test_a_decision_hears_of_just_its_history(make_agent, frames, selector, field, history):
     settings = [f"selector.kind={selector}", f"execution.history={history}"]
     agent = make_agent(*settings, "world.motion_cue=false")
-    if agent.policy.world:
+    if agent.slot_count:
         background = torch.tensor(np.array([frame["images"]["static"] for frame in frames]))
-        agent.policy.world.extractor.background.prime(background, 0.2, 0.01)
+        agent.policy.vision.world_model.extractor.background.prime(background, 0.2, 0.01)
 
     def action(changed=None):
         seen = [f | {field: frames[0][field]} if t == changed else f for t, f in enumerate(frames)]
@@ -141,7 +141,7 @@ def test_only_the_cameras_that_it_asks_for_matter(make_agent, frames, history, r
     settings = ["data.cameras=[static, wrist]", "execution.glance=true"]
     agent = make_agent(f"execution.history={history}", *settings)
     background = torch.tensor(np.array([frame["images"]["static"] for frame in frames]))
-    agent.policy.world.extractor.background.prime(background, 0.2, 0.01)
+    agent.policy.vision.world_model.extractor.background.prime(background, 0.2, 0.01)
     expected, asked = run(agent, frames), []
 
     def sparse():

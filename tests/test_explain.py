@@ -10,9 +10,9 @@ from playwright.sync_api import sync_playwright
 
 import composer
 from composer import explain, record, report
-from composer.errors import InputError
 from composer.evaluation.episodes import replay
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
+from composer.system.errors import InputError
 from composer.trace.page import write_page
 from composer.trace.picture import draw_trace
 from composer.trace.timeline import timeline
@@ -185,7 +185,7 @@ def named(make_policy, stub_text, recording, monkeypatch):
     settings += ["data.cameras=[static, wrist]", "selector.k=2", "selector.empty=false"]
     policy, _ = make_policy(*settings, names=["robot", AWKWARD_NAME])
     names = torch.tensor([[1, -1, 1, -1, 1, -1]])
-    monkeypatch.setattr(policy.world.extractor, "names", lambda _: names)
+    monkeypatch.setattr(policy.vision.world_model.extractor, "names", lambda _: names)
     return replay(Agent(policy, stub_text), list(composer.open_dataset(recording)[0])[:6], 0)
 
 
@@ -246,7 +246,7 @@ def test_a_page_of_360_calvin_steps_is_under_10_megabytes(
         recipe.model, small.spec.model_copy(update={"cameras": {"static": (200, 200)}}), {}
     )
     images = np.array([frame["images"]["static"] for frame in frames[::8]])
-    policy.world.extractor.background.prime(torch.from_numpy(images), 0.4, 0.01)
+    policy.vision.world_model.extractor.background.prime(torch.from_numpy(images), 0.4, 0.01)
     write_page({"Long": replay(Agent(policy, stub_text), frames[:360], 0)}, tmp_path / "page.html")
     assert 1e6 < (tmp_path / "page.html").stat().st_size < 10e6
 

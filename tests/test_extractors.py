@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 import composer
 from composer import fit
 from composer.data.cache import FrameCache
-from composer.policy import Percept
-from composer.runtime import Agent
+from composer.policy.observation import Observation
+from composer.runtime.agent import Agent
 from composer.training.examples import CachedExamples
 from perception.extractors.base import Frames
 from perception.extractors.distilled import extractor as distilled
@@ -113,15 +113,17 @@ def prepared(make_policy):
         settings = [f"world.kind={kind}", f"world.slots={SLOTS}", "data.cameras=[static, wrist]"]
         settings += ["world.cameras=2"] * (kind != "colour")
         policy, _ = make_policy(*settings, *overrides, sizes=SIZES, names=NAMES)
-        policy.world.extractor.prepare(Examples())
+        policy.vision.world_model.extractor.prepare(Examples())
         return policy
 
     return make
 
 
 def losses_of(policy):
-    images = [pictures(SIZES[camera]).unflatten(0, (2, 2)) for camera in policy.slot_cameras]
-    return policy.world.extractor.losses(Frames(images, torch.randn(2, 2, 15)), policy.encoder)
+    images = [pictures(SIZES[camera]).unflatten(0, (2, 2)) for camera in policy.vision.slot_cameras]
+    return policy.vision.world_model.extractor.losses(
+        Frames(images, torch.randn(2, 2, 15)), policy.vision.encoder
+    )
 
 
 @pytest.fixture
@@ -130,7 +132,7 @@ def seeing(prepared):
 
     def make(kind, *overrides):
         policy = prepared(kind, *overrides)
-        extractor = policy.world.extractor
+        extractor = policy.vision.world_model.extractor
         if kind == "distilled" and not _student:
             torch.manual_seed(0)
             optimizer = torch.optim.Adam(extractor.parameters(), 1e-2, fused=True)
@@ -151,14 +153,14 @@ def seeing(prepared):
 
 def look(policy, images=None):
     images = images or {camera: pictures(size) for camera, size in SIZES.items()}
-    return policy.look(images, torch.zeros(len(images["static"]), 15))
+    return policy.find_slots(images, torch.zeros(len(images["static"]), 15))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_slots_masks_and_names_have_their_shapes_and_an_empty_slot_has_nothing(seeing, kind):
     policy = seeing(kind)
-    world, scene = policy.world, look(policy)
-    assert scene.slots.shape == (4, SLOTS * len(policy.slot_cameras), world.slot_width)
+    world, scene = policy.vision.world_model, look(policy)
+    assert scene.slots.shape == (4, SLOTS * len(policy.vision.slot_cameras), world.slot_width)
     assert scene.slots.isfinite().all()
     present, names = is_present(scene.slots), world.extractor.names(scene.slots)
     assert present.any(1).all() and present.all() == (kind == "slot_attention")
@@ -167,7 +169,7 @@ def test_slots_masks_and_names_have_their_shapes_and_an_empty_slot_has_nothing(s
     assert names.min() >= UNNAMED and names.max() < len(NAMES)
 
     by_camera = world.masks(scene)
-    assert list(by_camera) == policy.slot_cameras
+    assert list(by_camera) == policy.vision.slot_cameras
     for (camera, masks), own in zip(by_camera.items(), present.split(SLOTS, 1), strict=True):
         assert masks.shape == (4, SLOTS, *SIZES[camera])
         assert masks.min() >= 0 and masks.max() <= 1 and masks.sum(1).max() < 1.001
@@ -180,7 +182,10 @@ def test_the_student_learns_to_outline_and_name_what_its_teachers_did(seeing):
         look(policy, images),
         (images["static"][:, None] == PAINTS[:, None, None]).all(-1),
     )
-    masks, names = policy.world.masks(scene)["static"], policy.world.extractor.names(scene.slots)
+    masks, names = (
+        policy.vision.world_model.masks(scene)["static"],
+        policy.vision.world_model.extractor.names(scene.slots),
+    )
     overlap = torch.tensor(np.array([*map(ious, masks.numpy(), truth.numpy())]))
     best, slot = overlap.max(-1)
     assert best.mean() > 0.6
@@ -197,7 +202,7 @@ def test_a_frames_slots_do_not_depend_on_its_batch_mates(seeing, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_loss_is_finite_and_has_a_weight_and_a_gradient(seeing, kind):
     policy = seeing(kind).train().requires_grad_()
-    extractor, losses = policy.world.extractor, losses_of(policy)
+    extractor, losses = policy.vision.world_model.extractor, losses_of(policy)
     assert losses.keys() == extractor.weights.keys()
     for name, loss in losses.items():
         weights = list(extractor.parameters())
@@ -214,7 +219,7 @@ def test_each_camera_keeps_its_own_slots_and_masks(seeing, stub_text, kind):
     other = look(policy, images | {"wrist": pictures(SIZES["wrist"], 1)}).slots
     assert torch.equal(slots[:, :SLOTS], other[:, :SLOTS])
     assert not torch.equal(slots[:, SLOTS:], other[:, SLOTS:])
-    static, wrist = policy.world.by_camera(slots)
+    static, wrist = policy.vision.world_model.by_camera(slots)
     assert not static[:, SLOTS:].any() and not wrist[:, :SLOTS].any()
     assert torch.equal(static | wrist, is_present(slots))
 
@@ -240,17 +245,17 @@ def test_a_forecast_is_in_pixels_of_each_slots_own_camera(seeing, stub_text):
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_the_chosen_slots_of_each_camera_reach_the_action(seeing, stub_text, kind):
     policy = seeing(kind, "selector.k=1", "selector.empty=false", "router.foresight=true")
-    torch.nn.init.normal_(policy.world.dynamics.change.weight)
+    torch.nn.init.normal_(policy.vision.world_model.dynamics.change.weight)
     images = {camera: pictures(size, 1) for camera, size in SIZES.items()}
     slots, noise = look(policy, images).slots, torch.randn(1, 4, 7)
 
     def decide(slots, dropped=None):
-        percept = Percept(images, torch.zeros(1, 15), torch.ones(1, 7), slots, slots / 100)
-        decision = policy(percept, stub_text(["go"]), dropped=dropped)
+        inputs = Observation(images, torch.zeros(1, 15), torch.ones(1, 7), slots, slots / 100)
+        decision = policy(inputs, stub_text(["go"]), dropped=dropped)
         return decision.selection.index[0], policy.head.sample(decision.condition, noise)
 
     chosen, action = decide(slots)
-    assert (chosen // SLOTS).tolist() == list(range(len(policy.slot_cameras)))
+    assert (chosen // SLOTS).tolist() == list(range(len(policy.vision.slot_cameras)))
     others = ~torch.isin(torch.arange(slots.shape[1]), chosen)[None]
     assert (others & is_present(slots)).view(-1, SLOTS).any(1).all()
     for slot in range(slots.shape[1]):
@@ -408,8 +413,8 @@ def test_the_teachers_label_the_same_frames_only_once(workshop, make_policy, tea
     def labels(names):
         policy, _ = make_policy("world.kind=distilled", "world.frames=4", names=names)
         examples = CachedExamples(frames, np.arange(len(frames)), torch.device("cpu"), False)
-        policy.world.extractor.prepare(examples)
-        return vars(policy.world.extractor.labels)
+        policy.vision.world_model.extractor.prepare(examples)
+        return vars(policy.vision.world_model.extractor.labels)
 
     torch.testing.assert_close(labels(NAMES), labels(NAMES), atol=0, rtol=0)
     assert teachers == {"loads": 1, "frames": 4}
@@ -428,5 +433,5 @@ def test_a_saved_policy_has_no_teachers_and_acts_without_them(workshop, teachers
 
     monkeypatch.delattr(distilled, "Teachers")
     agent = composer.load("run")
-    assert agent.policy.world.extractor.labels is None
+    assert agent.policy.vision.world_model.extractor.labels is None
     assert len(agent.act(dots(0)[0] | {"instruction": ""}).slot_names) == 3

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from composer.packing import Packed, pack_large_layers, round_large_layers
-from composer.replay import Replayed
+from composer.runtime.cuda_graphs import GraphedSampler
+from composer.runtime.packing import Packed, pack_large_layers, round_large_layers
 from composer.training.compilation import compiled
 from skills.condition import Condition
 from skills.layers import EncoderLayer
@@ -73,7 +73,7 @@ def test_sampling_never_needs_a_value_on_the_host(make_head, condition, settings
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("settings", HEADS)
 def test_a_replayed_graph_follows_its_inputs(make_head, condition, settings):
-    replayed = Replayed(head := make_head(settings).cuda())
+    replayed = GraphedSampler(head := make_head(settings).cuda())
     for batch in (1, 1, 3):
         given = Condition(*(x.cuda() for x in condition(batch)))
         noise = torch.randn(batch, 4, 2, device="cuda")

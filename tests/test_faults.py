@@ -14,9 +14,9 @@ from miniatures import write_dots
 
 import composer
 from composer import fit
-from composer.atomic import building
-from composer.errors import InputError
-from composer.folders import claimed
+from composer.system.atomic import building
+from composer.system.errors import InputError
+from composer.system.folders import claimed
 
 STEP = "composer.training.stage.StageModule.training_step"
 KILL = partial(send, signal.SIGKILL)
@@ -50,7 +50,7 @@ def test_killed_at_any_moment_a_run_resumes_to_the_same_bytes(workshop, unbroken
         ("composer.training.run._load_pretrained", 1, KILL),
         ("composer.data.cache.resized", 9, KILL),
         (STEP, 4, KILL),
-        ("composer.training.frozen.look_at", 2, KILL),  # While it finds slots.
+        ("composer.training.frozen.find_slots_at", 2, KILL),  # While it finds slots.
         ("torch.save", 2, half_saved),
         (STEP, 4, KILL),
         (STEP, 5, KILL),

@@ -6,10 +6,10 @@ import pytest
 
 import composer
 from composer.data.cache import FrameCache
-from composer.errors import InputError
+from composer.policy.spec import Spec
+from composer.recipe.data import Data
 from composer.recipe.loader import load_recipe
-from composer.recipe.schema import Data
-from composer.spec import Spec
+from composer.system.errors import InputError
 
 
 def write(path, fields, count=1, **attributes):

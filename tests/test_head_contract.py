@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from composer.recipe.heads import BUILT_IN
+from composer.recipe.heads import HEADS
 
-HEADS = [f"kind={kind}" for kind in BUILT_IN] + [
+HEADS = [f"kind={kind}" for kind in HEADS.built_in] + [
     "kind=diffusion sampler=ddpm",
     "kind=diffusion schedule=edm",
     "kind=diffusion schedule=edm sampler=ddpm",
@@ -45,7 +45,7 @@ def test_a_sample_depends_on_its_own_condition_and_noise_alone(
     head, given, noise = make_head(f"{settings} trunk={trunk}"), condition(3), torch.randn(3, 4, 2)
     together = head.sample(given, noise)
     torch.testing.assert_close(head.sample(given.rows(slice(1)), noise[:1]), together[:1])
-    is_random = BUILT_IN[settings.split()[0].removeprefix("kind=")]().is_random
+    is_random = HEADS.built_in[settings.split()[0].removeprefix("kind=")]().is_random
     assert torch.equal(head.sample(given, -noise), together) != is_random
 
 

@@ -14,9 +14,10 @@ import composer
 from composer import check, fit
 from composer.data.cache import FrameCache
 from composer.data.dataset import Unreadable
-from composer.errors import InputError
-from composer.recipe.data import open_split, training_part
-from composer.recipe.schema import Data, Mixed
+from composer.data.splits import training_part
+from composer.envs.catalogue import open_split
+from composer.recipe.data import Data, Mixed
+from composer.system.errors import InputError
 
 BRIEF = (
     "world.kind=colour stages.world.steps=2 stages.dynamics.steps=2 "

@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 
 import composer
 from composer import evaluate
-from composer.errors import InputError
 from composer.recipe.loader import load_recipe
+from composer.system.errors import InputError
 from composer.training.checkpoints import read_checkpoint
 
 

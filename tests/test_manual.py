@@ -11,7 +11,7 @@ import gymnasium
 import pytest
 from lerobot_files import write_v3
 
-from composer.checkpoint import save_policy
+from composer.policy.weights import save_policy
 from perception.text import TextEncoder
 
 ROOT = Path(__file__).parents[1]

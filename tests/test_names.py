@@ -18,7 +18,7 @@ from perception.names import (
     phrases_in,
 )
 from perception.slots import SIZE
-from skills.hindsight import WAYPOINTS, Candidates, Hindsight
+from skills.dwell_time import WAYPOINTS, Candidates, DwellTimeLoss
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_mentions_count_whole_names_in_their_order(instruction, expected):
 @pytest.mark.parametrize(("all_evidence", "second"), [(True, 1), (False, 3)])
 def test_a_named_goal_gets_a_place_though_the_robot_never_goes_there(all_evidence, second):
     """The robot stays at slot 0. Slot 1 is named, slot 2 is not, and 3 leaves the place empty."""
-    hindsight = Hindsight(1, 2, by_arrival=True, flat=True, all_evidence=all_evidence)
+    hindsight = DwellTimeLoss(1, 2, by_arrival=True, flat=True, all_evidence=all_evidence)
     hindsight.projection.data = 10 * torch.eye(3, 2)
     origins = 2 * torch.rand(8, 3, 2) - 1
     path = origins[:, :1].expand(-1, WAYPOINTS, -1) @ (5 * hindsight.projection.data[:2])
@@ -94,12 +94,12 @@ def test_training_pushes_the_named_slot_up_and_the_robots_down(
     batch = default_convert(
         Batches(policy, recipe.stages["policy"], frames, sentences, [0], None)[0]
     )
-    slots = torch.zeros(4, 3, policy.world.slot_width)
+    slots = torch.zeros(4, 3, policy.vision.world_model.slot_width)
     slots[..., SIZE] = 1  # Alike in all but their names.
     batch["scene"] = batch["first_scene"] = slots
     names, scores = torch.tensor([ROBOT, UNNAMED, 1]), torch.zeros(4, 3, requires_grad=True)
-    monkeypatch.setattr(policy.world.extractor, "names", lambda _: names.expand(4, -1))
-    monkeypatch.setattr(policy.selector, "score", lambda *_: scores)
+    monkeypatch.setattr(policy.vision.world_model.extractor, "names", lambda _: names.expand(4, -1))
+    monkeypatch.setattr(policy.vision.selector, "score", lambda *_: scores)
 
     def pull():
         loss = policy_losses(policy, batch, {"hindsight"}, 1.0)[0]["hindsight"]

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 import composer
 from composer import ablate, evaluate, fit, record
-from composer.errors import InputError
+from composer.system.errors import InputError
 
 
 def finish(env, xs, seed=0):
@@ -117,7 +117,7 @@ def test_what_a_trained_policy_cannot_do_is_refused(compared, change, expected):
 def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(
     tmp_path, monkeypatch, small_text
 ):
-    from composer.training import choice
+    from composer.training import best_checkpoint as choice
 
     roll_out, seen = choice.roll_out, []
 

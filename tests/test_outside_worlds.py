@@ -9,10 +9,10 @@ import pytest
 
 import composer
 from composer import evaluate, record
-from composer.errors import InputError
-from composer.evaluation.episodes import make_simulator
-from composer.recipe.schema import Environment, Evaluation
-from composer.spec import Spec
+from composer.envs.mapped import Mapped
+from composer.policy.spec import Spec
+from composer.recipe.evaluation import Evaluation, GymMapping
+from composer.system.errors import InputError
 
 
 class Line(gymnasium.Env):
@@ -54,7 +54,7 @@ LINE = {
 
 
 def play(push, **changes):
-    with make_simulator(SPEC, Evaluation(env=Environment(**LINE | changes))) as env:
+    with Mapped().make(SPEC, Evaluation(env=GymMapping(**LINE | changes))) as env:
         steps, _ = [], env.reset(seed=0)
         while not steps or not any(steps[-1][2:4]):
             steps.append(env.step(np.array([push])))

@@ -11,8 +11,8 @@ import pytest
 
 import composer
 from composer import fit
-from composer.errors import InputError
 from composer.recipe.loader import load_recipe
+from composer.system.errors import InputError
 
 
 @pytest.fixture(scope="module")

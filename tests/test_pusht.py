@@ -7,10 +7,10 @@ import torch
 
 from composer import fit
 from composer.envs import catalogue
-from composer.errors import InputError
-from composer.policy import Policy
+from composer.policy.model import Policy
+from composer.policy.spec import Spec
 from composer.recipe.loader import load_recipe
-from composer.spec import Spec
+from composer.system.errors import InputError
 from composer.training.losses import policy_losses
 
 GOAL = [50, 50, 256, 256, np.pi / 4]
@@ -94,6 +94,6 @@ def test_the_papers_recipes_have_their_size_and_learn(stub_text, name, millions)
         "language": stub_text([""]),
     }
     policy_losses(policy, batch, {"action"}, 0.0)[0]["action"].backward()
-    for part in (policy.encoder, policy.head):
+    for part in (policy.vision.encoder, policy.head):
         assert all(weight.grad.isfinite().all() for weight in part.parameters())
-    assert next(policy.encoder.parameters()).grad.any()
+    assert next(policy.vision.encoder.parameters()).grad.any()

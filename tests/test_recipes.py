@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from composer import fit
-from composer.errors import InputError
 from composer.recipe.layers import SHIPPED
 from composer.recipe.loader import load_recipe, to_yaml
+from composer.system.errors import InputError
 
 
 def write(folder, text, name="mine.yaml"):

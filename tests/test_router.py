@@ -4,8 +4,8 @@ import torch
 
 from composer.recipe.loader import load_recipe
 from perception.text import TextEncoder, TextTooLongError
-from skills.lessons import Lesson, with_swaps
 from skills.router import Route, Router
+from skills.skill_swap import Targets, swap_skills
 from skills.vocabulary import label_chunks
 
 
@@ -80,14 +80,14 @@ def test_a_swapped_lesson_shows_the_skill_that_it_is_labelled_with():
     valid = torch.ones(400, 4, dtype=torch.bool)
     labels = label_chunks(skills, actions, valid, previous)
     probs = 0.9 * torch.eye(8)[labels] + 0.1 * torch.eye(8)[0]
-    lesson = with_swaps(skills, Lesson(labels, actions, valid), probs, previous, share=0.5)
+    targets = swap_skills(skills, Targets(labels, actions, valid), probs, previous, share=0.5)
 
-    swapped, motions = lesson.skill != labels, lesson.skill < 6
+    swapped, motions = targets.skill != labels, targets.skill < 6
     assert swapped.float().mean() == pytest.approx(0.5, abs=0.1)
-    assert 0 not in lesson.skill[swapped]
-    assert torch.equal(lesson.actions[~swapped], actions[~swapped])
+    assert 0 not in targets.skill[swapped]
+    assert torch.equal(targets.actions[~swapped], actions[~swapped])
     assert torch.equal(
-        label_chunks(skills, lesson.actions, valid, previous)[motions], lesson.skill[motions]
+        label_chunks(skills, targets.actions, valid, previous)[motions], targets.skill[motions]
     )
-    assert (lesson.actions[lesson.skill == 6, -1, 6] == 1).all()
-    assert (lesson.actions[lesson.skill == 7, -1, 6] == -1).all()
+    assert (targets.actions[targets.skill == 6, -1, 6] == 1).all()
+    assert (targets.actions[targets.skill == 7, -1, 6] == -1).all()

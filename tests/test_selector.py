@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from composer.recipe.model import TopKSelector
-from skills.hindsight import Candidates, Hindsight
+from skills.dwell_time import Candidates, DwellTimeLoss
 from skills.selector import AtRandom, TopK
 
 
@@ -60,7 +60,9 @@ def test_the_action_loss_alone_finds_the_informative_slot():
 @pytest.mark.parametrize(("flat", "all_evidence"), [(True, False), (False, False), (False, True)])
 def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(flat, all_evidence):
     selector = top_k(k=2)
-    hindsight = Hindsight(1, state_width=2, by_arrival=True, flat=flat, all_evidence=all_evidence)
+    hindsight = DwellTimeLoss(
+        1, state_width=2, by_arrival=True, flat=flat, all_evidence=all_evidence
+    )
 
     def loss(progress):
         slots, allowed, task, right = scenes(64)

@@ -13,11 +13,11 @@ from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from composer import serve
-from composer.errors import InputError
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
 from composer.serving.server import make_server
 from composer.serving.session import Session
 from composer.serving.wire import pack, unpack
+from composer.system.errors import InputError
 
 
 @pytest.fixture
@@ -85,8 +85,10 @@ def test_each_slot_has_its_name_its_camera_and_a_box_in_that_camera(
     policy, _ = make_policy(*settings, "data.cameras=[static, wrist]", names=["robot", "cup"])
     masks = {"static": torch.zeros(1, 2, 128, 128), "wrist": torch.zeros(1, 2, 64, 64)}
     masks["static"][0, 0, :32, 64:] = masks["wrist"][0, 1, 16:32, :48] = 1
-    monkeypatch.setattr(policy.world, "masks", lambda _: masks)
-    monkeypatch.setattr(policy.world.extractor, "names", lambda _: torch.tensor([[0, -1, -1, 1]]))
+    monkeypatch.setattr(policy.vision.world_model, "masks", lambda _: masks)
+    monkeypatch.setattr(
+        policy.vision.world_model.extractor, "names", lambda _: torch.tensor([[0, -1, -1, 1]])
+    )
     trace = unpack(pack(Session(Agent(policy, stub_text)).answer(request(episodes[0][0]))))["trace"]
     assert trace["slot_names"] == ["robot", "", "", "cup"]
     assert trace["slot_cameras"] == ["static", "static", "wrist", "wrist"]

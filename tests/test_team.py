@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from children import send, team
+from children import context, send
 from torch.utils.data import default_convert
 
 import composer
@@ -29,7 +29,7 @@ def spoil_batch(module, batch):
 
 def test_two_processes_train_as_one_and_resume_to_the_same_bytes(workshop):
     at_the_end = ("composer.training.trainer.note_endings", 1, keep_weights)
-    leader, other = team("--out", "run", at=[at_the_end] * 2)
+    leader, other = context("--out", "run", at=[at_the_end] * 2)
     assert (leader.status, other.status) == (0, 0), leader.said + other.said
     first, second = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
     assert all(torch.equal(first[name], second[name]) for name in first)
@@ -41,19 +41,19 @@ def test_two_processes_train_as_one_and_resume_to_the_same_bytes(workshop):
 
     # As two machines of a SLURM job, of which only the second hears that its time is up.
     stop = (STEP, 7, partial(send, signal.SIGTERM))
-    assert [fit.status for fit in team(launcher="srun", at=(None, stop))] == [143, 143]
-    assert [fit.status for fit in team("--resume", launcher="srun")] == [0, 0]
+    assert [fit.status for fit in context(launcher="srun", at=(None, stop))] == [143, 143]
+    assert [fit.status for fit in context("--resume", launcher="srun")] == [0, 0]
     saved = (Path(run, "policy/policy.safetensors").read_bytes() for run in ("run", "runs/tiny"))
     assert next(saved) == next(saved)
 
 
 def test_a_fault_in_one_process_stops_both(workshop):
-    fits = team(at=(None, (STEP, 6, spoil_batch)))
+    fits = context(at=(None, (STEP, 6, spoil_batch)))
     assert [fit.status for fit in fits] == [1, 1] and "not finite at step 1" in fits[0].said
 
 
 def test_a_batch_that_cannot_be_shared_is_refused(workshop):
-    fits = team("stages.world.batch_size=3")
+    fits = context("stages.world.batch_size=3")
     assert [fit.status for fit in fits] == [2, 2] and "Make it a multiple" in fits[0].said
     assert not Path("runs").exists()
 

@@ -11,7 +11,7 @@ from torch.utils.data import default_convert
 
 import composer
 from composer.data.cache import FrameCache
-from composer.errors import InputError
+from composer.system.errors import InputError
 from composer.training import loading
 from composer.training import stage as stage_module
 from composer.training.advice import advise
@@ -129,7 +129,7 @@ def test_muon_steps_as_torchs_own_does():
 def test_slots_that_are_not_objects_and_a_deaf_selector_get_warnings(training):
     run = training("world.grouping=textbook")
     run.fit()
-    run.policy.selector.task[0].weight.data.zero_()
+    run.policy.vision.selector.task[0].weight.data.zero_()
     warnings = " ".join(advise(run.policy, run.frames, run.sentences, {}))
     assert "collapsed" in warnings and "locked on" in warnings
 
@@ -180,7 +180,9 @@ def test_no_encoder_keeps_running_statistics_that_an_average_would_miss(make_pol
     policy, _ = make_policy(f"encoder.norm={norm}", "encoder.stages=2")
     before, images = weights(policy), torch.randint(256, (3, 32, 32, 3), dtype=torch.uint8)
     together = policy.train().encoder(images)
-    torch.testing.assert_close(together[:1], policy.encoder(images[:1]), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        together[:1], policy.vision.encoder(images[:1]), atol=1e-4, rtol=1e-4
+    )
     assert not changed(before, policy)
 
 

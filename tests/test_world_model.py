@@ -84,8 +84,8 @@ def test_noise_and_scheduled_sampling_act_on_later_steps_only():
 def test_textbook_slots_learn_their_starting_values(make_policy):
     policy, _ = make_policy("world.grouping=textbook")
     images = torch.randint(256, (2, 2, 128, 128, 3), dtype=torch.uint8)
-    extractor, frames = policy.world.extractor, Frames([images], torch.zeros(2, 2, 15))
-    extractor.losses(frames, policy.encoder)["reconstruction"].backward()
+    extractor, frames = policy.vision.world_model.extractor, Frames([images], torch.zeros(2, 2, 15))
+    extractor.losses(frames, policy.vision.encoder)["reconstruction"].backward()
     assert extractor.textbook.mean.grad.any() and extractor.textbook.log_sigma.grad.any()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import composer
 from composer.data.cache import FrameCache
-from composer.processes import keep_freed_memory
+from composer.system.processes import keep_freed_memory
 
 
 def loading(root: str, batch: str, batches: str) -> dict[str, float]:
@@ -36,7 +36,7 @@ def loading(root: str, batch: str, batches: str) -> dict[str, float]:
 
 def latency(run: str, repeats: str, weights: str, *overrides: str) -> float:
     """Median seconds from raw images to a chunk and its trace, within an episode."""
-    from composer import planning
+    from composer.runtime import planner as planning
 
     if weights == "fp32":
         planning.pack_large_layers = lambda _: None

@@ -24,8 +24,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import composer
-from composer.devices import uses_bf16
-from composer.images import resized
+from composer.data.images import resized
+from composer.system.devices import uses_bf16
 
 HERE = Path(__file__).parent
 BATCH, STEPS, WARM_UP = 32, 6, 3

@@ -14,16 +14,16 @@ from pathlib import Path
 
 import numpy as np
 
-from composer.atomic import building, in_turn, require_space
-from composer.console import console
 from composer.data.dataset import Dataset, Frame, Span
 from composer.data.findings import findings, sound
+from composer.data.images import resized, within
 from composer.data.sampler import Sampler
 from composer.data.screening import Fault, screen
-from composer.errors import InputError
-from composer.folders import cache_folder
-from composer.images import resized, within
-from composer.recipe.schema import Data
+from composer.recipe.data import Data
+from composer.system.atomic import building, in_turn, require_space
+from composer.system.console import console
+from composer.system.errors import InputError
+from composer.system.folders import cache_folder
 
 VERSION = 4
 SUMMARY = "summary.json"

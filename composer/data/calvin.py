@@ -10,27 +10,20 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from composer import limits
 from composer.data.dataset import Dataset, Frame, Reader, Span, Unreadable
 from composer.data.plain_pickle import load_plain
-from composer.envs.catalogue import CALVIN, TABLETOP, TABLETOP_V1
-from composer.errors import InputError
+from composer.system import limits
+from composer.system.errors import InputError
 
 ACTION_UNITS = np.array([0.02] * 3 + [0.05] * 3)
 """The metres and radians that a relative action of 1 stands for."""
 CAMERA_KEYS = {"static": "rgb_static", "wrist": "rgb_gripper"}
-CAMERA_SIDES = {"static": 200, "wrist": 84}
 PIECE = 64
 """Frames, as in an annotated window."""
 STREAMS = "ep_start_end_ids.npy"
 ANNOTATIONS = "lang_annotations/auto_lang_ann.npy"
 ORIGIN = "recording.json"
 """Present when the frames were recorded by a scripted expert."""
-RECORDED = {
-    TABLETOP: "the built-in tabletop world (no CALVIN score)",
-    TABLETOP_V1: "the built-in realistic tabletop world (no CALVIN score)",
-    CALVIN: "scripted runs in CALVIN's simulator (not comparable with published scores)",
-}
 
 
 def frame_path(split: Path, frame_id: int, digits: int = 7) -> Path:
@@ -52,12 +45,10 @@ class CalvinDataset(Reader):
         self.annotations = self._find(ANNOTATIONS, Path(ANNOTATIONS).name)
         self.streams = _read_streams(self._find(STREAMS))
         self.spans = self._read_spans()
-        self.simulator, self.cameras = CALVIN, list(CAMERA_KEYS)
         if (self.split / ORIGIN).exists():
-            origin = json.loads((self.split / ORIGIN).read_bytes())
-            self.simulator, self.hold = origin["environment"], origin.get("hold", 1)
-            self.description = RECORDED[self.simulator]
-            self.cameras = origin.get("cameras", self.cameras)
+            self.origin = json.loads((self.split / ORIGIN).read_bytes())
+        self.action_repeat = self.origin.get("hold", 1)
+        self.cameras = self.origin.get("cameras", list(CAMERA_KEYS))
 
     @staticmethod
     def recognises(root: Path) -> bool:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from composer.arrays import write_arrays
 from composer.data.calvin import ACTION_UNITS, ANNOTATIONS, CAMERA_KEYS, ORIGIN, STREAMS, frame_path
 from composer.data.dataset import Frame, Span
+from composer.system.arrays import write_arrays
 
 
 def write_frame(
     split: Path,
     frame_id: int,
     frame: Frame,
-    hold: int = 1,
+    action_repeat: int = 1,
     *,
     deflate: bool = True,
     **more: np.ndarray,
@@ -25,7 +25,7 @@ def write_frame(
     arrays = {CAMERA_KEYS[camera]: image for camera, image in frame["images"].items()} | {
         "robot_obs": state,
         "rel_actions": action,
-        "actions": np.append(state[:6] + hold * action[:6] * ACTION_UNITS, action[6]),
+        "actions": np.append(state[:6] + action_repeat * action[:6] * ACTION_UNITS, action[6]),
         **more,
     }
     write_arrays(frame_path(split, frame_id), deflate, **arrays)

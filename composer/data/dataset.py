@@ -12,8 +12,8 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from composer.errors import InputError
-from composer.limits import require_frame_within
+from composer.system.errors import InputError
+from composer.system.limits import require_frame_within
 
 LEAST_RANGE = 2e-3
 """A column that varies less counts as constant."""
@@ -77,10 +77,12 @@ class Dataset(ABC):
     """Action columns that must be exactly -1 or +1."""
     action_limit: float | None = None
     """The largest size that an action column may have."""
-    hold: int = 1
+    action_repeat: int = 1
     """For how many of the robot's steps each frame's action lasts."""
+    origin: Mapping[str, Any] = {}
+    """What the files say of how they were made. Our recorders name their `environment` here."""
     simulator: str | None = None
-    """The Gymnasium id of a world in which a policy for this data can be rolled out."""
+    """The Gymnasium id of the environment that has adopted this data, for rollouts."""
     simulator_options: Mapping[str, Any] = {}
 
     def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
@@ -162,6 +164,8 @@ class Reader(Dataset):
 
     looks_like: str
     """For the message about a path that no reader recognises."""
+    has_fields = False
+    """Whether its features have names, by which a user can choose the state."""
 
     @staticmethod
     @abstractmethod

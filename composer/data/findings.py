@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from composer.console import console
 from composer.data.dataset import Span
 from composer.data.screening import Fault
-from composer.errors import InputError
+from composer.system.console import console
+from composer.system.errors import InputError
 
 Handling = Literal["refuse", "skip"]
 

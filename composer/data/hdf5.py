@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from composer import limits
 from composer.data.dataset import Frame, Reader, Span, Unreadable
-from composer.envs.catalogue import LIBERO, METAWORLD
-from composer.errors import InputError, suggest
+from composer.system import limits
+from composer.system.errors import InputError, suggest
 
 SUFFIXES = (".hdf5", ".h5")
 USUAL_STATES = (r"ee_states|gripper_states", r"robot\d_(eef_pos|eef_quat|gripper_qpos)", r"state")
@@ -22,6 +21,7 @@ AT_ONCE = 64
 
 class Hdf5Dataset(Reader):
     looks_like = "an HDF5 file of robomimic or LIBERO, or a folder of them"
+    has_fields = True
 
     def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
         import h5py
@@ -104,11 +104,11 @@ class Hdf5Dataset(Reader):
             self.starts.append(self.starts[-1] + length)
             text = _entry(demo, "ep_meta").get("lang") or "".join(said).strip('"')
             self.spans.append(Span(range(*self.starts[-2:]), text))
-        if data.attrs.get("environment") == METAWORLD:
-            self.simulator, self.action_limit = METAWORLD, 1.0
-            self.description = "Meta-World's scripted experts (not its published benchmark)"
-        elif "bddl_file_name" in data.attrs and self.demos:
-            self._note_libero(path, data)
+        self.origin = dict(data.attrs)
+        # Scenes that are described in BDDL are stored as OpenGL drew them, unless the file objects.
+        convention = data.attrs.get("macros_image_convention", "opengl")
+        if "bddl_file_name" in data.attrs and convention == "opengl":
+            self.upside_down.add(path)
 
     def _choose_fields(self, path: Path, observed: Any) -> None:
         self.cameras = {
@@ -125,24 +125,6 @@ class Hdf5Dataset(Reader):
                     f"{path} has no obs/{field}. Name the fields that hold the robot's own state, "
                     f"as in data.state=[a,b]. {suggest(field, vectors)}"
                 )
-
-    def _note_libero(self, path: Path, data: Any) -> None:
-        self.description, self.switches, self.action_limit = "LIBERO demonstrations", (6,), 1.0
-        self.notes = [
-            "LIBERO's own script stores each action beside the observation that followed it. "
-            "data.action_offset=1 pairs them as a robot meets them."
-        ]
-        if data.attrs.get("macros_image_convention", "opengl") == "opengl":
-            self.upside_down.add(path)
-        if list(self.cameras) == ["agentview", "eye_in_hand"] and self.state_fields == [
-            "ee_states",
-            "gripper_states",
-        ]:
-            # LIBERO itself finds a task's demonstrations by this name.
-            tasks = [*self.simulator_options.get("tasks", []), path.stem.removesuffix("_demo")]
-            side = data[self.demos[-1][1]]["obs"][self.cameras["agentview"]].shape[1]
-            self.simulator = LIBERO
-            self.simulator_options = {"tasks": tasks, "side": side, "mirrored": False}
 
 
 def _entry(group: Any, name: str) -> dict[str, Any]:

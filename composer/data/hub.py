@@ -1,15 +1,8 @@
 """Datasets that are named by their id on the Hugging Face Hub."""
 
-import re
 from pathlib import Path
 
-from composer.errors import InputError
-
-
-def is_hub_id(name: str) -> bool:
-    """`owner/name`, unless `owner` is a folder here."""
-    found = re.fullmatch(r"(\w[\w.-]*)/\w[\w.-]*", name, re.ASCII)
-    return found is not None and not Path(found[1]).exists()
+from composer.system.errors import InputError
 
 
 def downloaded(name: str) -> Path:

@@ -15,7 +15,7 @@ import numpy as np
 from composer.data.dataset import Frame, Reader, Span, Unreadable
 from composer.data.lerobot_index import INFO, Clip, Entry, Index
 from composer.data.video import TOLERANCE, frame_times, video_frames
-from composer.errors import InputError, suggest
+from composer.system.errors import InputError, suggest
 
 Table = Any
 """pyarrow's, which takes too long to import for any other format to wait for it."""
@@ -23,6 +23,7 @@ Table = Any
 
 class LeRobotDataset(Reader):
     looks_like = f"a LeRobot folder (it holds {INFO}) or Hub id"
+    has_fields = True
 
     def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
         super().__init__(root, state)

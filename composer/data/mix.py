@@ -7,10 +7,17 @@ from itertools import accumulate
 from pathlib import Path
 
 from composer.data.dataset import Dataset, Frame, Span
-from composer.errors import InputError
-from composer.images import resized
+from composer.data.images import resized
+from composer.system.errors import InputError
 
-FROM_THE_FIRST = ("angles", "switches", "action_limit", "hold", "simulator", "simulator_options")
+FROM_THE_FIRST = (
+    "angles",
+    "switches",
+    "action_limit",
+    "action_repeat",
+    "simulator",
+    "simulator_options",
+)
 
 
 class Mix(Dataset):
@@ -66,8 +73,10 @@ class Mix(Dataset):
         for name in ("state", "action"):
             if (own := len(frame[name])) != (wanted := len(self.first[name])):
                 raise InputError(f"{apart}: its {name} has {own} columns, not {wanted}.")
-        if part.hold != self.hold:
-            raise InputError(f"{apart}: its actions last {part.hold} steps, not {self.hold}.")
+        if part.action_repeat != self.action_repeat:
+            raise InputError(
+                f"{apart}: its actions last {part.action_repeat} steps, not {self.action_repeat}."
+            )
 
 
 def _moved(span: Span, by: int, weight: float) -> Span:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from composer.errors import InputError
+from composer.system.errors import InputError
 
 PLAIN = {
     ("numpy", "ndarray"),

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from composer import limits
 from composer.data.dataset import Frame, Reader, Span, Unreadable
-from composer.envs.catalogue import OBSTACLE, PUSHT
-from composer.errors import InputError
+from composer.system import limits
+from composer.system.errors import InputError
 
 ENDS = "meta/episode_ends"
 
@@ -49,13 +48,7 @@ class ReplayBuffer(Reader):
             if array.shape[0] < max(ends, default=0) or array.nchunks_initialized < array.nchunks:
                 raise InputError(f"{self.store}: data/{name} lacks frames. Get a whole copy.")
         self.state, self.action = arrays["state"][:], arrays["action"][:]
-        if self.state.shape[1:] == (5,) and self.action.shape[1:] == (2,):
-            # Push-T. The other three columns are the block's pose, which no robot would know.
-            self.state = self.state[:, :2]
-            if {name: a.shape[1:] for name, a in self.cameras.items()} == {"img": (96, 96, 3)}:
-                self.simulator, self.description = PUSHT, "Push-T demonstrations"
-        if group.attrs.get("environment") == OBSTACLE:
-            self.simulator, self.description = OBSTACLE, "the built-in obstacle world"
+        self.origin, self.array_names = dict(group.attrs), set(arrays)
         self._decoded: dict[str, tuple[int, np.ndarray]] = {}
 
     @staticmethod

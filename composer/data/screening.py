@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from composer.console import track
 from composer.data.dataset import Dataset, Frame, Unreadable
-from composer.processes import cores, in_processes
+from composer.system.console import track
+from composer.system.processes import cores, in_processes
 
 BLACK = 10
 """No channel of a black image exceeds this, even after compression."""

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from composer.data.dataset import Dataset, Unreadable
-from composer.images import within
+from composer.data.images import within
 
 EPISODES_DRAWN, MOMENTS, TILE, CAPTION = 8, 4, 128, 16
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from composer.data.dataset import Unreadable
 from composer.data.lerobot_index import Clip
-from composer.limits import require_frame_within
+from composer.system.limits import require_frame_within
 
 TOLERANCE = 0.25
 """How far a timestamp may be from its frame, in steps. Under a half, so that a drifting clock is

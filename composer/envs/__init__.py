@@ -1,17 +1,13 @@
-"""Simulated worlds. Importing this package picks a renderer before MuJoCo does."""
+"""Simulated environments. Importing this package picks a renderer before MuJoCo does."""
 
 import os
 import sys
 
-from composer.errors import InputError, suggest
+from composer.system.errors import InputError, suggest
 
 SPLITS = ("train", "tune", "exam")
 WORDINGS_OF = {"train": slice(-2), "tune": slice(-2, -1), "exam": slice(-1, None)}
 """Each split's part of a list of sentences for one task."""
-NO_RENDERER = (
-    "MuJoCo cannot render here ({}). On Debian or Ubuntu, run: "
-    "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libopengl0"
-)
 
 if sys.platform == "linux" and not os.environ.get("DISPLAY"):
     # EGL works through Mesa without a GPU.
@@ -19,16 +15,6 @@ if sys.platform == "linux" and not os.environ.get("DISPLAY"):
 # Images this small render faster without Mesa's thread pool.
 os.environ.setdefault("LP_NUM_THREADS", "0")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-
-
-def import_mujoco() -> None:
-    try:
-        import mujoco  # noqa: F401
-    except (
-        AttributeError,
-        ImportError,
-    ) as error:  # How PyOpenGL's versions say that GL is missing.
-        raise InputError(NO_RENDERER.format(error)) from error
 
 
 def split_number(split: str) -> int:

@@ -1,13 +1,21 @@
-"""Offscreen rendering of a MuJoCo scene."""
+"""Offscreen rendering of a MuJoCo scene. Import this before MuJoCo, for its error message."""
 
 import atexit
 import weakref
 
-import mujoco
 import numpy as np
 
-from composer.envs import NO_RENDERER
-from composer.errors import InputError
+from composer.system.errors import InputError
+
+NO_RENDERER = (
+    "MuJoCo cannot render here ({}). On Debian or Ubuntu, run: "
+    "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libopengl0"
+)
+
+try:
+    import mujoco
+except (AttributeError, ImportError) as error:  # How PyOpenGL's versions say that GL is missing.
+    raise InputError(NO_RENDERER.format(error)) from error
 
 
 class Camera:

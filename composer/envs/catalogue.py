@@ -1,106 +1,134 @@
-"""What commands must know of each world before they import it."""
+"""Lists the environments, and finds the one that belongs to a dataset or a policy."""
 
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
-from composer.errors import InputError
+import gymnasium
+from pydantic import ValidationError
 
-if TYPE_CHECKING:
-    from composer.recipe.schema import Evaluation
+from composer.data.dataset import Dataset
+from composer.data.readers import read_dataset
+from composer.data.splits import with_held_out
+from composer.envs.base import Environment, RecordableEnvironment
+from composer.envs.calvin.definition import Calvin
+from composer.envs.libero import Libero
+from composer.envs.mapped import Mapped
+from composer.envs.metaworld.definition import MetaWorld
+from composer.envs.obstacle.definition import Obstacle
+from composer.envs.pusht import PushT
+from composer.envs.tabletop.definition import RealisticTabletop, Tabletop
+from composer.recipe.data import Data
+from composer.recipe.evaluation import Evaluation
+from composer.recipe.schema import Recipe, Reevaluation
+from composer.recipe.section import Conflict
+from composer.recipe.sources import Sources, explained
+from composer.system.errors import InputError, suggest
+from composer.system.plugins import Registry
 
-TABLETOP, OBSTACLE, PUSHT = "composer/Tabletop-v0", "composer/Obstacle-v0", "composer/PushT-v0"
-CALVIN, METAWORLD, LIBERO = "composer/Calvin-v0", "composer/MetaWorld-v0", "composer/Libero-v0"
-TABLETOP_V1, MAPPED = "composer/Tabletop-v1", "composer/Mapped-v0"
-TABLETOPS = (TABLETOP, TABLETOP_V1)
-TABLETOP_OPTIONS = ("split", "distractors", "texture", "lighting", "camera", "move_target")
+Settings = TypeVar("Settings", Recipe, Reevaluation)
 
-
-class Simulator(NamedTuple):
-    entry_point: str
-    options: tuple[str, ...]
-    """The `evaluation` settings that concern it, and not every simulator."""
-    needs: tuple[str, str] | None = None
-    """A module that is not always installed, and how to get it."""
-    dispensable: bool = False
-    """It takes more than pip to install, so runs on its data do without it."""
-    libraries: tuple[str, ...] = ("mujoco",)
-    """Those whose versions can move a score."""
-
-
-class Recordable(NamedTuple):
-    """A world with a scripted expert."""
-
-    simulator: str
-    recorder: str
-    """A module with `record(out, episodes, seed)`."""
-    recipe: str
-    cameras: tuple[str, ...]
-    state: int
-    action: int
-
-
-INSTALL = 'Run: pip install "policy-composer[{}]"'
-"""With the package installed, pip adds only the extra."""
-SIMULATORS = {
-    TABLETOP: Simulator("composer.envs.tabletop.env:TabletopEnv", TABLETOP_OPTIONS),
-    TABLETOP_V1: Simulator("composer.envs.tabletop.env:RealisticTabletopEnv", TABLETOP_OPTIONS),
-    OBSTACLE: Simulator(
-        "composer.envs.obstacle.env:ObstacleEnv", ("split", "offset"), libraries=()
-    ),
-    PUSHT: Simulator(
-        "composer.envs.pusht:PushTEnv",
-        ("split",),
-        ("gym_pusht", INSTALL.format("pusht")),
-        libraries=("gym-pusht", "pymunk"),
-    ),
-    CALVIN: Simulator(
-        "composer.envs.calvin.env:CalvinEnv",
-        ("split", "sentences"),
-        ("calvin_env", "Install a git clone of mees/calvin_env. " + INSTALL.format("calvin")),
-        dispensable=True,
-        libraries=("pybullet",),
-    ),
-    METAWORLD: Simulator(
-        "composer.envs.metaworld.env:MetaWorldEnv",
-        ("split",),
-        ("metaworld", INSTALL.format("metaworld")),
-        libraries=("metaworld", "mujoco"),
-    ),
-    LIBERO: Simulator(
-        "composer.envs.libero:LiberoEnv",
-        ("split",),
-        ("libero", INSTALL.format("libero")),
-        dispensable=True,
-        libraries=("robosuite", "mujoco"),
-    ),
-    MAPPED: Simulator("composer.envs.mapped:MappedEnv", (), libraries=()),
-}
-BUILT_IN = {
-    "tabletop": Recordable(
-        TABLETOP, "composer.envs.tabletop.recorder", "sdp_calvin", ("static", "wrist"), 15, 7
-    ),
-    "tabletop-v1": Recordable(
-        TABLETOP_V1, "composer.envs.tabletop.recorder", "sdp_calvin", ("static", "wrist"), 15, 7
-    ),
-    "obstacle": Recordable(OBSTACLE, "composer.envs.obstacle.recorder", "obstacle", ("img",), 2, 1),
-    "calvin": Recordable(
-        CALVIN, "composer.envs.calvin.recorder", "calvin_scripted", ("static", "wrist"), 15, 7
-    ),
-    "metaworld": Recordable(
-        METAWORLD, "composer.envs.metaworld.recorder", "metaworld", ("static", "wrist"), 4, 4
-    ),
-}
+ENVIRONMENTS = Registry[Environment](
+    "composer.environments",
+    {
+        "tabletop": Tabletop,
+        "tabletop-v1": RealisticTabletop,
+        "obstacle": Obstacle,
+        "calvin": Calvin,
+        "metaworld": MetaWorld,
+        "pusht": PushT,
+        "libero": Libero,
+        "mapped": Mapped,
+    },
+    Environment,
+)
 
 
-def require_installed(simulator: str) -> None:
-    if (needs := SIMULATORS[simulator].needs) and not find_spec(needs[0]):
-        raise InputError(f"{simulator} needs {needs[0]}. {needs[1]}")
+def register(kind: type[Environment]) -> Environment:
+    """Makes sure that `gymnasium.make` knows the environment."""
+    if kind.id not in gymnasium.registry:
+        gymnasium.register(kind.id, kind.entry_point)
+    return kind()
 
 
-def at_hand(simulator: str | None, settings: "Evaluation") -> str | None:
-    """Where to roll out a policy for data that came from `simulator`, if anywhere."""
+def environments() -> dict[str, Environment]:
+    return {name: register(kind) for name, kind in ENVIRONMENTS.usable().items()}
+
+
+def recordable() -> dict[str, RecordableEnvironment]:
+    return {n: e for n, e in environments().items() if isinstance(e, RecordableEnvironment)}
+
+
+def environment_of(simulator: str | None, settings: Evaluation) -> Environment | None:
+    """The one that `evaluation.env` asks for, or else the one with the id `simulator`."""
     if settings.env:
-        return MAPPED
-    if simulator and (entry := SIMULATORS[simulator]).dispensable and entry.needs:
-        return simulator if find_spec(entry.needs[0]) else None
-    return simulator
+        return Mapped()
+    return next((e for e in environments().values() if e.id == simulator), None)
+
+
+def rollout_environment(simulator: str | None, settings: Evaluation) -> Environment | None:
+    """As `environment_of`, but None for an optional one that is not installed."""
+    found = environment_of(simulator, settings)
+    if found and found.is_optional and found.requirement and not found.requirement.is_met:
+        return None
+    return found
+
+
+def open_dataset(path: str | Path, state: Sequence[str] = ()) -> Dataset:
+    """Opens demonstrations in any known format, on disk or by their Hub id.
+
+    `state` names the fields of a LeRobot or HDF5 dataset that make up the robot's proprioception.
+    """
+    dataset = read_dataset(path, state)
+    for environment in environments().values():
+        if dataset.simulator is None:
+            environment.adopt(dataset)
+    return dataset
+
+
+def open_split(root: str, settings: Data) -> Dataset:
+    """Opens a dataset as a recipe's `data` section says, with its held-out episodes marked."""
+    return with_held_out(open_dataset(root, settings.state), settings)
+
+
+def with_options(environment: Environment | None, recipe: Settings, sources: Sources) -> Settings:
+    """Checks the `evaluation` section against the environment, and fills in its options."""
+    settings, schema = recipe.evaluation, (environment or Environment).options
+    own = {key: value for key, value in settings.options.items() if key in schema.model_fields}
+    for key in sorted(settings.options.keys() - own.keys()):
+        _check_foreign_option(key, settings.options[key], environment, sources)
+    try:
+        options = schema.model_validate(own).model_dump()
+    except ValidationError as error:
+        fault: Any = error.errors()[0]
+        raise InputError(
+            explained(fault | {"loc": ("evaluation", *fault["loc"])}, sources)
+        ) from None
+    settings = Evaluation(**{n: getattr(settings, n) for n in Evaluation.model_fields}, **options)
+    if environment:
+        if settings.drop_targets and (recipe.execution.delay or not environment.has_masks):
+            raise sources.error(
+                "evaluation.drop_targets",
+                "it needs a built-in world's masks, and no execution.delay.",
+            )
+        try:
+            environment.check(settings, recipe.data.root)
+        except Conflict as conflict:
+            raise sources.error(f"evaluation.{conflict.keys[0]}", f"{conflict}.") from None
+    return recipe.model_copy(update={"evaluation": settings})
+
+
+def _check_foreign_option(
+    key: str, value: Any, environment: Environment | None, sources: Sources
+) -> None:
+    """Refuses a misspelt key, or another environment's option that would silently do nothing.
+
+    At its default, such an option passes: a recipe may be extended for another environment.
+    """
+    known = {n: f for e in environments().values() for n, f in e.options.model_fields.items()}
+    dotted = f"evaluation.{key}"
+    if key not in known:
+        hint = suggest(key, [*Evaluation.model_fields, *known])
+        raise InputError(f"{sources.place(dotted)}: unknown key '{dotted}'. {hint}")
+    if environment and value != known[key].default:
+        raise sources.error(dotted, f"{environment.id} has no such option. Leave it out.")

@@ -8,15 +8,46 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from composer.data.dataset import Dataset
+from composer.data.hdf5 import Hdf5Dataset
 from composer.envs import split_number
-from composer.envs.catalogue import LIBERO, require_installed
+from composer.envs.base import Environment, PolicySpec, Requirement
 from composer.envs.conventions import checked_action, observation_space, start_for
-from composer.errors import InputError
+from composer.recipe.evaluation import Evaluation
+from composer.system.errors import InputError
+from composer.system.installation import pip_install
 
 VIEWS = {"agentview": "agentview_image", "eye_in_hand": "robot0_eye_in_hand_image"}
 SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10", "libero_90")
 STEPS, SETTLING = 600, 5
 """As in LIBERO's own evaluation: the time limit, and idle steps while objects come to rest."""
+
+
+class Libero(Environment):
+    id = "composer/Libero-v0"
+    entry_point = "composer.envs.libero:LiberoEnv"
+    description = "LIBERO demonstrations"
+    requirement, is_optional = Requirement("libero", pip_install("libero")), True
+    libraries = ("robosuite", "mujoco")
+
+    def adopt(self, dataset: Dataset) -> None:
+        if not isinstance(dataset, Hdf5Dataset) or "bddl_file_name" not in dataset.origin:
+            return
+        dataset.description, dataset.switches, dataset.action_limit = self.description, (6,), 1.0
+        dataset.notes = [
+            "LIBERO's own script stores each action beside the observation that followed it. "
+            "data.action_offset=1 pairs them as a robot meets them."
+        ]
+        has_usual_state = dataset.state_fields == ["ee_states", "gripper_states"]
+        if has_usual_state and list(dataset.cameras) == list(VIEWS):
+            # LIBERO itself finds a task's demonstrations by this name.
+            tasks = [path.stem.removesuffix("_demo") for path in dataset.paths]
+            side = len(dataset.example()["images"]["agentview"])
+            dataset.simulator = self.id
+            dataset.simulator_options = {"tasks": tasks, "side": side, "mirrored": False}
+
+    def check_policy(self, policy: PolicySpec, settings: Evaluation) -> None:
+        self.try_out(policy, settings)  # A file's name may be that of no task.
 
 
 class LiberoEnv(gymnasium.Env):
@@ -34,7 +65,7 @@ class LiberoEnv(gymnasium.Env):
         LIBERO renders upside down, and images are given upright. Some conversions of its datasets
         turned them by 180 degrees instead, and so need them `mirrored`.
         """
-        require_installed(LIBERO)
+        Libero().require_installed()
         self.tasks = _tasks_named(tasks)
         self.side, self.split = side, split_number(split)
         self.across = slice(None, None, -1 if mirrored else 1)

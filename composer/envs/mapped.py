@@ -1,4 +1,4 @@
-"""`composer/Mapped-v0`: any Gymnasium environment, made to speak as a policy's data does."""
+"""`composer/Mapped-v0`: any Gymnasium environment, with its observations mapped to a policy's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,18 +6,48 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from composer.errors import InputError, suggest
-from composer.recipe.schema import Environment
-from composer.spec import Spec
+from composer.envs.base import Environment, PolicySpec
+from composer.recipe.evaluation import Evaluation, GymMapping
+from composer.recipe.section import Conflict
+from composer.system.errors import InputError, suggest
 
 RENDER, WHOLE = "render", ""
 """In place of a key: the environment's own picture, and the observation itself."""
 
 
+class Mapped(Environment):
+    """Stands for whatever `evaluation.env` names."""
+
+    id = "composer/Mapped-v0"
+    entry_point = "composer.envs.mapped:MappedEnv"
+    description = "an environment of the user's"
+
+    def check(self, settings: Evaluation, data_root: str | None) -> None:
+        if settings.split != "exam":
+            raise Conflict(f"{self.id} has no such option. Leave it out", "split")
+
+    def check_policy(self, policy: PolicySpec, settings: Evaluation) -> None:
+        self.try_out(policy, settings)
+
+    def make(
+        self, policy: PolicySpec, settings: Evaluation, data_root: str | None = None
+    ) -> gymnasium.Env:
+        return gymnasium.make(
+            self.id, mapping=settings.env, policy=policy, disable_env_checker=True
+        )
+
+    def workers(self, settings: Evaluation) -> int:
+        """None unless asked for: it may be a robot, or be known to this process alone."""
+        return settings.workers if settings.workers > 1 else 0
+
+    def conditions(self, settings: Evaluation, data_root: str | None) -> dict[str, Any]:
+        return {"simulator": settings.env and settings.env.id}
+
+
 class MappedEnv(gymnasium.Env):
     """An episode ends at its first success."""
 
-    def __init__(self, mapping: Environment, policy: Spec) -> None:
+    def __init__(self, mapping: GymMapping, policy: PolicySpec) -> None:
         self.mapping, self.policy = mapping, policy
         if unknown := [camera for camera in mapping.images if camera not in policy.cameras]:
             raise _fault(

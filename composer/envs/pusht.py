@@ -6,19 +6,46 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from composer.data.dataset import Dataset
+from composer.data.replay_buffer import ReplayBuffer
 from composer.envs import split_number
-from composer.envs.catalogue import PUSHT, require_installed
+from composer.envs.base import Environment, Requirement
 from composer.envs.conventions import observation_space
+from composer.system.installation import pip_install
 
 SIDE, TABLE, PUSHER_RADIUS = 96, 512, 15
 SPLITS_APART = 2**60
+
+
+class PushT(Environment):
+    id = "composer/PushT-v0"
+    entry_point = "composer.envs.pusht:PushTEnv"
+    description = "Push-T demonstrations"
+    requirement = Requirement("gym_pusht", pip_install("pusht"))
+    libraries = ("gym-pusht", "pymunk")
+    has_masks = True
+
+    def adopt(self, dataset: Dataset) -> None:
+        """Push-T's buffers do not name their task, so they are known by their contents."""
+        if not isinstance(dataset, ReplayBuffer):
+            return
+        if (dataset.state.shape[1:], dataset.action.shape[1:]) != ((5,), (2,)):
+            return
+        images = {name: array.shape[1:] for name, array in dataset.cameras.items()}
+        has_its_images = images == {"img": (SIDE, SIDE, 3)}
+        is_in_pixels = np.median(dataset.state[:, :4]) > PUSHER_RADIUS
+        if {"keypoint", "n_contacts"} <= dataset.array_names or (has_its_images and is_in_pixels):
+            # The other three columns are the block's pose, which no robot would know.
+            dataset.state = dataset.state[:, :2]
+            if has_its_images:
+                dataset.simulator, dataset.description = self.id, self.description
 
 
 class PushTEnv(gymnasium.Env):
     """In the exam, a seed gives the start that it gives in gym-pusht. Other splits have others."""
 
     def __init__(self, split: str = "exam") -> None:
-        require_installed(PUSHT)
+        PushT().require_installed()
         self.first_seed = SPLITS_APART * (split_number("exam") - split_number(split))
         self.inner = gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos")
         self.action_space = self.inner.action_space

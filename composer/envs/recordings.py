@@ -1,31 +1,34 @@
-"""Demonstrations from the worlds that have a scripted expert."""
+"""Keeps scripted demonstrations in the cache, so that each set is recorded once."""
 
 import hashlib
-from importlib import import_module
+import inspect
+from collections.abc import Sequence
 from pathlib import Path
 
-from composer.atomic import in_turn
-from composer.envs.catalogue import BUILT_IN, TABLETOPS
-from composer.folders import cache_folder
+from composer.envs.base import RecordableEnvironment
+from composer.system.atomic import in_turn
+from composer.system.folders import cache_folder
+
+SHARED_CODE = ("cameras.py", "conventions.py")
+"""Beside an environment's own code, these decide what a recording holds."""
 
 
-def record(world: str, out: Path, episodes: int, seed: int, **options: object) -> None:
-    entry = BUILT_IN[world]
-    if entry.simulator in TABLETOPS:
-        options["simulator"] = entry.simulator
-    import_module(entry.recorder).record(out, episodes, seed, **options)
-
-
-def cached_recording(world: str, episodes: int, cameras: list[str] | None) -> Path:
-    """Records once for each version of the world. The tabletops draw only the `cameras`."""
-    entry = BUILT_IN[world]
-    chosen = sorted(cameras or []) if entry.simulator in TABLETOPS else []
-    package = Path(__file__).with_name(entry.recorder.split(".")[-2])
-    files = (path for path in package.rglob("*") if "__pycache__" not in path.parts)
-    sources = sorted(path for path in files if path.is_file())
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-    out = cache_folder() / "recordings" / "-".join([world, str(episodes), *chosen, version])
+def cached_recording(
+    environment: RecordableEnvironment, episodes: int, cameras: Sequence[str] | None
+) -> Path:
+    """The recording's folder. It is recorded again whenever the environment's code changes."""
+    cameras = sorted(cameras or environment.cameras)
+    name = [environment.id.rpartition("/")[2], str(episodes), *cameras, _code_version(environment)]
+    out = cache_folder() / "recordings" / "-".join(name)
     with in_turn(out):
         if not out.exists():
-            record(world, out, episodes, 0, **({"cameras": tuple(chosen)} if chosen else {}))
+            environment.record(out, episodes, 0, cameras)
     return out
+
+
+def _code_version(environment: RecordableEnvironment) -> str:
+    module = Path(inspect.getfile(type(environment)))
+    own = module.parent.rglob("*") if module.with_name("__init__.py").exists() else [module]
+    files = sorted(path for path in own if path.is_file() and "__pycache__" not in path.parts)
+    files += [Path(__file__).with_name(name) for name in SHARED_CODE]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:8]

@@ -13,8 +13,8 @@ Costs = dict[str, Any]
 def costs_of(trace: Trace) -> Costs:
     """Plain data, for one episode."""
     policy = trace.agent.policy
-    actions = np.stack([step.action for step in trace.steps[:: trace.hold]])
-    scaled = actions / policy.action_scaling.half_range.cpu().numpy()
+    actions = np.stack([step.action for step in trace.steps[:: trace.action_repeat]])
+    scaled = actions / policy.action_normalizer.half_range.cpu().numpy()
     jolts = np.abs(np.diff(np.delete(scaled, policy.spec.switches, 1), 2, axis=0))
     return {
         "seconds": [trace.moments[time].seconds for time in trace.takeovers.values()],

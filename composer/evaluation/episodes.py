@@ -5,38 +5,17 @@ from dataclasses import replace
 import gymnasium
 
 from composer.data.dataset import Dataset, Episode
-from composer.envs.calvin.sentences import sentences_for
-from composer.envs.catalogue import CALVIN, SIMULATORS, at_hand
-from composer.errors import InputError
+from composer.envs.catalogue import open_split
 from composer.evaluation.probe import Probe
-from composer.recipe.data import open_split
-from composer.recipe.schema import Data, Evaluation
-from composer.runtime import Agent
-from composer.spec import Spec
+from composer.recipe.data import Data
+from composer.recipe.evaluation import Evaluation
+from composer.runtime.agent import Agent
+from composer.system.errors import InputError
 from composer.trace.trace import Intervention, Trace
 
 SEEDS_APART = 1_000_000
 """Two evaluation seeds share no start."""
 UNDISTURBED = Intervention()
-
-
-def make_simulator(spec: Spec, settings: Evaluation, data_root: str | None = None) -> gymnasium.Env:
-    name = at_hand(spec.simulator, settings)
-    assert name is not None
-    if settings.env:
-        return gymnasium.make(name, mapping=settings.env, policy=spec, disable_env_checker=True)
-    if name == CALVIN:
-        sentences = sentences_for(settings.split, settings.sentences, data_root)
-        return gymnasium.make(name, split=settings.split, sentences=sentences.by_task)
-    options = settings.model_dump(include=set(SIMULATORS[name].options))
-    return gymnasium.make(name, **spec.simulator_options, **options)
-
-
-def try_simulator(spec: Spec, settings: Evaluation) -> None:
-    """So that a wrong mapping or task shows before training, and not after."""
-    with make_simulator(spec, settings) as env:
-        env.reset(seed=0)
-        env.step(env.action_space.sample())
 
 
 def open_recordings(agent: Agent, root: str | None, settings: Data) -> Dataset:
@@ -102,7 +81,7 @@ def replay(
     agent: Agent, episode: Episode, seed: int, intervention: Intervention = UNDISTURBED
 ) -> Trace:
     """The policy's actions change nothing here, so there is no success or failure."""
-    agent.reset(seed, hold=1)
+    agent.reset(seed, action_repeat=1)
     trace = Trace(agent, {})
     for frame in episode:
         trace.act(frame, intervention)

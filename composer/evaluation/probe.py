@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from composer.masks import enlarged
-from composer.planning import Step
-from composer.recipe.schema import Evaluation
-from composer.runtime import Agent
+from composer.recipe.evaluation import Evaluation
+from composer.runtime.agent import Agent
+from composer.runtime.masks import enlarged
+from composer.runtime.planner import Step
 from perception.metrics import STANDS_FOR, foreground_ari, ious
 
 Segmentation = dict[str, np.ndarray]
@@ -52,9 +52,9 @@ class Probe:
         self.actions.append(step.action)
 
     def after_action(self) -> None:
-        if len(self.actions) != FORECAST_STEPS * self.agent.hold:
+        if len(self.actions) != FORECAST_STEPS * self.agent.action_repeat:
             return
-        actions = np.stack(self.actions[:: self.agent.hold])
+        actions = np.stack(self.actions[:: self.agent.action_repeat])
         truth, path = self.segment(), self.agent.memory.forecast(actions)
         spec = self.agent.policy.spec
         shrunk_by = len(next(iter(truth.values()))) / spec.cameras[spec.scene_camera][0]
@@ -87,7 +87,7 @@ class Probe:
         for name in seen:
             self.object_ious[name].append(float(overlap[name].max()))
             self.samples["iou"].append(float(overlap[name].max()))
-        self.samples["fg_ari"].append(foreground_ari(masks, objects))
+        self.samples["fg_ari"].append(float(foreground_ari(masks, objects)))
         if seen:
             self.samples["target_chosen"].append(any(found))
             self.samples["all_targets_chosen"].append(all(found))

@@ -1,21 +1,23 @@
-"""Evaluates a policy in the way that its data allows."""
+"""Evaluates a policy in the way that its data allows, and publishes the results."""
 
-import os
+import json
+import shutil
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from composer.checkpoint import load_policy
 from composer.data.dataset import Dataset
-from composer.envs.catalogue import CALVIN, OBSTACLE, SIMULATORS, at_hand
+from composer.envs.catalogue import rollout_environment
 from composer.evaluation.episodes import open_recordings
-from composer.evaluation.long_horizon import run_chains
-from composer.evaluation.paths import PATHS, draw_paths
-from composer.evaluation.publishing import publish
-from composer.evaluation.rollouts import replay_some, simulate
+from composer.evaluation.rollouts import PLAYED, replay_some, simulate
+from composer.policy.weights import load_policy
 from composer.recipe.schema import Reevaluation
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
+from composer.system.atomic import write_whole
+from composer.system.console import console
+from composer.trace.report import write_report
 
+PATHS = "paths.png"
 LIBRARIES = (
     "policy-composer",
     "torch",
@@ -45,22 +47,16 @@ def evaluate(
         "execution": agent.policy.model.execution.model_dump(),
         "versions": {name: version(name) for name in LIBRARIES},
     }
-    simulator = at_hand(spec.simulator, settings)
+    environment = rollout_environment(spec.simulator, settings)
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
-    elif simulator:
-        results["simulator"] = settings.env.id if settings.env else simulator
-        if simulator == CALVIN:
-            results |= run_chains(run, recipe, agent.device.type, out)
-        else:
-            results |= simulate(agent, run, recipe, out)
-        libraries = SIMULATORS[simulator].libraries
-        results["versions"] |= {name: version(name) for name in libraries}
-        if "mujoco" in libraries:
-            results["renderer"] = os.environ.get("MUJOCO_GL", "default")
-        if simulator == OBSTACLE:
+    elif environment:
+        results |= simulate(agent, environment, run, recipe, out)
+        results["remarks"] = environment.remarks(results)
+        results["versions"] |= {name: version(name) for name in environment.libraries}
+        environment.draw_paths({agent.policy.model.head.kind: {"": (out, results)}}, out / PATHS)
+        if (out / PATHS).exists():
             results["paths"] = PATHS
-            draw_paths({agent.policy.model.head.kind: {"": (out, results)}}, out / PATHS)
     else:
         assert dataset is not None
         held_out = dataset.held_out()
@@ -75,6 +71,37 @@ def evaluate(
 def evaluate_saved(run: Path, settings: Reevaluation, out: Path, device: str) -> None:
     agent = Agent(*load_policy(run, settings.model), device, settings.evaluation.candidates)
     dataset = None
-    if not at_hand(agent.policy.spec.simulator, settings.evaluation):
+    if not rollout_environment(agent.policy.spec.simulator, settings.evaluation):
         dataset = open_recordings(agent, settings.data.root, settings.data)
     publish(evaluate(agent, run, settings, dataset, out), out)
+
+
+def publish(results: dict[str, Any], out: Path) -> None:
+    """Writes `results.json` and the report, and prints a summary."""
+    out.mkdir(parents=True, exist_ok=True)
+    write_report({out: results}, out / "report.html")
+    # Last, since a run counts as finished once this file is there.
+    write_whole(out / "results.json", json.dumps(results, indent=2))
+    shutil.rmtree(out / PLAYED, ignore_errors=True)
+
+    console.print(f"\nData: {results['data']}")
+    if results["success"] is None:
+        console.print(results["note"])
+    else:
+        for name, rate in [*results["per_task"].items(), ("Success", results)]:
+            low, high = rate["interval"]
+            console.print(
+                f"  {name:<24}{rate['success']:>7.1%} of {rate['episodes']:<4} "
+                f"(95% interval {low:.1%} to {high:.1%})"
+            )
+        for remark in results["remarks"]:
+            console.print(f"  {remark}")
+        for name, value in results["measures"].items():
+            console.print(f"  Mean {name}: {value:.3f}")
+    for warning in results.get("warnings", []):
+        console.print(f"Warning: {warning}")
+    console.print(f"\nReport   {out / 'report.html'}\nResults  {out / 'results.json'}")
+    if "paths" in results:
+        console.print(f"Paths    {out / PATHS}")
+    if (out / "traces").exists():
+        console.print(f"Traces   {out / 'traces'}")

@@ -1,68 +1,91 @@
-"""Runs many episodes, leaving a trace of each."""
+"""Runs many episodes, leaving a trace of each. An episode that is finished is never run again."""
 
+import hashlib
+import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from composer.console import console, track
 from composer.data.dataset import Dataset
-from composer.evaluation.costs import Costs, costs_of, summarise_costs
+from composer.envs.base import Environment, Outcome
+from composer.evaluation.costs import costs_of, summarise_costs
 from composer.evaluation.episodes import episode_seed, replay, roll_out
-from composer.evaluation.probe import Evidence, probe_for, summarise_slots
-from composer.evaluation.skill_checks import SkillCounts, count_skills, steer, summarise_skills
-from composer.evaluation.statistics import Outcome, summarise
-from composer.evaluation.workers import Assignment, Player, elsewhere, here
-from composer.processes import MOST_WORKERS, cores
-from composer.recipe.schema import Evaluation, Reevaluation
-from composer.runtime import Agent
+from composer.evaluation.probe import probe_for, summarise_slots
+from composer.evaluation.skill_checks import count_skills, steer, summarise_skills
+from composer.evaluation.statistics import summarise
+from composer.evaluation.workers import Worker, play_all
+from composer.policy.config import policy_folder
+from composer.policy.weights import WEIGHTS
+from composer.recipe.evaluation import Evaluation
+from composer.recipe.schema import Reevaluation
+from composer.runtime.agent import Agent
+from composer.system.atomic import write_whole
+from composer.system.console import console, track
+from composer.system.folders import UNFINISHED
 from composer.trace.page import write_page
 from composer.trace.picture import draw_trace
 from composer.trace.trace import Intervention, Trace
 
-LEAST_SHARE = 25
-"""A process takes as long to start as about this many episodes take to play."""
+PLAYED = f"episodes{UNFINISHED}"
+"""The folder that holds each finished episode's measurements until the results are written."""
+SLOW_PROBE_EVERY = 10
+"""True masks cost as much as an image. Where that is slow, only some episodes' are measured."""
 
 
-class Played(NamedTuple):
-    outcome: Outcome
-    costs: Costs
-    skills: SkillCounts
-    obeyed: list[bool]
-    evidence: Evidence | None
-
-
-def simulate(agent: Agent, run: Path, recipe: Reevaluation, out: Path) -> dict[str, Any]:
+def simulate(
+    agent: Agent, environment: Environment, run: Path, recipe: Reevaluation, out: Path
+) -> dict[str, Any]:
     """Success, its costs, and how true the slots and the skills are. `run` holds the policy."""
-    settings, episodes = recipe.evaluation, range(recipe.evaluation.episodes)
-    # An environment of the user's may be a robot, or be known to this process alone.
-    usual = 1 if settings.env else min(cores(), MOST_WORKERS, len(episodes) // LEAST_SHARE)
-    if (workers := settings.workers or usual) > 1:
-        assignment = Assignment(run, recipe.model_dump_json(), agent.device.type, out)
-        played = list(elsewhere(_play, episodes, assignment, workers))
-    else:
-        played = here(_play, episodes, agent, settings, out)
-    outcomes, costs, skills, obeyed, evidence = zip(*played, strict=True)
-    return summarise(outcomes) | {
-        "costs": summarise_costs(costs),
-        "slots": evidence[0] and summarise_slots(evidence),
-        "skills": summarise_skills(agent, skills, list(filter(None, obeyed))),
+    conditions = environment.conditions(recipe.evaluation, recipe.data.root)
+    folder = out / PLAYED / _digest(run, recipe, conditions)
+    files = [folder / f"{episode}.json" for episode in range(recipe.evaluation.episodes)]
+    left = [episode for episode, file in enumerate(files) if not file.exists()]
+    if len(left) < len(files):
+        console.print(f"{len(files) - len(left)} episodes are done already.")
+    for measured in play_all(_play, left, agent, run, recipe, out):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(files[measured["outcome"]["episode"]], json.dumps(measured))
+
+    played = [json.loads(file.read_bytes()) for file in files]
+
+    def each(name: str) -> list[Any]:
+        return [episode[name] for episode in played if episode.get(name)]
+
+    results = conditions | summarise(each("outcome"), environment)
+    results["costs"] = summarise_costs(each("costs"))
+    results["slots"] = summarise_slots(each("slots")) if each("slots") else None
+    if each("skills"):
+        results["skills"] = summarise_skills(agent, each("skills"), each("obeyed"))
+    return results
+
+
+def _digest(run: Path, recipe: Reevaluation, conditions: dict[str, Any]) -> str:
+    """Changes with anything that an episode's outcome depends on."""
+    with (policy_folder(run) / WEIGHTS).open("rb") as weights:
+        digest = hashlib.file_digest(weights, "sha256")
+    unimportant: Any = {"data": True, "evaluation": {"episodes", "workers"}}
+    digest.update(json.dumps([recipe.model_dump(exclude=unimportant), conditions]).encode())
+    return digest.hexdigest()[:16]
+
+
+def _play(worker: Worker, episode: int) -> dict[str, Any]:
+    """Plays one episode, and returns its measurements as plain data."""
+    agent, env, settings = worker.agent, worker.env, worker.settings
+    seed, is_slow = episode_seed(settings, episode), worker.environment.renders_slowly
+    probe = None if is_slow and episode % SLOW_PROBE_EVERY else probe_for(agent, env, settings)
+    said = Intervention(instruction=settings.instruction)
+    trace = roll_out(agent, env, seed, said, probe, every_frame=not is_slow)
+    measured = {"costs": costs_of(trace), "slots": probe and probe.evidence}
+    if is_slow:
+        return measured | {"outcome": saved(trace, episode, worker.out)}
+    draw = worker.successes.count(trace.about["success"]) < settings.pictures
+    worker.successes.append(trace.about["success"])
+    return measured | {
+        "outcome": _keep(trace, episode, worker.out, draw),
+        "skills": count_skills(trace),
+        "obeyed": steer(agent, env, seed) if 4 * episode < settings.episodes else [],
     }
-
-
-def _play(player: Player, episode: int) -> Played:
-    agent, env, settings = player.agent, player.env, player.settings
-    seed, probe = episode_seed(settings, episode), probe_for(agent, env, settings)
-    trace = roll_out(agent, env, seed, Intervention(instruction=settings.instruction), probe)
-    draw = player.successes.count(trace.about["success"]) < settings.pictures
-    player.successes.append(trace.about["success"])
-    return Played(
-        _keep(trace, episode, player.out, draw),
-        costs_of(trace),
-        count_skills(trace),
-        steer(agent, env, seed) if 4 * episode < settings.episodes else [],
-        probe.evidence if probe else None,
-    )
 
 
 def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> list[Outcome]:

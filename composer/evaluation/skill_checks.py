@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -10,9 +10,9 @@ import torch
 from scipy.optimize import linear_sum_assignment
 
 from composer.recipe.model import Skill
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
 from composer.trace.trace import Intervention, Trace
-from skills.heads.base import Actions
+from skills.condition import Actions
 from skills.vocabulary import label_chunks, settings_before
 
 FORCED_STEPS = 4
@@ -20,12 +20,9 @@ REAL_SIZE = 0.1
 """The least mean action that counts as a motion."""
 
 
-class SkillCounts(NamedTuple):
-    """One episode's decisions."""
-
-    kind: str
-    confusion: np.ndarray
-    """By the motion that followed, or in row 0 where skills have none, and the skill chosen."""
+SkillCounts = tuple[str, list[list[int]]]
+"""An episode's kind of task, and its decisions counted by the motion that followed and the skill
+chosen. Where skills describe no motion, all are in row 0."""
 
 
 def count_skills(trace: Trace) -> SkillCounts:
@@ -34,7 +31,7 @@ def count_skills(trace: Trace) -> SkillCounts:
     for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
         motion = _motion(described, trace, start, stop) if isinstance(described, list) else 0
         confusion[motion, names.index(trace.moments[start].step.skill)] += 1
-    return SkillCounts(trace.about["kind"], confusion)
+    return trace.about["kind"], confusion.tolist()
 
 
 def steer(agent: Agent, env: gymnasium.Env, seed: int) -> list[bool]:
@@ -48,12 +45,12 @@ def summarise_skills(
     agent: Agent, counts: Sequence[SkillCounts], obeyed: Sequence[list[bool]]
 ) -> dict[str, Any]:
     use = {
-        kind: np.sum([c.confusion for c in counts if c.kind == kind], (0, 1)).tolist()
-        for kind in sorted({c.kind for c in counts})
+        kind: np.sum([table for own, table in counts if own == kind], (0, 1)).tolist()
+        for kind in sorted({kind for kind, _ in counts})
     }
     if isinstance(described := agent.policy.model.router.skills, int):
         return {"names": agent.skills, "use": use}
-    confusion = np.sum([c.confusion for c in counts], 0)
+    confusion = np.sum([table for _, table in counts], 0)
     occurred, recall = confusion.any(1), confusion / confusion.sum(1, keepdims=True).clip(min=1)
     best = recall[linear_sum_assignment(recall, maximize=True)]
     return {

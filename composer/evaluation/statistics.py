@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-Outcome = dict[str, Any]
+from composer.envs.base import Environment, Outcome
 
 
 def success_rate(outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -21,14 +21,18 @@ def success_rate(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    kinds = sorted({outcome["kind"] for outcome in outcomes})
-    per_task = {kind: success_rate([o for o in outcomes if o["kind"] == kind]) for kind in kinds}
+def summarise(outcomes: Sequence[Outcome], environment: Environment) -> dict[str, Any]:
+    """Success over all and for each kind of task, with the environment's own figures."""
+    attempts = [attempt for outcome in outcomes for attempt in environment.attempts(outcome)]
+    kinds = sorted({attempt["kind"] for attempt in attempts})
+    per_task = {kind: success_rate([a for a in attempts if a["kind"] == kind]) for kind in kinds}
     measures = defaultdict(list)
     for outcome in outcomes:
         for name, value in outcome.get("measures", {}).items():
             measures[name].append(value)
-    return success_rate(outcomes) | {
+    return {
+        **success_rate(outcomes),
+        **environment.score(outcomes),
         "measures": {name: mean(values) for name, values in measures.items()},
         "per_task": per_task,
         "per_episode": list(outcomes),

@@ -9,20 +9,25 @@ from typing import TypeVar
 
 import gymnasium
 
-from composer.checkpoint import load_policy
-from composer.console import track
-from composer.devices import one_thread
-from composer.evaluation.episodes import make_simulator
-from composer.processes import in_processes
-from composer.recipe.schema import Evaluation, Reevaluation
-from composer.runtime import Agent
+from composer.envs.base import Environment
+from composer.envs.catalogue import environment_of
+from composer.policy.weights import load_policy
+from composer.recipe.evaluation import Evaluation
+from composer.recipe.schema import Reevaluation
+from composer.runtime.agent import Agent
+from composer.system.console import track
+from composer.system.devices import one_thread
+from composer.system.processes import in_processes
 
 T = TypeVar("T")
 
 
 @dataclass
-class Player:
+class Worker:
+    """One process's policy and simulator."""
+
     agent: Agent
+    environment: Environment
     env: gymnasium.Env
     settings: Evaluation
     out: Path
@@ -30,43 +35,43 @@ class Player:
     """Of the episodes that it has played."""
 
 
-@dataclass(frozen=True)
-class Assignment:
-    """All that a worker needs. The settings are JSON, so that this can be a cache's key."""
-
-    run: Path
-    settings: str
-    device: str
-    out: Path
+Play = Callable[[Worker, int], T]
 
 
-Play = Callable[[Player, int], T]
-
-
-def here(
-    play: Play[T], episodes: Sequence[int], agent: Agent, settings: Evaluation, out: Path
-) -> list[T]:
-    with make_simulator(agent.policy.spec, settings) as env, one_thread():
-        player = Player(agent, env, settings, out)
-        played = [play(player, n) for n in track(episodes, "Rolling out", len(episodes))]
-    return played
-
-
-def elsewhere(
-    play: Play[T], episodes: Sequence[int], assignment: Assignment, workers: int
+def play_all(
+    play: Play[T], episodes: Sequence[int], agent: Agent, run: Path, recipe: Reevaluation, out: Path
 ) -> Iterator[T]:
-    return in_processes(partial(_play, play, assignment), episodes, "Rolling out", workers)
+    """Yields each episode's result in order. `run` holds the agent's saved policy."""
+    if workers := _environment(agent, recipe).workers(recipe.evaluation):
+        # The settings go as JSON, so that they can be a cache's key.
+        assignment = (run, recipe.model_dump_json(), agent.device.type, out)
+        job = partial(_play_in_new_process, play, assignment)
+        yield from in_processes(job, episodes, "Rolling out", workers)
+    else:
+        worker = _worker(agent, recipe, out)
+        with worker.env, one_thread():
+            yield from (play(worker, n) for n in track(episodes, "Rolling out", len(episodes)))
 
 
-def _play(play: Play[T], assignment: Assignment, episode: int) -> T:
+def _play_in_new_process(play: Play[T], assignment: tuple[Path, str, str, Path], episode: int) -> T:
     with one_thread():
-        return play(_player(assignment), episode)
+        return play(_load_worker(*assignment), episode)
 
 
 @cache
-def _player(assignment: Assignment) -> Player:
-    settings = Reevaluation.model_validate(json.loads(assignment.settings))
-    evaluation, parts = settings.evaluation, load_policy(assignment.run, settings.model)
-    agent = Agent(*parts, assignment.device, evaluation.candidates)
-    env = make_simulator(agent.policy.spec, evaluation, settings.data.root)
-    return Player(agent, env, evaluation, assignment.out)
+def _load_worker(run: Path, settings: str, device: str, out: Path) -> Worker:
+    recipe = Reevaluation.model_validate(json.loads(settings))
+    agent = Agent(*load_policy(run, recipe.model), device, recipe.evaluation.candidates)
+    return _worker(agent, recipe, out)
+
+
+def _worker(agent: Agent, recipe: Reevaluation, out: Path) -> Worker:
+    environment = _environment(agent, recipe)
+    env = environment.make(agent.policy.spec, recipe.evaluation, recipe.data.root)
+    return Worker(agent, environment, env, recipe.evaluation, out)
+
+
+def _environment(agent: Agent, recipe: Reevaluation) -> Environment:
+    environment = environment_of(agent.policy.spec.simulator, recipe.evaluation)
+    assert environment is not None
+    return environment

@@ -1,12 +1,49 @@
-"""How a recipe differs from the one that a run was started with."""
+"""Which settings may change after training, and how a recipe differs from a run's own."""
 
 from pathlib import Path
 from typing import Any
 
-from composer.errors import InputError
-from composer.recipe.layers import flatten
+from composer.recipe.layers import Setting, flatten
 from composer.recipe.loader import load_recipe
+from composer.recipe.model import Model
 from composer.recipe.schema import Recipe
+from composer.system.errors import InputError
+
+AFTER_TRAINING = (
+    "evaluation",
+    "execution",
+    "head.steps",
+    "head.sampler",
+    "head.spread",
+    "data.root",
+)
+"""The sections and keys that can change without training again."""
+READ_IN_TRAINING = ("execution.history", "execution.execute")
+"""Those among them that training reads too."""
+
+
+def can_change(key: str) -> bool:
+    return key in AFTER_TRAINING or key.partition(".")[0] in AFTER_TRAINING
+
+
+def require_changeable(overrides: list[Setting]) -> None:
+    for setting in overrides:
+        if not can_change(".".join(setting.key)):
+            raise InputError(
+                f"{setting.place}: only {', '.join(AFTER_TRAINING)} can change after training."
+            )
+
+
+def trained_settings(model: Model) -> dict[str, dict[str, Any]]:
+    """The model's settings, without those that have no effect on its weights."""
+
+    def matters(key: str) -> bool:
+        return key in READ_IN_TRAINING or not can_change(key)
+
+    return {
+        section: {name: value for name, value in values.items() if matters(f"{section}.{name}")}
+        for section, values in model.model_dump().items()
+    }
 
 
 def require_same(run: Path, recipe: Recipe, evaluation: bool = False) -> None:
@@ -34,5 +71,6 @@ def differences(run: Path, recipe: Recipe, ignoring: Any) -> str:
     return "; ".join(
         f"{key} was {before.get(key)} and is now {after.get(key)}"
         for key in before | after
-        if before.get(key) != after.get(key)
+        # A run may list the options of other environments than its own.
+        if before.get(key) != after.get(key) and (key in after or not key.startswith("evaluation."))
     )

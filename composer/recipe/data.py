@@ -1,107 +1,62 @@
-"""From a recipe to the episodes that it trains on."""
+"""The `data` section: which demonstrations to train on, and how to read them."""
 
-import re
-from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
 
-import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat
 
-from composer.data import open_dataset
-from composer.data.calvin import CAMERA_SIDES
-from composer.data.dataset import Dataset, Span
-from composer.data.mix import Mix
-from composer.envs.catalogue import BUILT_IN, CALVIN, at_hand, require_installed
-from composer.envs.recordings import cached_recording
-from composer.errors import InputError
-from composer.recipe.schema import Data, Recipe
-from composer.recipe.sources import Sources
-from composer.recipe.suitability import check_fit, check_mirror, check_rollouts
-
-MOVING = re.compile("wrist|hand|gripper|ego|head", re.IGNORECASE)
+from composer.recipe.section import Section, Share, Side
+from composer.system import limits
+from composer.system.folders import is_hub_id
 
 
-def open_split(root: str, settings: Data) -> Dataset:
-    """With the episodes that are kept from training marked: the format's own, or else a share."""
-    return _split(open_dataset(root, settings.state), settings)
+def absolute(path: str) -> str:
+    """So that a run's saved recipe finds its data from any folder."""
+    return str(Path(path).expanduser().absolute())
 
 
-def open_named_data(recipe: Recipe, sources: Sources) -> Dataset | None:
-    """The dataset at `data.root`, if there is one. Checks that the recipe fits the data."""
-    if recipe.data.root is None:
-        world = BUILT_IN[recipe.data.record]
-        check_fit(recipe, sources, list(world.cameras), action=world.action, state=world.state)
-        require_installed(world.simulator)
-        check_rollouts(recipe, sources, at_hand(world.simulator, recipe.evaluation))
-        return None
-    try:
-        dataset = open_split(recipe.data.root, recipe.data)
-        frame = dataset.example()
-    except InputError as error:
-        raise sources.error("data.root", error) from None
-    check_fit(
-        recipe,
-        sources,
-        list(frame["images"]),
-        action=len(frame["action"]),
-        state=len(frame["state"]),
-    )
-    check_mirror(recipe, sources, frame["images"])
-    sides = {camera: len(image) for camera, image in frame["images"].items()}
-    if dataset.simulator == CALVIN and sides != CAMERA_SIDES:
-        dataset.simulator = None  # Another robot's data, in CALVIN's layout.
-    check_rollouts(recipe, sources, at_hand(dataset.simulator, recipe.evaluation))
-    try:
-        training_part(recipe.data, dataset)
-    except InputError as error:
-        raise sources.error("data.mix" if recipe.data.mix else "data.root", error) from None
-    return dataset
+Root = Annotated[
+    str, Field(min_length=1), AfterValidator(lambda n: n if is_hub_id(n) else absolute(n))
+]
 
 
-def announcement(recipe: Recipe, named: Dataset | None) -> str:
-    if named is None:
-        return (
-            f"No data.root was given, so this run uses scripted {recipe.data.record} episodes. "
-            "Its success rate is no CALVIN score, and compares with no published one."
-        )
-    lines = [f"Data: {named.description}, from {named.root}"]
-    return "\n".join(lines + [f"Note: {note}" for note in named.notes])
+class Mixed(Section):
+    root: Root
+    """A further dataset."""
+    weight: PositiveFloat = 1.0
+    """How often it is drawn against `data.root`, whatever their sizes."""
 
 
-def named_or_recorded(settings: Data, named: Dataset | None) -> Dataset:
-    if named is not None:
-        return named
-    assert settings.demonstrations is not None
-    root = cached_recording(settings.record, settings.demonstrations, settings.cameras)
-    return open_split(str(root), settings)
+class Data(Section):
+    root: Root | None = None
+    """A folder, an HDF5 file or a Hub id. A relative path counts from the working folder."""
+    mix: list[Mixed] = []
+    """Further datasets, with the same cameras and widths."""
+    record: str = "tabletop"
+    """The world to record in when there is no root."""
+    demonstrations: Annotated[int, Field(ge=1, le=limits.EPISODES)] | None = None
+    """How many to record."""
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the training episodes to use."""
+    held_out: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of episodes kept from training, where the dataset has no split of its own."""
+    play: Share = 0.0
+    """The share of CALVIN's unannotated frames that the world model also learns from."""
+    cameras: Annotated[list[str], Field(min_length=1)] | None = None
+    """Null takes all. The first is the one that traces show."""
+    largest_side: Side | None = None
+    """Larger images are shrunk to this, in training and in acting."""
+    further_side: Side | None = None
+    """The same for the cameras after the first, if they are to be smaller."""
+    state: list[str] = []
+    """The LeRobot or HDF5 fields that make up the state. Name only what the robot can sense."""
+    action_offset: NonNegativeInt = 0
+    """Pairs each observation with the action this many rows later."""
+    faults: Literal["refuse", "skip"] = "refuse"
+    """What to do about episodes with a harmful fault."""
+    judge_cameras: bool = True
+    """Whether a black or frozen camera counts as one."""
 
-
-def cameras_of(settings: Data, dataset: Dataset) -> list[str]:
-    """Traces show the first, so those whose names say that they move come last."""
-    names = dataset.example()["images"]
-    return settings.cameras or sorted(names, key=lambda name: bool(MOVING.search(name)))
-
-
-def training_part(settings: Data, dataset: Dataset) -> Dataset:
-    """Without what is held out, cut to `data.fraction`, and with `data.mix` added."""
-    parts = []
-    for whole in [dataset, *(open_split(other.root, settings) for other in settings.mix)]:
-        if not (spans := [span for span in whole.spans if span.number not in whole.reserved]):
-            raise InputError(f"Every episode of '{whole.root}' is held out. Keep some to train on.")
-        parts.append(whole.only(_share(spans, settings.fraction) or spans[:1]))
-        if settings.play:
-            parts[-1].play = _share(whole.unannotated(), settings.play)
-    if not settings.mix:
-        return parts[0]
-    weights = [1.0, *(other.weight for other in settings.mix)]
-    return Mix(parts, weights, cameras_of(settings, dataset))
-
-
-def _split(dataset: Dataset, settings: Data) -> Dataset:
-    if dataset.held_out() is None:
-        dataset.reserved = frozenset(s.number for s in _share(dataset.spans, settings.held_out, 1))
-    return dataset
-
-
-def _share(spans: Sequence[Span], share: float, seed: int = 0) -> list[Span]:
-    """The same in every run."""
-    kept = np.random.default_rng(seed).permutation(len(spans))[: round(share * len(spans))]
-    return [spans[index] for index in sorted(kept)]
+    def side_of(self, camera: int) -> int | None:
+        """The largest side of the camera at this place."""
+        return min(filter(None, [self.largest_side, camera and self.further_side]), default=None)

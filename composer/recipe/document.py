@@ -5,8 +5,8 @@ from typing import Any
 
 from ruamel.yaml import YAML, events
 
-from composer import limits
-from composer.errors import InputError
+from composer.system import limits
+from composer.system.errors import InputError
 
 
 def read_yaml(path: Path) -> Any:

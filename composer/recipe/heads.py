@@ -1,20 +1,15 @@
 """The `head` section: the built-in kinds, and those that other packages add."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, TypeAdapter, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
-from composer.errors import InputError
-from composer.recipe.section import Conflict, Count, Expansion, Section, Width
+from composer.recipe.section import Conflict, Count, Expansion, Kinds, Section, Width
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These load torch, which checking a recipe must not wait for.
     from skills.condition import Widths
     from skills.heads.base import ActionHead
-
-ENTRY_POINTS = "composer.heads"
 
 
 class Head(Section):
@@ -120,49 +115,6 @@ class PluginHead(Head):
     def build(self, widths: "Widths") -> "ActionHead": ...
 
 
-BUILT_IN = {
-    head.model_fields["kind"].default: head
-    for head in (DiffusionHead, FlowHead, ShortcutHead, ActHead, RegressionHead)
-}
-
-
-class Kinds(Mapping[str, type[Head]]):
-    """Imports another package only when its head is asked for."""
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys())])
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __getitem__(self, kind: str) -> type[Head]:
-        if kind in BUILT_IN:
-            return BUILT_IN[kind]
-        entry = entry_points(group=ENTRY_POINTS)[kind]
-        try:
-            head = entry.load()
-        except (AttributeError, ImportError) as error:
-            raise InputError(
-                f"The head '{kind}' ({entry.value}) cannot be imported: {error}. "
-                "Mend or reinstall its package."
-            ) from error
-        is_plugin = isinstance(head, type) and issubclass(head, PluginHead)
-        if not is_plugin or head.model_fields["kind"].annotation != Literal[kind]:
-            raise InputError(
-                f"The head '{kind}' ({entry.value}) must be a subclass of PluginHead "
-                f"with the field `kind: Literal['{kind}']`."
-            )
-        return head
-
-
-HEADS = Kinds()
-
-
-def of_its_kind(settings: Any) -> Any:
-    """Checks a section against the schema that its `kind` names."""
-    if isinstance(settings, Head):
-        return settings
-    kind = str(settings.get("kind")) if isinstance(settings, dict) else ""
-    options = (*BUILT_IN.values(), *([HEADS[kind]] if kind in HEADS else []))
-    union: Any = Annotated[Union[options], Field(discriminator="kind")]  # noqa: UP007
-    return TypeAdapter(union).validate_python(settings)
+HEADS = Kinds(
+    "composer.heads", (DiffusionHead, FlowHead, ShortcutHead, ActHead, RegressionHead), PluginHead
+)

@@ -8,9 +8,9 @@ from typing import Any
 from ruamel.yaml import YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
-from composer import limits
-from composer.errors import InputError, suggest
 from composer.recipe.document import parse_yaml, read_yaml
+from composer.system import limits
+from composer.system.errors import InputError, suggest
 
 Key = tuple[str, ...]
 

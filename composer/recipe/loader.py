@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
-from composer.errors import InputError
 from composer.recipe.layers import DATA_ROOT, Key, Setting, find_recipe, read_files, read_overrides
 from composer.recipe.schema import KINDS, Recipe
 from composer.recipe.sources import Sources, explained
+from composer.system.errors import InputError
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

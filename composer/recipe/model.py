@@ -11,24 +11,25 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     SerializeAsAny,
-    StringConstraints,
     field_validator,
     model_validator,
 )
 from ruamel.yaml import YAML
 
-from composer.errors import suggest
-from composer.recipe.heads import DiffusionHead, Head, of_its_kind
+from composer.recipe.execution import Actions, Execution
+from composer.recipe.extractors import EXTRACTORS, ColourWorld, World
+from composer.recipe.heads import HEADS, DiffusionHead, Head
 from composer.recipe.section import (
     Conflict,
     Count,
-    CountOrNone,
+    CountOrZero,
     Expansion,
     Section,
     Share,
     Side,
     Width,
 )
+from composer.system.errors import suggest
 
 
 class Encoder(Section):
@@ -78,69 +79,10 @@ class Text(Section):
     noise: Annotated[float, Field(ge=0)] = 1.0
     """Added to them in training."""
 
-
-class World(Section):
-    slots: Count = 14
-    """For each camera: the most objects in view, plus 2. Spare slots stay empty."""
-    position_code: Annotated[float, Field(ge=0)] = 1.0
-    """The weight of position in keeping each object in its slot."""
-    neighbours: CountOrNone = 0
-    """Slots that each one hears from in the dynamics."""
-    forecast_steps: Count = 3
-    """Steps ahead, in training and in planning."""
-
-
-class ColourWorld(World):
-    kind: Literal["colour"] = "colour"
-    appearance: Count = 8
-    """Learned numbers in a slot."""
-    skew: bool = False
-    """Whether slots also hold third moments, which tell which way a lopsided thing points."""
-    grouping: Literal["affinity", "textbook"] = "affinity"
-    """`textbook` groups the same colours and positions with learned starts and a GRU."""
-    iterations: Count = 2
-    """Rounds of slot attention."""
-    coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """The largest share of the image that all objects fill."""
-    smallest: Share = 0.001
-    """The least share that one object fills."""
-    reach: Annotated[float, Field(gt=0)] = 0.25
-    """How far apart like-coloured pixels of one object may be. 1 is half the image."""
-    scenes: Count = 1
-    """The most backgrounds in the data."""
-    rarity: Share = 0.01
-    """The share of a background below which a colour counts as an object that stood still."""
-    motion_cue: bool = True
-    """Whether forecasts seed the slots."""
-
-
-class DistilledWorld(World):
-    kind: Literal["distilled"] = "distilled"
-    slots: Annotated[int, Field(ge=1, le=128)] = 14
-    cameras: Count | None = None
-    """How many cameras give slots, from the first. Null takes all. The rest are whole views."""
-    names: list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]] = []
-    """Things to look for and to name, beside those that the instructions mention."""
-    frames: Count = 48
-    """How many frames the teachers label. Each further camera adds half as many."""
-    steady: bool = True
-    """Whether the first camera's slots are corrected for a bump, by where it shows the robot."""
-    detector: str = "google/owlvit-base-patch32"
-    """The teacher that finds things: an OWL-ViT, by its Hub id or its folder."""
-    segmenter: str = "facebook/sam2.1-hiera-tiny"
-    """The teacher that outlines them: a SAM 2."""
-    describer: str = "facebook/dinov2-small"
-    """The teacher that tells them apart: a DINOv2."""
-
-
-class SlotAttentionWorld(World):
-    kind: Literal["slot_attention"] = "slot_attention"
-    cameras: Count | None = None
-    """How many cameras give slots, from the first. Null takes all. The rest are whole views."""
-    latent: Count = 32
-    """Learned numbers in a slot."""
-    iterations: Count = 3
-    """Rounds of slot attention."""
+    @property
+    def token_count(self) -> int:
+        """One for the sentence, and one for each query."""
+        return 1 + self.queries
 
 
 class TopKSelector(Section):
@@ -157,7 +99,7 @@ class TopKSelector(Section):
     """Of the softmax, at the start and at the end."""
     noise: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] = [1.0, 0.1]
     """The variance of the scores' noise, at the start and at the end."""
-    decoys: CountOrNone = 3
+    decoys: CountOrZero = 3
     """Made-up slots added to each training sample."""
     order: Literal["arrival", "time"] = "arrival"
     """What `hindsight` ranks by. `time` suits episodes that begin at the last task's object."""
@@ -194,7 +136,7 @@ class Skill(Section):
 class Router(Section):
     width: Width = 128
     """Of the transformer that joins words and slots."""
-    layers: CountOrNone = 1
+    layers: CountOrZero = 1
     """Its depth."""
     expansion: Expansion = 2.0
     """A feed-forward layer's hidden size, over its width."""
@@ -233,43 +175,15 @@ class Router(Section):
         return self
 
 
-class Actions(Section):
-    relative_to: Annotated[list[NonNegativeInt | None], Field(min_length=1)] | None = None
-    """For each action column, the state column that it is predicted as an offset from, or null."""
-    scaling: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
-    """`trimmed` is `minmax` without the outer 0.1% at each end."""
-
-
-class Execution(Section):
-    history: Count = 1
-    """Observations that a decision uses. The older ones enter as changes."""
-    execute: Count = 4
-    """Actions run from a chunk before the next decision."""
-    delay: NonNegativeInt = 0
-    """Steps for which the old chunk runs on while the next is computed."""
-    join: bool = True
-    """Whether a delayed chunk is guided to go on from the old one."""
-    glance: bool = True
-    """Whether velocities come from a look at the frame before, or from the decision before."""
-    ensemble: float | None = None
-    """With m, decide at every step and average with weights exp(-m i), the oldest being i = 0."""
-    noise: NonNegativeFloat = 1.0
-    """Scales the noise that a sample starts from. Below 1, a head keeps to its likelier ways."""
-    magnify: Annotated[float, Field(ge=1)] = 1.0
-    """Shows a slot that is near where its object always ends this many times as far from there."""
-
-
 class Model(Section):
     encoder: TimmEncoder | HubEncoder | ConvEncoder = Field(TimmEncoder(), discriminator="kind")
     text: Text = Text()
-    world: ColourWorld | DistilledWorld | SlotAttentionWorld = Field(
-        ColourWorld(), discriminator="kind"
-    )
+    world: Annotated[SerializeAsAny[World], BeforeValidator(EXTRACTORS.validate)] = ColourWorld()
     selector: TopKSelector | RandomSelector | PlainSelector = Field(
         TopKSelector(), discriminator="kind"
     )
     router: Router = Router()
-    head: Annotated[SerializeAsAny[Head], BeforeValidator(of_its_kind)] = DiffusionHead()
+    head: Annotated[SerializeAsAny[Head], BeforeValidator(HEADS.validate)] = DiffusionHead()
     actions: Actions = Actions()
     execution: Execution = Execution()
 
@@ -279,10 +193,10 @@ class Model(Section):
         return Model(**{name: getattr(self, name) for name in Model.model_fields})
 
     def slot_cameras(self, cameras: Iterable[str]) -> list[str]:
-        """Those that reach the head through slots. The others are whole views."""
+        """The cameras that reach the head as slots. The others reach it as dense features."""
         if self.selector.kind == "global":
             return []
-        return list(cameras)[: 1 if self.world.kind == "colour" else self.world.cameras]
+        return list(cameras)[: self.world.slot_cameras]
 
     @model_validator(mode="after")
     def _has_slots_to_choose(self) -> Self:

@@ -5,10 +5,10 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
-from composer.errors import InputError, suggest
 from composer.recipe.layers import Setting
 from composer.recipe.schema import KINDS, Recipe
 from composer.recipe.section import Conflict
+from composer.system.errors import InputError, suggest
 
 
 class Sources:

@@ -4,32 +4,23 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from composer import limits
-from composer.recipe.section import Conflict, Count, CountOrNone, Section, Steps
+from composer.recipe.section import Conflict, Count, CountOrZero, Section, Steps
+from composer.system import limits
 
 Part = Literal["encoder", "world", "dynamics", "selector", "router", "head"]
 Weight = Annotated[float, Field(ge=0)]
 
-COLOUR_LOSSES = {"background", "saliency", "affinity"}
-EXTRACTOR_LOSSES = {"slots", "reconstruction", *COLOUR_LOSSES}
-DYNAMICS_LOSSES = {"forecast", "next_frame"}
-UNUSED_LOSSES = {
-    "colour": set(),
-    "distilled": {*COLOUR_LOSSES, "next_frame", "reconstruction"},
-    "slot_attention": {*COLOUR_LOSSES, "next_frame"},
-}
-"""By `world.kind`."""
-WORLD_LOSSES = EXTRACTOR_LOSSES | DYNAMICS_LOSSES
-SELECTOR_LOSSES = {"hindsight", "entropy", "information", "progress"}
-POLICY_LOSSES = {"action", "skill", "orthogonality", *SELECTOR_LOSSES}
-TAUGHT_BY = {
-    "encoder": {"slots", "reconstruction", "action"},
-    "world": WORLD_LOSSES | {"action"},
-    "dynamics": DYNAMICS_LOSSES,
-    "selector": {"action", *SELECTOR_LOSSES},
-    "router": POLICY_LOSSES - {"progress"},
-    "head": {"action"},
-}
+LossGroup = Literal["extractor", "dynamics", "policy", "selector"]
+"""The losses of a group are computed together, from one kind of batch."""
+WORLD_GROUPS: frozenset[LossGroup] = frozenset({"extractor", "dynamics"})
+
+
+class Loss:
+    """Declares a loss on its field in `Losses`. All else that is known of it follows from this."""
+
+    def __init__(self, group: LossGroup, *trains: Part, extra: bool = False) -> None:
+        """An `extra` loss exists only for an extractor that lists it in its `extra_losses`."""
+        self.group, self.trains, self.is_extra = group, trains, extra
 
 
 class Points(Section):
@@ -42,9 +33,9 @@ class Points(Section):
 
 
 class Augmentation(Section):
-    shift: CountOrNone = 0
+    shift: CountOrZero = 0
     """The most pixels by which a whole view is moved. A camera with slots never is."""
-    rewordings: CountOrNone = 0
+    rewordings: CountOrZero = 0
     """Variants of each instruction, with near-synonyms and stray words, to train on as well."""
     mirror: Literal["left_right", "up_down", "diagonal", "antidiagonal"] | None = None
     """Adds each episode's mirror image. Task, cameras and instruction must be the same in it."""
@@ -64,38 +55,52 @@ class Augmentation(Section):
 
 
 class Losses(Section):
-    slots: Weight = 0.0
+    slots: Annotated[Weight, Loss("extractor", "encoder", "world")] = 0.0
     """Teaches the slot extractor, by all the losses that its `world.kind` has."""
-    background: Weight = 0.0
+    background: Annotated[Weight, Loss("extractor", "world", extra=True)] = 0.0
     """For `colour`: teaches what is not an object, in the data's own scenes."""
-    saliency: Weight = 0.0
+    saliency: Annotated[Weight, Loss("extractor", "world", extra=True)] = 0.0
     """For `colour`: the same for scenes that are new."""
-    affinity: Weight = 0.0
+    affinity: Annotated[Weight, Loss("extractor", "world", extra=True)] = 0.0
     """For `colour`: teaches which pixels belong together."""
-    reconstruction: Weight = 0.0
+    reconstruction: Annotated[Weight, Loss("extractor", "encoder", "world", extra=True)] = 0.0
     """Teaches slots' appearance, by rebuilding the frame or its features from them."""
-    forecast: Weight = 0.0
+    forecast: Annotated[Weight, Loss("dynamics", "world", "dynamics")] = 0.0
     """Teaches the dynamics, by the next slots."""
-    next_frame: Weight = 0.0
+    next_frame: Annotated[Weight, Loss("dynamics", "world", "dynamics", extra=True)] = 0.0
     """For `colour`: teaches the dynamics, by the next frame."""
-    action: Weight = 0.0
+    action: Annotated[Weight, Loss("policy", "encoder", "world", "selector", "router", "head")] = (
+        0.0
+    )
     """Teaches the head, and through it the router and the selector."""
-    skill: Weight = 0.0
+    skill: Annotated[Weight, Loss("policy", "router")] = 0.0
     """Teaches the router, from labelled motion."""
-    orthogonality: Weight = 0.0
+    orthogonality: Annotated[Weight, Loss("policy", "router")] = 0.0
     """Keeps the skills' embeddings apart."""
-    hindsight: Weight = 0.0
+    hindsight: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
     """Teaches the selector, from where the demonstration went."""
-    entropy: Weight = 0.0
+    entropy: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
     """Keeps the selector from locking on to one slot."""
-    information: Weight = 0.0
+    information: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
     """Keeps the selector from ignoring the scene."""
-    progress: Weight = 0.0
+    progress: Annotated[Weight, Loss("selector", "selector")] = 0.0
     """Teaches the score that planning ranks chunks by."""
 
     @property
     def weights(self) -> dict[str, float]:
         return {name: weight for name, weight in self if weight}
+
+    @property
+    def groups(self) -> set[LossGroup]:
+        return {LOSSES[name].group for name in self.weights}
+
+
+LOSSES = {
+    name: note
+    for name, field in Losses.model_fields.items()
+    for note in field.metadata
+    if isinstance(note, Loss)
+}
 
 
 class Optimizer(Section):
@@ -127,8 +132,9 @@ class Stage(Section):
     @model_validator(mode="after")
     def _every_part_has_a_loss(self) -> Self:
         for part in self.train:
-            if not TAUGHT_BY[part] & self.losses.weights.keys():
-                losses = ", ".join(sorted(TAUGHT_BY[part]))
+            suitable = {name for name, loss in LOSSES.items() if part in loss.trains}
+            if not suitable & self.losses.weights.keys():
+                losses = ", ".join(sorted(suitable))
                 raise Conflict(f"no loss trains '{part}'. Give weight to one of: {losses}", "train")
         return self
 
@@ -140,7 +146,7 @@ class Hardware(Section):
     """Of training. `auto` takes bf16 where it is native."""
     devices: Count = 1
     """Training processes to start on this machine. Under torchrun or srun, those decide."""
-    workers: CountOrNone = 0
+    workers: CountOrZero = 0
     """Loader processes for each of them. They leave two cores free."""
     compile: bool = False
     """Whether training goes through `torch.compile`. On a CPU that needs a C++ compiler."""

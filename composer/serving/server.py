@@ -11,7 +11,7 @@ from websockets import CloseCode, ConnectionClosed
 from websockets.http11 import Request, Response
 from websockets.sync.server import Server, ServerConnection, serve
 
-from composer.planning import Planner
+from composer.runtime.planner import Planner
 from composer.serving.session import Session, metadata
 from composer.serving.wire import pack, unpack
 

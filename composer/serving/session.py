@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from composer.memory import Memory
-from composer.planning import Plan, Planner, Request
+from composer.runtime.memory import Memory
+from composer.runtime.planner import Plan, Planner, Request
 
 USUAL_KEYS = ("observation/image", "observation/wrist_image")
 """What openpi's clients call the first two cameras."""
@@ -22,8 +22,8 @@ def metadata(planner: Planner) -> dict[str, Any]:
         },
         "state": spec.state,
         "action": spec.action,
-        "horizon": model.head.horizon * spec.hold,
-        "execute": model.execution.execute * spec.hold,
+        "horizon": model.head.horizon * spec.action_repeat,
+        "execute": model.execution.execute * spec.action_repeat,
         "skills": spec.skills,
         "slots": planner.slot_count,
     }
@@ -38,7 +38,10 @@ class Session:
 
     def answer(self, message: dict[str, Any]) -> dict[str, Any]:
         """Raises a ValueError that names what is wrong with the message."""
-        seen, hold = self.policy.spec.checked(self._observation(message)), self.policy.spec.hold
+        seen, action_repeat = (
+            self.policy.spec.checked(self._observation(message)),
+            self.policy.spec.action_repeat,
+        )
         request = Request(
             seen["instruction"],
             _optional(message, "force_skill", str),
@@ -57,7 +60,7 @@ class Session:
         self.last, step = plan if self.carries else None, plan.step
         own = step.camera_masks.own
         return {
-            "actions": np.repeat(plan.chunk, hold, axis=0),
+            "actions": np.repeat(plan.chunk, action_repeat, axis=0),
             # Lists, since clients take one row of every array for each step.
             "trace": {
                 "skill": step.skill,
@@ -75,17 +78,17 @@ class Session:
         """The memory of the last look, and the chunk to go on from."""
         if self.last is None:
             return Memory(self.policy), None
-        chunk, hold = self.last.chunk, self.policy.spec.hold
-        usual = self.policy.model.execution.execute * hold
+        chunk, action_repeat = self.last.chunk, self.policy.spec.action_repeat
+        usual = self.policy.model.execution.execute * action_repeat
         done, delay = (
-            -(-_integer(message.get(key, default), key) // hold)
+            -(-_integer(message.get(key, default), key) // action_repeat)
             for key, default in (("executed", usual), ("delay", 0))
         )
         if done + delay > len(chunk):
             raise ValueError(
-                f"'executed' and 'delay' add up to more than {len(chunk) * hold} steps."
+                f"'executed' and 'delay' add up to more than {len(chunk) * action_repeat} steps."
             )
-        memory = replace(self.last.memory, done=tuple(chunk[:done]))
+        memory = replace(self.last.memory, executed=tuple(chunk[:done]))
         return memory, (chunk[done:], delay) if delay else None
 
     def _observation(self, message: dict[str, Any]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Plumbing between the package and the process, libraries and machine that it runs on."""
+"""Plumbing: errors, limits, atomic files, locks, processes, devices and the console."""

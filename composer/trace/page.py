@@ -47,16 +47,16 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "images": list(images),
         "skills": spec.skills,
         "slotCameras": [
-            {"name": camera, "size": spec.cameras[camera]} for camera in policy.slot_cameras
+            {"name": camera, "size": spec.cameras[camera]} for camera in policy.vision.slot_cameras
         ],
         "steady": getattr(policy.model.world, "steady", False),
-        "wholeViews": policy.whole_views,
+        "wholeViews": policy.vision.dense.cameras,
         "foresight": policy.model.router.foresight,
         "usesSkill": policy.model.head.conditioning != "none",
         "usesNoise": policy.model.head.is_random and policy.model.execution.noise > 0,
         "magnify": policy.model.execution.magnify,
         "history": policy.model.execution.history,
-        "hold": next(iter(traces.values())).hold,
+        "hold": next(iter(traces.values())).action_repeat,
         "joins": policy.model.execution.join and isinstance(policy.head, JoiningHead),
         "candidates": agent.candidates,
     }
@@ -70,7 +70,7 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
     if not trace.agent.slot_count:
         return {}
     decision: dict[str, Any] = {"runs": [_runs(s.owners()) for s in by_camera(step).values()]}
-    following = trace.moments[time : -trace.hold : trace.hold][
+    following = trace.moments[time : -trace.action_repeat : trace.action_repeat][
         : trace.agent.policy.model.world.forecast_steps
     ]
     if following:
@@ -78,7 +78,7 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
             np.stack([m.observation.get("action", m.step.action) for m in following])
         )
         decision |= {
-            "ahead": len(following) * trace.hold,
+            "ahead": len(following) * trace.action_repeat,
             "shifts": (path[-1] - path[0]).round(1).tolist(),
         }
     return decision

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from composer.planning import Step
+from composer.runtime.planner import Step
 from composer.trace.slots import NO_SLOT, CameraSlots, by_camera, label
 from composer.trace.trace import Trace
 

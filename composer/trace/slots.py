@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from composer.planning import Step
+from composer.runtime.planner import Step
 from perception.metrics import OWNS, Masks
 
 NO_SLOT = -1

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from composer.arrays import write_arrays
-from composer.memory import Memory, Observation
-from composer.planning import Step
-from composer.runtime import Agent
+from composer.runtime.agent import Agent
+from composer.runtime.memory import Memory, RawObservation
+from composer.runtime.planner import Step
+from composer.system.arrays import write_arrays
 
 FORMAT = 1
 
@@ -26,7 +26,7 @@ class Intervention:
 
 
 class Moment(NamedTuple):
-    observation: Observation
+    observation: RawObservation
     """With the instruction that the policy got, and in a recording the action that followed."""
     step: Step
     intervention: Intervention
@@ -41,9 +41,9 @@ class Trace:
     about: dict[str, Any]
     """Facts that hold for the whole episode, such as its outcome."""
     moments: list[Moment] = field(default_factory=list)
-    hold: int = 1
+    action_repeat: int = 1
 
-    def act(self, observation: Observation, intervention: Intervention) -> Step:
+    def act(self, observation: RawObservation, intervention: Intervention) -> Step:
         """Lets the agent act, under the intervention if that has begun, and notes it down."""
         if len(self.moments) < intervention.from_step:
             intervention = Intervention()
@@ -57,7 +57,7 @@ class Trace:
         self.moments.append(
             Moment(observation, step, intervention, agent.memory, agent.latest.seconds)
         )
-        self.hold = agent.hold
+        self.action_repeat = agent.action_repeat
         return step
 
     @property
@@ -115,17 +115,17 @@ class Trace:
             "".join(json.dumps(line) + "\n" for line in self.lines())
         )
         policy = self.agent.policy
-        own = self.agent.slot_count // max(len(policy.slot_cameras), 1)
+        own = self.agent.slot_count // max(len(policy.vision.slot_cameras), 1)
         arrays: dict[str, Any] = {
             "format": FORMAT,
             "planned_at": list(self.takeovers),
-            "slot_cameras": np.repeat(np.array(policy.slot_cameras, str), own),
+            "slot_cameras": np.repeat(np.array(policy.vision.slot_cameras, str), own),
         }
         # Readers of format 1 index `masks` by any chosen slot, so it alone has a row for each.
         arrays["images"], arrays["masks"] = self._seen(
             policy.spec.scene_camera, self.agent.slot_count
         )
-        for camera in policy.slot_cameras[1:]:
+        for camera in policy.vision.slot_cameras[1:]:
             arrays[f"images.{camera}"], arrays[f"masks.{camera}"] = self._seen(camera, own)
         write_arrays(stem.with_suffix(".npz"), **arrays)
 

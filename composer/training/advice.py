@@ -5,8 +5,10 @@ import torch
 from torch.utils.data import default_convert
 
 from composer.data.cache import FrameCache
-from composer.policy import Percept, Policy
-from composer.training.frozen import Sentences, look_at
+from composer.policy.model import Policy
+from composer.policy.observation import Observation
+from composer.policy.slot_vision import SlotVision
+from composer.training.frozen import Sentences, find_slots_at
 from perception import health
 from perception.slots import Slots, is_present
 from perception.text import Language
@@ -35,22 +37,25 @@ def advise(
 
 @torch.no_grad()
 def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[str]:
-    if policy.world is None:
+    if not isinstance(vision := policy.vision, SlotVision):
         return []
     policy.cpu().eval()
     windows = frames.sampler([0]).draw(0, CLIPS, length=3)
     rows = np.column_stack([windows.before, windows.rows])
-    before, now, *later = (look_at(policy, frames, moment) for moment in rows.T)
-    tracker, images = policy.world.tracker, frames.images(policy.spec.scene_camera, rows[:, 1])
+    before, now, *later = (find_slots_at(policy, frames, moment) for moment in rows.T)
+    tracker, images = (
+        vision.world_model.tracker,
+        frames.images(policy.spec.scene_camera, rows[:, 1]),
+    )
     seen = tracker.followed(torch.stack([scene.slots for scene in (now, *later)], 1))
     state, actions = default_convert((frames.state[rows[:, 1]], frames.action[rows[:, 1:-1]]))
-    percept = Percept(
+    observation = Observation(
         {}, state, actions[:, 0], now.slots, tracker.velocity(now.slots, before.slots)
     )
     instructions = len(set(frames.instructions))
     signs = [
         (
-            health.unpredictable(policy.forecast(percept, actions), seen), 0.5,
+            health.unpredictable(policy.forecast(observation, actions), seen), 0.5,
             "One slot's two-step forecast is far off in {:.0%} of clips, so it may hold two "
             "things. Raise world.slots, or stages.world.steps.",
         ),
@@ -59,23 +64,23 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
             "Two slots stay nearly the same in {:.0%} of clips. Lower world.slots.",
         ),
         (
-            _locked_on(policy, now.slots, sentences[windows.episode], instructions), 0.9,
+            _locked_on(vision, now.slots, sentences[windows.episode], instructions), 0.9,
             "The selector has locked on: in {:.0%} of scenes its first choice ignores the "
             "instruction. Train the policy stage longer, or give more weight to its hindsight, "
             "entropy or information loss.",
         ),
     ]  # fmt: skip
-    own = policy.world.extractor.advice(torch.from_numpy(images), now.views[0])
+    own = vision.world_model.extractor.advice(torch.from_numpy(images), now.views[0])
     return own + [text.format(share) for share, limit, text in signs if share > limit]
 
 
-def _locked_on(policy: Policy, slots: Slots, language: Language, instructions: int) -> float:
+def _locked_on(vision: SlotVision, slots: Slots, language: Language, instructions: int) -> float:
     """The share of scenes whose best slot stays the same under other episodes' instructions."""
-    if not isinstance(policy.selector, TopK) or instructions < 2:
+    if not isinstance(vision.selector, TopK) or instructions < 2:
         return 0.0
-    task = policy.reader(*language).flatten(1)
+    task = vision.reader(*language).flatten(1)
     best = [
-        policy.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1)
+        vision.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1)
         for n in range(6)
     ]
     return float((torch.stack(best) == best[0]).all(0).float().mean())

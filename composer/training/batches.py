@@ -9,11 +9,11 @@ import torch
 
 from composer.data.cache import FrameCache
 from composer.data.sampler import Sampler, Windows
-from composer.policy import Policy
-from composer.recipe.stages import DYNAMICS_LOSSES, EXTRACTOR_LOSSES, POLICY_LOSSES, Stage
+from composer.policy.model import Policy
+from composer.recipe.stages import Stage
 from composer.training.frozen import Sentences, observed
 from perception.names import mentions
-from skills.hindsight import WAYPOINTS
+from skills.dwell_time import WAYPOINTS
 
 Batch = dict[str, Any]
 
@@ -35,17 +35,15 @@ class Batches(torch.utils.data.Dataset):
         self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
         self.sampler, self.clips = frames.sampler(seed), frames.sampler(seed, with_play=True)
         self.slot_file, self.share = slots, share
-        losses, model = stage.losses.weights.keys(), policy.model
-        self.slot_cameras, self.cameras = policy.slot_cameras, policy.whole_views
-        self.has_slots, self.foresight = policy.world is not None, model.router.foresight
-        self.pairs = self.has_slots and bool(losses & EXTRACTOR_LOSSES)
-        self.clip = (
-            (1 + model.world.forecast_steps) * self.has_slots * bool(losses & DYNAMICS_LOSSES)
-        )
-        self.paints = "next_frame" in losses
-        self.horizon = model.head.horizon if losses & POLICY_LOSSES else 0
-        self.past = policy.spec.history - 1
-        self.hindsight = policy.hindsight is not None and "hindsight" in losses
+        losses, model, vision = stage.losses, policy.model, policy.vision
+        groups = losses.groups & vision.loss_groups
+        self.slot_cameras, self.cameras = vision.slot_cameras, vision.dense.cameras
+        self.foresight, self.past = model.router.foresight, policy.spec.history - 1
+        self.pairs = "extractor" in groups
+        self.clip = 1 + model.world.forecast_steps if "dynamics" in groups else 0
+        self.horizon = model.head.horizon if groups & {"policy", "selector"} else 0
+        self.next_images = bool(losses.next_frame)
+        self.dwell_time = "selector" in groups and bool(losses.hindsight)
         # The column added here is that of a slot without a name, whose number is -1.
         said = {text: [*mentions(text, policy.spec.names), 0] for text in set(frames.instructions)}
         self.mentions = np.array([said[text] for text in frames.instructions], np.int8)
@@ -87,12 +85,11 @@ class Batches(torch.utils.data.Dataset):
             "previous_action": frames.action[windows.before],
             "elapsed": windows.elapsed,
         }
-        if self.has_slots:
-            batch["scene"] = self._scene(now)
-            batch["past_scenes"] = [self._scene(rows) for rows in past.T]
-            if self.foresight:
-                batch["previous_scene"] = self._scene(windows.before)
-        if self.hindsight:
+        batch["scene"] = self._scene(now)
+        batch["past_scenes"] = [self._scene(rows) for rows in past.T]
+        if self.foresight:
+            batch["previous_scene"] = self._scene(windows.before)
+        if self.dwell_time:
             batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
             batch["first_state"] = frames.state[frames.first_rows[windows.episode]]
             batch["mentions"] = self.mentions[windows.episode]
@@ -115,7 +112,7 @@ class Batches(torch.utils.data.Dataset):
             "actions": frames.action[rows[:, :-1]],
             "valid": windows.valid[:, 1:],
         }
-        if self.paints:
+        if self.next_images:
             clip["next_images"] = frames.images(self.slot_cameras[0], rows[:, 1])
         return clip
 

@@ -10,18 +10,16 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from composer.atomic import replacing
-from composer.errors import InputError
-from composer.policy import Policy
+from composer.policy.config import require_format
+from composer.policy.migrations import migrate_checkpoint
+from composer.policy.model import Policy
+from composer.recipe.changes import trained_settings
 from composer.recipe.schema import Recipe
-from composer.recipe.stages import WORLD_LOSSES, Checkpoint, Stage
-from composer.stored import require_format
+from composer.recipe.stages import WORLD_GROUPS, Checkpoint, Stage
+from composer.system.atomic import replacing
+from composer.system.errors import InputError
 
-FORMAT = 2
-ONLY_IN_ACTING: Any = {
-    "execution": {"ensemble", "noise", "magnify", "delay", "join", "glance"},
-    "head": {"steps", "sampler", "spread"},
-}
+FORMAT = 3
 LATER_DEFAULTS = [("slots", 0), ("evidence", "dwell"), ("rewordings", 0)]
 COLOUR_KEYS = (
     *("slots", "appearance", "skew", "grouping", "iterations", "coverage", "smallest", "reach"),
@@ -35,9 +33,9 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
     `earlier` is the key of the stage before, or for the first stage, of the data.
     """
     facts = [world_key(recipe, earlier), recipe.hardware.precision, _named_by(stage.model_dump())]
-    if not stage.losses.weights.keys() <= WORLD_LOSSES:
+    if not stage.losses.groups <= WORLD_GROUPS:
         facts += [
-            _named_by(recipe.model.model_dump(exclude=ONLY_IN_ACTING)),
+            _named_by(trained_settings(recipe.model)),
             _named_by(recipe.augmentation.model_dump()),
             recipe.skill_names,
         ]
@@ -72,10 +70,13 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             "Put a whole copy there, or delete it to train its stage again."
         ) from error
     require_format(path, checkpoint.get("format"), FORMAT)
-    return checkpoint
+    return migrate_checkpoint(checkpoint)
 
 
 class CheckpointFiles(TorchCheckpointIO):
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return read_checkpoint(Path(path))
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
         with replacing(Path(path)) as file:
             try:

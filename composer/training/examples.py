@@ -10,10 +10,10 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from composer.atomic import in_turn, replacing
-from composer.console import console
 from composer.data.cache import FrameCache
-from composer.folders import cache_folder
+from composer.system.atomic import in_turn, replacing
+from composer.system.console import console
+from composer.system.folders import cache_folder
 from composer.training.frozen import in_threads
 from perception.pixels import Images
 

@@ -13,11 +13,11 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_map
 from torch.utils.data import default_convert
 
-from composer.atomic import replacing, require_space
-from composer.console import track
 from composer.data.cache import FrameCache
-from composer.devices import one_thread
-from composer.policy import Policy
+from composer.policy.model import Policy
+from composer.system.atomic import replacing, require_space
+from composer.system.console import track
+from composer.system.devices import one_thread
 from perception.rewording import reworded
 from perception.text import Language, TextEncoder
 from perception.world_model import Scene
@@ -70,15 +70,15 @@ class Sentences:
 
 
 def observed(frames: FrameCache, cameras: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
-    """The arguments of `Policy.look` for these rows."""
+    """The arguments of `Policy.find_slots` for these rows."""
     images = {camera: frames.images(camera, rows) for camera in cameras}
     return {"images": images, "state": frames.state[rows]}
 
 
 @torch.no_grad()
-def look_at(policy: Policy, frames: FrameCache, rows: np.ndarray) -> Scene:
-    seen = default_convert(observed(frames, policy.slot_cameras, rows))
-    return policy.look(**tree_map(lambda part: part.to(policy.state_pace.device), seen))
+def find_slots_at(policy: Policy, frames: FrameCache, rows: np.ndarray) -> Scene:
+    seen = default_convert(observed(frames, policy.vision.slot_cameras, rows))
+    return policy.find_slots(**tree_map(lambda part: part.to(policy.device), seen))
 
 
 def in_threads(work: Callable[[Any], T], items: Sequence, label: str) -> Iterator[T]:
@@ -93,15 +93,16 @@ def encode_slots(
     policy: Policy, frames: FrameCache, path: Path, device: torch.device, bf16: bool
 ) -> None:
     """Writes every frame's slots to a `.npy` file."""
-    assert policy.world is not None
     policy.to(device).eval()
-    shape = (len(frames), policy.world.count, policy.world.slot_width)
+    shape = (len(frames), *find_slots_at(policy, frames, np.arange(1)).slots.shape[1:])
     require_space(path.parent, 4 * math.prod(shape), "Make room, and go on with --resume.")
     at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 32)
 
     def find(start: int) -> bytes:
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            scene = look_at(policy, frames, np.arange(start, min(start + at_once, len(frames))))
+            scene = find_slots_at(
+                policy, frames, np.arange(start, min(start + at_once, len(frames)))
+            )
         return scene.slots.cpu().numpy().tobytes()
 
     with replacing(path) as file:

@@ -9,8 +9,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 from torch.utils.data import DataLoader
 
-from composer.errors import InputError
-from composer.processes import cores, serve_parent
+from composer.system.errors import InputError
+from composer.system.processes import cores, serve_parent
 from composer.training.batches import Batches
 
 AHEAD = 2

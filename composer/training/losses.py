@@ -1,4 +1,7 @@
-"""A training step's losses: of the world model, the selector, the router and the head."""
+"""Computes a training step's losses, with one function for each group.
+
+`Losses` in `composer/recipe/stages.py` declares each loss: its group, and the parts that it trains.
+"""
 
 from collections.abc import Collection
 
@@ -6,57 +9,66 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from composer.history import History
-from composer.policy import Decision, Percept, Policy
+from composer.policy.model import Decision, Policy
+from composer.policy.observation import History, Observation
+from composer.policy.slot_vision import SlotVision
+from composer.policy.vision import SlotControls
 from composer.training.batches import Batch
 from perception.extractors.base import Frames
 from perception.names import ROBOT
 from perception.slots import CENTRE, Slots, is_present
 from skills.choice import straight_through
-from skills.hindsight import Candidates
-from skills.lessons import Lesson, with_swaps
+from skills.dwell_time import Candidates
 from skills.selector import Selection, TopK
+from skills.skill_swap import Targets, swap_skills
 from skills.vocabulary import label_chunks, settings_before
 
-SHORTENED = 0.1
+NamedLosses = dict[str, Tensor]
+
+HISTORY_DROPOUT = 0.1
 """The share of samples whose history is cut, so that a policy can act with a shorter one."""
 
 
-def world_losses(policy: Policy, batch: Batch, progress: float) -> dict[str, Tensor]:
-    losses: dict[str, Tensor] = {}
-    if (world := policy.world) and (pairs := batch.get("pairs")):
-        frames = Frames(list(pairs["images"].values()), policy.state_scaling(pairs["state"]))
-        losses = world.extractor.losses(frames, policy.encoder)
-        losses["slots"] = torch.stack(
-            [world.extractor.weights[n] * losses[n] for n in losses]
-        ).sum()
-    if world and (clip := batch.get("clip")):
-        with torch.no_grad():
-            slots = _slots(policy, clip["scene"]).unflatten(0, (len(clip["state"]), -1))
-        state, actions = policy.state_scaling(clip["state"]), policy.action_scaling(clip["actions"])
-        losses["forecast"], drawn = world.forecast_loss(
-            slots, state, actions, clip["valid"], self_fed=min(1, 2 * progress)
-        )
-        if "next_images" in clip:
-            losses |= world.extractor.forecast_losses(drawn, clip["next_images"])
-    return losses
+def extractor_losses(policy: Policy, pairs: Batch) -> NamedLosses:
+    """The slot extractor's own losses, and their weighted sum as `slots`."""
+    vision = _slot_vision(policy)
+    extractor, state = (
+        vision.world_model.extractor,
+        policy.state_normalizer.normalize(pairs["state"]),
+    )
+    losses = extractor.losses(Frames(list(pairs["images"].values()), state), vision.encoder)
+    weighted = [extractor.weights[name] * loss for name, loss in losses.items()]
+    return losses | {"slots": torch.stack(weighted).sum()}
+
+
+def dynamics_losses(policy: Policy, clip: Batch, progress: float) -> NamedLosses:
+    world_model = _slot_vision(policy).world_model
+    with torch.no_grad():
+        slots = _slots(policy, clip["scene"]).unflatten(0, (len(clip["state"]), -1))
+    state = policy.state_normalizer.normalize(clip["state"])
+    actions = policy.action_normalizer.normalize(clip["actions"])
+    loss, drawn = world_model.forecast_loss(
+        slots, state, actions, clip["valid"], self_fed=min(1, 2 * progress)
+    )
+    if "next_images" not in clip:
+        return {"forecast": loss}
+    return {"forecast": loss} | world_model.extractor.forecast_losses(drawn, clip["next_images"])
 
 
 def policy_losses(
     policy: Policy, batch: Batch, wanted: Collection[str], progress: float
-) -> tuple[dict[str, Tensor], tuple[Tensor, Tensor] | None]:
-    """The losses, and the chosen skills beside their labels where there are any."""
-    model, valid, percept = policy.model, batch["valid"], _percept(policy, batch)
+) -> tuple[NamedLosses, tuple[Tensor, Tensor] | None]:
+    """The head's, router's and selector's losses, and the chosen skills beside their labels."""
+    model, valid, observation = policy.model, batch["valid"], _observation(policy, batch)
     origin = policy.origin(batch["state"])
     actions = batch["actions"] - origin
-    if (slots := percept.slots) is not None and policy.world:
-        percept = percept._replace(slots=policy.world.jittered(slots))
-    decision = policy(percept, batch["language"], progress=progress)
-
+    jittered = observation._replace(slots=policy.vision.jittered(observation.slots))
+    decision = policy(jittered, batch["language"], SlotControls(progress=progress))
     condition, route, compared = decision.condition, decision.route, None
     losses = {"orthogonality": route.orthogonality()}
-    if isinstance(policy.selector, TopK) and slots is not None:
-        losses |= _selector_losses(policy, decision, slots, batch, wanted, progress)
+    if "selector" in policy.vision.loss_groups:
+        losses |= selector_losses(policy, decision, observation.slots, batch, wanted, progress)
+
     if isinstance(skills := model.router.skills, list):
         executed = slice(model.execution.execute)
         previous = settings_before(skills, batch["previous_action"], batch["state"]) - origin[:, 0]
@@ -64,51 +76,30 @@ def policy_losses(
         losses["skill"], compared = F.cross_entropy(route.logits, labels), (route.index, labels)
         if "skill" in wanted:
             # The head is given the skill that its target shows, whatever the router chose.
-            probs, lesson = route.logits.softmax(-1), Lesson(labels, actions, valid)
-            taught, actions, valid = with_swaps(
-                skills, lesson, probs.detach(), previous, model.router.swaps
+            probs, targets = route.logits.softmax(-1), Targets(labels, actions, valid)
+            taught, actions, valid = swap_skills(
+                skills, targets, probs.detach(), previous, model.router.swaps
             )
             gate = straight_through(taught, probs * (taught == labels)[:, None])
             condition = condition._replace(gate=gate)
-    return policy.head.loss(condition, policy.chunk_scaling(actions), valid) | losses, compared
+    chunks = policy.chunk_normalizer.normalize(actions)
+    return policy.head.loss(condition, chunks, valid) | losses, compared
 
 
-def _percept(policy: Policy, batch: Batch) -> Percept:
-    """The batch as a running policy would have it, with decoys among its slots."""
-    model, clips, known = policy.model, batch["images"], batch["known"]
-    images = {camera: clip[:, 0] for camera, clip in clips.items()}
-    percept, travel = Percept(images, batch["state"], batch["previous_action"]), None
-    if world := policy.world:
-        real, decoys = _slots(policy, batch["scene"]), getattr(model.selector, "decoys", 0)
-
-        def change_since(scene: Tensor | Batch) -> Slots:
-            return F.pad(world.tracker.velocity(real, _slots(policy, scene)), (0, 0, 0, decoys))
-
-        percept = percept._replace(slots=world.with_decoys(real, decoys))
-        if model.router.foresight:
-            percept = percept._replace(velocity=change_since(batch["previous_scene"]))
-        if batch["past_scenes"]:
-            travel = torch.stack([change_since(s)[..., CENTRE] for s in batch["past_scenes"]], 1)
-    if not (count := known.shape[1]):
-        return percept
-    kept = torch.rand(len(known), 1, device=known.device) * count / SHORTENED
-    known = known & (torch.arange(1, count + 1, device=known.device) <= kept)
-    earlier = {camera: clip[:, 1:] for camera, clip in clips.items()}
-    return percept._replace(history=History(known, batch["past_state"], earlier, travel))
-
-
-def _selector_losses(
+def selector_losses(
     policy: Policy,
     decision: Decision,
     slots: Slots,
     batch: Batch,
     wanted: Collection[str],
     progress: float,
-) -> dict[str, Tensor]:
-    selector, selection, task, losses = policy.selector, decision.selection, decision.task, {}
-    assert isinstance(selector, TopK) and selection and policy.hindsight and policy.progress
+) -> NamedLosses:
+    """The selector's loss is `hindsight`, the dwell-time loss. The others are regularisers."""
+    vision, selection, task, losses = _slot_vision(policy), decision.selection, decision.task, {}
+    selector = vision.selector
+    assert isinstance(selector, TopK)
     if "hindsight" in wanted:
-        losses["hindsight"] = _hindsight_loss(policy, selection, slots, batch)
+        losses["hindsight"] = _dwell_time_loss(policy, selection, slots, batch)
     if "entropy" in wanted:
         losses["entropy"] = selector.entropy_loss(selection.scores, progress)
     if "information" in wanted:
@@ -116,22 +107,24 @@ def _selector_losses(
             selection.scores, slots, is_present(slots), task
         )
     if "progress" in wanted:
-        score = policy.progress(selection.take(slots).detach(), task.detach())
+        score = vision.progress(selection.take(slots).detach(), task.detach())
         losses["progress"] = F.mse_loss(score, batch["elapsed"])
     return losses
 
 
-def _hindsight_loss(policy: Policy, selection: Selection, slots: Slots, batch: Batch) -> Tensor:
-    world, hindsight = policy.world, policy.hindsight
-    assert world and hindsight and selection.log_probs is not None
+def _dwell_time_loss(policy: Policy, selection: Selection, slots: Slots, batch: Batch) -> Tensor:
+    vision = _slot_vision(policy)
+    world_model, loss = vision.world_model, vision.selector_heads["dwell_time"]
+    assert selection.log_probs is not None
     with torch.no_grad():
-        origins = world.tracker.origins(slots, _slots(policy, batch["first_scene"]))
-        names, looks = world.extractor.names(slots), slots[..., world.looks]
+        origins = world_model.tracker.origins(slots, _slots(policy, batch["first_scene"]))
+        names, looks = vision.names(slots), slots[..., world_model.looks]
         mention = batch["mentions"].gather(1, names % batch["mentions"].shape[1])
-    start, waypoints = (policy.state_scaling(batch[key]) for key in ("first_state", "waypoints"))
-    cameras = world.by_camera(slots)
+    start = policy.state_normalizer.normalize(batch["first_state"])
+    waypoints = policy.state_normalizer.normalize(batch["waypoints"])
+    cameras = world_model.by_camera(slots)
     losses = [
-        hindsight(
+        loss(
             log_probs, Candidates(origins, looks, own & (names != ROBOT), mention), start, waypoints
         )
         for own, log_probs in zip(cameras, selection.log_probs.chunk(len(cameras), 1), strict=True)
@@ -139,6 +132,33 @@ def _hindsight_loss(policy: Policy, selection: Selection, slots: Slots, batch: B
     return torch.stack(losses).sum()
 
 
+def _observation(policy: Policy, batch: Batch) -> Observation:
+    """The batch as a running policy would have it, with decoys among its slots."""
+    real, clips, known = _slots(policy, batch["scene"]), batch["images"], batch["known"]
+    slots = policy.vision.with_decoys(real)
+
+    def change_since(scene: Tensor | Batch) -> Slots:
+        change = policy.vision.velocity(real, _slots(policy, scene))
+        return F.pad(change, (0, 0, 0, slots.shape[1] - real.shape[1]))  # Decoys stand still.
+
+    has_velocity = "previous_scene" in batch
+    velocity = change_since(batch["previous_scene"]) if has_velocity else torch.zeros_like(slots)
+    history = None
+    if count := known.shape[1]:
+        travel = torch.stack([change_since(s)[..., CENTRE] for s in batch["past_scenes"]], 1)
+        kept = torch.rand(len(known), 1, device=known.device) * count / HISTORY_DROPOUT
+        known = known & (torch.arange(1, count + 1, device=known.device) <= kept)
+        earlier = {camera: clip[:, 1:] for camera, clip in clips.items()}
+        history = History(known, batch["past_state"], earlier, travel)
+    images = {camera: clip[:, 0] for camera, clip in clips.items()}
+    return Observation(images, batch["state"], batch["previous_action"], slots, velocity, history)
+
+
 def _slots(policy: Policy, scene: Tensor | Batch) -> Slots:
     """A batch holds the scene as slots where those were found in advance, or else as images."""
-    return scene if isinstance(scene, Tensor) else policy.look(**scene).slots
+    return scene if isinstance(scene, Tensor) else policy.find_slots(**scene).slots
+
+
+def _slot_vision(policy: Policy) -> SlotVision:
+    assert isinstance(policy.vision, SlotVision)  # No other has these groups of losses.
+    return policy.vision

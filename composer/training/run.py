@@ -9,35 +9,33 @@ from pathlib import Path
 
 import torch
 
-from composer import limits
-from composer.atomic import sweep, write_whole
-from composer.checkpoint import save_policy
-from composer.console import console
 from composer.data.cache import FrameCache
 from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
-from composer.devices import device_named
-from composer.envs.catalogue import LIBERO, MAPPED, at_hand
-from composer.errors import InputError
-from composer.evaluation.episodes import try_simulator
-from composer.evaluation.publishing import publish
-from composer.evaluation.results import evaluate
-from composer.folders import UNFINISHED
-from composer.packing import round_large_layers
+from composer.data.splits import cameras_of
+from composer.evaluation.results import evaluate, publish
 from composer.parts import at_most, build_encoder
-from composer.policy import Policy
-from composer.recipe.data import cameras_of, named_or_recorded, training_part
+from composer.policy.model import Policy
+from composer.policy.spec import Spec
+from composer.policy.weights import save_policy
 from composer.recipe.loader import to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
 from composer.recipe.sources import Sources
-from composer.runtime import Agent
-from composer.spec import Spec
+from composer.runtime.agent import Agent
+from composer.runtime.packing import round_large_layers
+from composer.system import limits
+from composer.system.atomic import sweep, write_whole
+from composer.system.console import console
+from composer.system.devices import device_named
+from composer.system.errors import InputError
+from composer.system.folders import UNFINISHED
 from composer.training.advice import advise
+from composer.training.best_checkpoint import choose_checkpoint
 from composer.training.checkpoints import copy_checkpoint
-from composer.training.choice import choose_checkpoint
+from composer.training.distributed import DistributedContext
 from composer.training.frozen import Sentences
-from composer.training.reuse import reusable
-from composer.training.team import Team
+from composer.training.setup import Setup, training_data
+from composer.training.statistics import fit_magnifier
 from composer.training.trainer import Training
 from perception.hub import require_model
 from perception.names import candidate_names
@@ -45,12 +43,10 @@ from perception.text import TextEncoder, TextTooLongError
 
 
 def run(
-    recipe: Recipe,
-    sources: Sources,
-    named: Dataset | None,
+    setup: Setup,
     out: Path,
     started: float,
-    team: Team,
+    context: DistributedContext,
     store: Path | None = None,
     reuse: Path | None = None,
 ) -> None:
@@ -58,10 +54,11 @@ def run(
 
     `store` is a folder of finished stages to share with other runs, and `reuse` an earlier run.
     """
+    recipe, sources = setup.recipe, setup.sources
     device = device_named(recipe.hardware.device)
     text = _load_pretrained(recipe, sources)
-    dataset = named_or_recorded(recipe.data, named)
-    part = training_part(recipe.data, dataset)
+    dataset = setup.dataset()
+    part = training_data(recipe.data, dataset)
     shown = Mirrored(part, recipe.augmentation) if recipe.augmentation.mirror else part
     frames = FrameCache(shown, cameras_of(recipe.data, dataset), recipe.data)
     policy = _build_policy(recipe, part, frames, text)
@@ -69,35 +66,38 @@ def run(
         sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
     except TextTooLongError as error:
         raise sources.error("data.root", error) from error
-    simulator = at_hand(dataset.simulator, recipe.evaluation)
-    if len(set(team.gathered(frames.key))) > 1:
+    if len(set(context.all_gather(frames.key))) > 1:
         raise InputError("The machines see different data. Give them all the same copy.")
     checkpoints = store or out / "checkpoints"
-    training = Training(recipe, policy, frames, sentences, out, checkpoints, device, team)
+    training = Training(recipe, policy, frames, sentences, out, checkpoints, device, context)
 
     def begin() -> None:
-        if simulator in (MAPPED, LIBERO) and recipe.evaluation.episodes:
-            try_simulator(policy.spec, recipe.evaluation)
+        if setup.environment and recipe.evaluation.episodes:
+            setup.environment.check_policy(policy.spec, recipe.evaluation)
         if store is None:
             training.require_same_data()
-        borrowed = reusable(training, reuse) if reuse else {}
+        borrowed = training.reusable(reuse) if reuse else {}
         out.mkdir(parents=True, exist_ok=True)
         write_whole(out / "recipe.yaml", to_yaml(recipe))
         checkpoints.mkdir(exist_ok=True)
         for source, target in borrowed.items():
             copy_checkpoint(source, target)
 
-    team.by_leader(begin)
-    if not all(team.gathered((out / "recipe.yaml").exists())):
+    context.on_rank_zero(begin)
+    if not all(context.all_gather((out / "recipe.yaml").exists())):
         raise InputError(f"Not every machine sees '{out}'. Put --out on a disk that they share.")
     episodes = f"{len(frames.episodes)} episodes" + " with the mirrored" * (shown is not part)
-    where = f"in {team.size} processes, " * (team.size > 1) + f"on the {device.type.upper()}"
+    where = f"in {context.size} processes, " * (context.size > 1) + f"on the {device.type.upper()}"
     console.print(f"Training on {episodes}, {len(frames)} frames, {where}.")
     console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
     histories = training.fit()
-    if not team.leads:
+    if not context.is_rank_zero:
         return
-    choice = choose_checkpoint(training, Agent(policy, text, device.type))
+    if recipe.execution.magnify != 1:
+        fit_magnifier(policy, frames)
+    choice = None
+    if setup.environment:
+        choice = choose_checkpoint(training, Agent(policy, text, device.type), setup.environment)
     training_seconds = round(time.monotonic() - started)
     if store is None:
         for slots in checkpoints.glob("slots-*.npy"):
@@ -127,8 +127,8 @@ def _load_pretrained(recipe: Recipe, sources: Sources) -> TextEncoder:
         text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
     with _blaming(sources, "encoder"):
         build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
-    if recipe.world.kind == "distilled" and recipe.selector.kind != "global":
-        for teacher in ("detector", "segmenter", "describer"):
+    if recipe.selector.kind != "global":
+        for teacher in recipe.world.pretrained:
             with _blaming(sources, f"world.{teacher}"):
                 require_model(getattr(recipe.world, teacher))
     with _blaming(sources, "evaluation.instruction"):
@@ -154,7 +154,7 @@ def _build_policy(
     spec = Spec(
         cameras={camera: shape[:2] for camera, shape in frames.image_shapes.items()},
         recorded={camera: frame["images"][camera].shape[:2] for camera in frames.image_shapes},
-        hold=dataset.hold,
+        action_repeat=dataset.action_repeat,
         state=len(frame["state"]),
         action=len(frame["action"]),
         history=recipe.execution.history,

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torchmetrics.classification import MulticlassAccuracy
 
-from composer.policy import Policy
+from composer.policy.model import Policy
 from composer.recipe.stages import Augmentation, Stage
 from composer.training.augmentation import augmented
 from composer.training.batches import Batch
-from composer.training.losses import policy_losses, world_losses
+from composer.training.losses import dynamics_losses, extractor_losses, policy_losses
 from composer.training.optimizers import build_optimizer, warm_cosine
 
 LOG_EVERY = 20
@@ -41,8 +41,7 @@ class StageModule(lightning.LightningModule):
     def train(self, mode: bool = True) -> Self:
         # Without this, a frozen part would still add its training noise.
         super().train(mode)
-        for module in self.policy.children():
-            module.eval()
+        self.policy.eval()
         for module in self._trained:
             module.train(mode)
         return self
@@ -54,7 +53,9 @@ class StageModule(lightning.LightningModule):
     def training_step(self, batch: Batch) -> Tensor:
         self._seed_step()
         policy, progress = self.policy, self.global_step / self.stage.steps
-        losses = world_losses(policy, batch, progress)
+        losses = extractor_losses(policy, batch["pairs"]) if "pairs" in batch else {}
+        if "clip" in batch:
+            losses |= dynamics_losses(policy, batch["clip"], progress)
         if "actions" in batch:
             batch = augmented(batch, self.augmentation, policy.spec.scene_camera)
             more, skills = policy_losses(policy, batch, self.weights, progress)
@@ -81,13 +82,11 @@ class StageModule(lightning.LightningModule):
 
     def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
         trained = [p for g in optimizer.param_groups for p in g["params"] if p.grad is not None]
-        norm = torch.nn.utils.get_total_norm([p.grad for p in trained], foreach=True)
-        if not math.isfinite(size := norm.item()):
+        limit = self.stage.optimizer.clip or math.inf
+        if not torch.nn.utils.clip_grad_norm_(trained, limit, foreach=True).isfinite():
             raise FloatingPointError(
                 f"the loss or its gradient is not finite at step {self.global_step}"
             )
-        if size > (limit := self.stage.optimizer.clip or math.inf):
-            torch.nn.utils.clip_grads_with_norm_(trained, limit, norm, foreach=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["history"] = self.history

@@ -17,16 +17,19 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from composer.console import console, progress_bar
 from composer.data.cache import FrameCache
-from composer.devices import uses_bf16
-from composer.errors import InputError
-from composer.policy import Policy
-from composer.processes import keep_freed_memory
+from composer.policy.model import Policy
+from composer.recipe.changes import differences
 from composer.recipe.schema import Recipe
-from composer.recipe.stages import SELECTOR_LOSSES, WORLD_LOSSES, Stage
+from composer.recipe.stages import Stage
+from composer.system.console import console, progress_bar
+from composer.system.devices import uses_bf16
+from composer.system.errors import InputError
+from composer.system.processes import keep_freed_memory
 from composer.training.batches import Batches
+from composer.training.callbacks import CheckpointCallback
 from composer.training.checkpoints import (
     CheckpointFiles,
     candidates,
@@ -36,12 +39,11 @@ from composer.training.checkpoints import (
     world_key,
 )
 from composer.training.compilation import compiled
+from composer.training.distributed import DistributedContext
 from composer.training.frozen import Sentences, encode_slots
-from composer.training.keeper import Keeper
 from composer.training.loading import batch_loader
-from composer.training.priming import note_endings, prime
 from composer.training.stage import StageModule
-from composer.training.team import Team
+from composer.training.statistics import fit_statistics
 
 History = list[dict[str, float]]
 
@@ -65,7 +67,7 @@ class Training:
     store: Path
     """Checkpoints and precomputed slots, named by all that went into them."""
     device: torch.device
-    team: Team = field(default_factory=Team)
+    context: DistributedContext = field(default_factory=DistributedContext)
 
     @property
     def bf16(self) -> bool:
@@ -75,14 +77,13 @@ class Training:
         """Trains the policy in place, going on from any checkpoints in the store."""
         keep_freed_memory()
         mirrored = bool(self.recipe.augmentation.mirror)
-        prime(self.policy, self.frames, mirrored, self.device, self.bf16)
+        fit_statistics(self.policy, self.frames, mirrored, self.device, self.bf16)
         histories, jobs = {}, {job.name: job for job in self.jobs()}
         for name, stage in self.recipe.stages.items():
             if name in jobs:
                 histories[name] = self._fit_stage(jobs[name])
             else:
                 console.print(f"Stage {name} is skipped: {self._reason_to_skip(stage)}.")
-        note_endings(self.policy, self.frames)
         return histories
 
     def jobs(self) -> list[Job]:
@@ -107,6 +108,22 @@ class Training:
                     "Put it back as it was, or start a new run."
                 )
 
+    def reusable(self, earlier: Path) -> dict[Path, Path]:
+        """An earlier run's checkpoints that this run would repeat, and where to copy each."""
+        jobs = self.jobs()
+        targets = [
+            path for job in jobs for path in (*self.candidates(job).values(), job.checkpoint)
+        ]
+        found = {earlier / "checkpoints" / target.name: target for target in targets}
+        if found := {source: target for source, target in found.items() if source.exists()}:
+            return {source: target for source, target in found.items() if not target.exists()}
+        changed = differences(earlier, self.recipe, ignoring={"head", "checkpoint", "evaluation"})
+        raise InputError(
+            f"'{earlier}' has no stage that this run could reuse: "
+            f"{changed or 'it has no world stage, or its data or checkpoints have changed'}. "
+            "Repeat its settings, or leave out --reuse."
+        )
+
     def candidates(self, job: Job) -> dict[int, Path]:
         """The checkpoints to choose the policy from, which only the last stage has."""
         is_last = job.name == self.jobs()[-1].name
@@ -119,10 +136,7 @@ class Training:
             return "it has 0 steps"
         parts = self.policy.parts()
         has_weights = any(list(m.parameters()) for part in stage.train for m in parts[part])
-        losses = set(stage.losses.weights)
-        losses -= set() if self.policy.world else WORLD_LOSSES
-        losses -= set() if self.policy.hindsight else SELECTOR_LOSSES
-        if not (has_weights and losses):
+        if not (has_weights and stage.losses.groups & self.policy.vision.loss_groups):
             return f"it has nothing to train with selector.kind={self.recipe.selector.kind}"
         return None
 
@@ -138,11 +152,11 @@ class Training:
             return saved["history"]
 
         del saved  # Lightning reads it again, and it may take gigabytes.
-        hardware, team = self.recipe.hardware, self.team
-        if team.leads and slots and not slots.exists():
+        hardware, context = self.recipe.hardware, self.context
+        if context.is_rank_zero and slots and not slots.exists():
             encode_slots(self.policy, self.frames, slots, self.device, self.bf16)
-        team.gathered(None)
-        share = slice(team.rank, None, team.size)
+        context.all_gather(None)
+        share = slice(context.rank, None, context.size)
         batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)
         with (
             progress_bar(f"Stage {name}", stage.steps, done) as advance,
@@ -152,9 +166,9 @@ class Training:
             # These advise on choices that are deliberate here, such as frozen parts in eval mode.
             warnings.filterwarnings("ignore", module="lightning")
             every = self.recipe.checkpoint.every_steps
-            keeper = Keeper(checkpoint, every, self.candidates(job), advance, team)
-            trainer = self._trainer(name, stage, keeper)
-            neighbours = team.size // team.machines
+            saver = CheckpointCallback(checkpoint, every, self.candidates(job), advance, context)
+            trainer = self._trainer(name, stage, saver)
+            neighbours = context.size // context.machines
             loader = batch_loader(batches, done, hardware.workers, neighbours, self.device)
             try:
                 trainer.fit(
@@ -170,26 +184,26 @@ class Training:
 
     def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
         """Where to keep every frame's frozen slots, if the stage would redo them."""
-        if self.policy.world is None or stage.steps * stage.batch_size <= len(self.frames):
+        if not self.policy.vision.slot_count or stage.steps * stage.batch_size <= len(self.frames):
             return None
         return self.store / f"slots-{world_key(self.recipe, earlier)}.npy"
 
-    def _trainer(self, name: str, stage: Stage, keeper: lightning.Callback) -> lightning.Trainer:
+    def _trainer(self, name: str, stage: Stage, saver: lightning.Callback) -> lightning.Trainer:
         for chatty in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # The average is updated first, so that a checkpoint holds this step's.
         averaging = [WeightAveraging(multi_avg_fn=_ramped_average(stage.ema))] if stage.ema else []
         # Deterministic mode would spend time on marking memory that no one reads.
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-        team = self.team
+        context = self.context
         # A part that trains may hold weights that none of the stage's losses reach.
         ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
         return lightning.Trainer(
             accelerator=self.device.type,
-            devices=team.size // team.machines,
-            num_nodes=team.machines,
-            strategy=ddp if team.size > 1 else "auto",
-            plugins=[team.cluster or LightningEnvironment(), CheckpointFiles()],
+            devices=context.size // context.machines,
+            num_nodes=context.machines,
+            strategy=ddp if context.size > 1 else "auto",
+            plugins=[context.cluster or LightningEnvironment(), CheckpointFiles()],
             use_distributed_sampler=False,
             benchmark=self.device.type == "cuda",
             # Threads would otherwise add up some gradients in any order, and no run would repeat.
@@ -199,7 +213,7 @@ class Training:
             logger=TensorBoardLogger(
                 self.run / "curves", name, version="", default_hp_metric=False
             ),
-            callbacks=[*averaging, keeper],
+            callbacks=[*averaging, saver],
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
@@ -212,6 +226,6 @@ def _ramped_average(decay: float) -> Callable[[list[Tensor], list[Tensor], Tenso
     def update(average: list[Tensor], current: list[Tensor], updates: Tensor) -> None:
         if average[0].is_floating_point():
             ramp = (1 + int(updates)) / (10 + int(updates))
-            torch._foreach_lerp_(average, current, 1 - min(decay, ramp))
+            get_ema_multi_avg_fn(min(decay, ramp))(average, current, updates)
 
     return update

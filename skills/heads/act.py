@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from skills.condition import Condition, Widths
-from skills.heads.base import LOSS_SCALE, ActionHead, Actions, Valid, masked_mean
+from skills.condition import Actions, Condition, Widths
+from skills.heads.base import LOSS_SCALE, ActionHead, Valid, masked_mean
 from skills.layers import EncoderLayer, learned_tokens
 
 

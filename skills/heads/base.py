@@ -1,13 +1,12 @@
-"""The contract of a head. Scaling and the execution of chunks happen outside it."""
+"""The contract of a head. Normalizer and the execution of chunks happen outside it."""
 
 from abc import ABC, abstractmethod
 
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 from torch import Tensor, nn
 
-from skills.condition import Condition
+from skills.condition import Actions, Condition
 
-Actions = Float[Tensor, "batch horizon action"]
 Valid = Bool[Tensor, "batch horizon"]
 """False past the end of an episode."""
 

@@ -8,9 +8,10 @@ import torch
 from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
 from torch import Tensor, nn
 
-from skills.condition import Condition
-from skills.heads.base import Actions, Valid, masked_mean
-from skills.heads.joining import Join, JoiningHead, joined
+from skills.condition import Actions, Condition
+from skills.heads.base import Valid, masked_mean
+from skills.heads.joining import Join, JoiningHead
+from skills.heads.rtc import guided_denoise
 from skills.trunks.base import Network, given
 
 Sampler = Literal["ddim", "ddpm"]
@@ -39,12 +40,12 @@ class DiffusionHead(JoiningHead):
         return {"action": masked_mean(error.square(), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
-        actions, luck = noise, generators(noise) if self.sampler == "ddpm" else None
+        actions, rngs = noise, generators(noise) if self.sampler == "ddpm" else None
         network = given(self.denoiser, condition)
         for level, lower in pairwise(self.levels):
             clean = self._denoise(network, actions, level, join)
-            if luck:
-                actions = self.schedule.step(clean, level, actions, generator=luck).prev_sample
+            if rngs:
+                actions = self.schedule.step(clean, level, actions, generator=rngs).prev_sample
             else:
                 # The library's DDIM lands on the wrong level unless the steps divide the levels.
                 signal, next_signal = self.signal[level], self.signal[lower]
@@ -55,9 +56,9 @@ class DiffusionHead(JoiningHead):
     def _denoise(
         self, network: Network, actions: Actions, level: int, join: Join | None
     ) -> Actions:
-        told, signal = actions.new_full((len(actions), 1), level / LEVELS), self.signal[level]
-        return joined(
-            lambda noisy: network(noisy, told), actions, signal**0.5, (1 - signal) ** 0.5, join
+        levels, signal = actions.new_full((len(actions), 1), level / LEVELS), self.signal[level]
+        return guided_denoise(
+            lambda noisy: network(noisy, levels), actions, signal**0.5, (1 - signal) ** 0.5, join
         )
 
 

@@ -8,10 +8,11 @@ from diffusers.utils.torch_utils import randn_tensor
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from skills.condition import Condition
-from skills.heads.base import Actions, Valid, masked_mean
+from skills.condition import Actions, Condition
+from skills.heads.base import Valid, masked_mean
 from skills.heads.diffusion import Sampler, generators
-from skills.heads.joining import Join, JoiningHead, joined
+from skills.heads.joining import Join, JoiningHead
+from skills.heads.rtc import guided_denoise
 from skills.trunks.base import Level, Network, given
 
 SIGMA_DATA, LEAST_SIGMA, MOST_SIGMA, RHO = 0.5, 0.001, 80.0, 7
@@ -31,24 +32,24 @@ class EdmHead(JoiningHead):
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         levels = [noise.new_full((len(noise), 1), 1 - n / self.steps) for n in range(self.steps)]
-        actions, luck = MOST_SIGMA * noise, generators(noise) if self.sampler == "ddpm" else None
+        actions, rngs = MOST_SIGMA * noise, generators(noise) if self.sampler == "ddpm" else None
         network = given(self.denoiser, condition)
-        clean = _joined(network, actions, levels[0], join)
+        clean = _guided(network, actions, levels[0], join)
         for level, lower in pairwise(levels):
             kept = sigma_at(lower) / sigma_at(level)
-            if luck is None:
+            if rngs is None:
                 actions = clean + kept * (actions - clean)
             else:
-                fresh = randn_tensor(noise.shape, luck, noise.device)
+                fresh = randn_tensor(noise.shape, rngs, noise.device)
                 size = sigma_at(lower) * (1 - kept**2).sqrt()
                 actions = clean + kept**2 * (actions - clean) + size * fresh
-            clean = _joined(network, actions, lower, join)
+            clean = _guided(network, actions, lower, join)
         return clean
 
 
-def _joined(network: Network, noisy: Actions, level: Level, join: Join | None) -> Actions:
+def _guided(network: Network, noisy: Actions, level: Level, join: Join | None) -> Actions:
     sigma = float(sigma_at(level)[0]) if join else 0
-    return joined(partial(_denoised, network, level=level), noisy, 1, sigma, join)
+    return guided_denoise(partial(_denoised, network, level=level), noisy, 1, sigma, join)
 
 
 def _denoised(network: Network, noisy: Actions, level: Level) -> Actions:

@@ -6,9 +6,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from skills.condition import Condition
-from skills.heads.base import LOSS_SCALE, Actions, Valid, masked_mean
-from skills.heads.joining import Join, JoiningHead, joined
+from skills.condition import Actions, Condition
+from skills.heads.base import LOSS_SCALE, Valid, masked_mean
+from skills.heads.joining import Join, JoiningHead
+from skills.heads.rtc import guided_denoise
 from skills.trunks.base import Network, given
 
 Times = Literal["beta", "uniform"]
@@ -29,7 +30,7 @@ class FlowHead(JoiningHead):
         actions, velocity = noise, given(self.velocity, condition)
         for step in range(self.steps):
             time = step / self.steps
-            end = joined(partial(_end, velocity, time), actions, time, 1 - time, join)
+            end = guided_denoise(partial(_end, velocity, time), actions, time, 1 - time, join)
             actions = actions.lerp(end, 1 / (self.steps - step))
         return actions
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from skills.condition import Condition
-from skills.heads.base import ActionHead, Actions, Valid, masked_mean
+from skills.condition import Actions, Condition
+from skills.heads.base import ActionHead, Valid, masked_mean
 
 
 class RegressionHead(ActionHead):

@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from skills.condition import Condition
-from skills.heads.base import LOSS_SCALE, Actions, Valid, masked_mean
+from skills.condition import Actions, Condition
+from skills.heads.base import LOSS_SCALE, Valid, masked_mean
 from skills.heads.flow import FlowHead
 from skills.heads.joining import Join
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from skills.condition import Condition
-from skills.heads.base import Actions
+from skills.condition import Actions, Condition
 
 Level = Float[Tensor, "batch #horizon"]
 """From 0 to 1. It is given once for the chunk, or to the transformer for each action."""

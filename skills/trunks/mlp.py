@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from skills.condition import Condition, Widths
-from skills.heads.base import Actions
+from skills.condition import Actions, Condition, Widths
 from skills.layers import normalise, sinusoid
 from skills.trunks.base import LEVEL_WIDTH, Level, Network, Trunk
 

@@ -7,8 +7,7 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor, nn
 
-from skills.condition import Condition, Widths
-from skills.heads.base import Actions
+from skills.condition import Actions, Condition, Widths
 from skills.layers import Attention, Source, Tokens, learned_tokens, mlp, normalise, sinusoid
 from skills.lora_ffn import Told
 from skills.trunks.base import LEVEL_WIDTH, Level, Network, Trunk

@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from skills.condition import SKILL_WIDTH, Condition, Widths
-from skills.heads.base import Actions
+from skills.condition import SKILL_WIDTH, Actions, Condition, Widths
 from skills.layers import mlp, sinusoid
 from skills.trunks.base import Level, Network, Trunk
 from skills.trunks.winograd import Signal, TimeConvolution

@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from composer.data.calvin import CAMERA_SIDES
 from composer.envs import split_number
+from composer.envs.calvin import CAMERA_SIDES
 from composer.envs.calvin.chains import CHAINS, LENGTH, ROBOT, official_chain, start_scene
 from composer.envs.calvin.expert import Expert
 from composer.envs.calvin.practice import random_chain, random_start

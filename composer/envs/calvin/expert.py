@@ -24,15 +24,15 @@ STUCK_STEPS, BACKING_STEPS = 20, 8
 class Expert:
     """Made at the start of a task. It knows nothing of the oracle, and acts until it is stopped."""
 
-    def __init__(self, simulator: Simulator, tasks: Sequence[Task], hold: int = 1) -> None:
-        """It does the first of `tasks`, and is asked for an action every `hold` steps."""
-        self.see, self.task, self.hold = Layout(simulator), tasks[0], hold
+    def __init__(self, simulator: Simulator, tasks: Sequence[Task], action_repeat: int = 1) -> None:
+        """It does the first of `tasks`, and is asked for an action every `action_repeat` steps."""
+        self.see, self.task, self.action_repeat = Layout(simulator), tasks[0], action_repeat
         self.first_pose = None
         if self.task.kind in ("push", "rotate") and Task("sweep") in tasks[1:2]:
             self.first_pose = self.see.position(self.task.thing)[0], self.see.yaw(self.task.thing)
-        self.arm = Arm(self.see, hold)
+        self.arm = Arm(self.see, action_repeat)
         self.carried = self.see.held or min(COLOURS, key=self._distance)
-        self.trail: deque[np.ndarray] = deque(maxlen=1 + STUCK_STEPS // hold)
+        self.trail: deque[np.ndarray] = deque(maxlen=1 + STUCK_STEPS // action_repeat)
         self.backing = 0
 
     def act(self) -> np.ndarray:
@@ -40,7 +40,7 @@ class Expert:
         if len(self.trail) == self.trail.maxlen and np.ptp(self.trail, axis=0).max() < 0.008:
             self.backing = BACKING_STEPS
         if self.backing > 0:
-            self.backing -= self.hold
+            self.backing -= self.action_repeat
             self.trail.clear()
             return self.arm.action(self.arm.shifted(0.04 * UP - 0.01 * BACK, self.see.grip))
         if self.first_pose:

@@ -7,7 +7,7 @@ import numpy as np
 
 from composer.data.calvin import CalvinDataset
 from composer.envs.calvin.simulator import Simulator
-from composer.processes import in_processes
+from composer.system.processes import in_processes
 
 MOST_ERROR = 5.0
 """Of 255, on average. A real frame is drawn again to within 1.3."""

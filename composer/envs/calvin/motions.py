@@ -32,14 +32,14 @@ class Aim(NamedTuple):
 
 
 class Arm:
-    def __init__(self, layout: Layout, hold: int) -> None:
-        """Each action lasts for `hold` steps."""
-        self.see, self.hold = layout, hold
+    def __init__(self, layout: Layout, action_repeat: int) -> None:
+        """Each action lasts for `action_repeat` steps."""
+        self.see, self.action_repeat = layout, action_repeat
 
     def action(self, aim: Aim) -> np.ndarray:
         drift = self.see.drift
-        unwind = (drift.clip(-SLACK, SLACK) - drift) / self.hold
-        action = (self._error(aim) / (self.hold + LAG) + unwind) / ACTION_UNITS
+        unwind = (drift.clip(-SLACK, SLACK) - drift) / self.action_repeat
+        action = (self._error(aim) / (self.action_repeat + LAG) + unwind) / ACTION_UNITS
         action[:3] /= max(1, np.abs(action[:3]).max() / aim.speed)
         return np.append(action.clip(-1, 1), aim.grip)
 

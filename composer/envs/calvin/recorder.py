@@ -7,18 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from composer.atomic import building
-from composer.data.calvin import CAMERA_SIDES
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
+from composer.envs.calvin import CAMERA_SIDES
 from composer.envs.calvin.chains import LENGTH
 from composer.envs.calvin.expert import Expert
 from composer.envs.calvin.practice import random_chain, random_start
 from composer.envs.calvin.rules import TASKS, Task
 from composer.envs.calvin.sentences import own_wordings
 from composer.envs.calvin.simulator import Simulator
-from composer.envs.catalogue import CALVIN, require_installed
-from composer.processes import in_processes
+from composer.system.atomic import building
+from composer.system.processes import in_processes
 
 MOST_STEPS = 160
 """For one task. Each window owns this many frame ids, so that no process waits for another."""
@@ -33,9 +32,10 @@ Moments = list[tuple[Frame, np.ndarray]]
 """Each frame with its `scene_obs`."""
 
 
-def record(out: Path, episodes: int, seed: int, scenes: str = "D", hold: int = 4) -> None:
-    """The scenes share the episodes evenly. Each frame's action lasts for `hold` steps."""
-    require_installed(CALVIN)
+def record(
+    simulator: str, out: Path, episodes: int, seed: int, scenes: str, action_repeat: int
+) -> None:
+    """The scenes share the episodes evenly. Each frame's action lasts for `action_repeat` steps."""
     batches = range(-(-episodes // LENGTH))
     windows: list[tuple[Span, str]] = []
     scene_info = {}
@@ -45,12 +45,14 @@ def record(out: Path, episodes: int, seed: int, scenes: str = "D", hold: int = 4
             if not (numbers := share.tolist()):
                 continue
             # New processes for each scene, since one can hold only one simulator.
-            job = partial(_record_some, split, scene, hold, seed, episodes)
+            job = partial(_record_some, split, scene, action_repeat, seed, episodes)
             found = [w for some in in_processes(job, numbers, f"Recording {scene}") for w in some]
             scene_info[f"calvin_scene_{scene}"] = [found[0][0].ids[0], found[-1][0].ids[-1]]
             windows += found
         spans, tasks = zip(*windows, strict=True)
-        write_index(split, spans, tasks, {"environment": CALVIN, "seed": seed, "hold": hold})
+        write_index(
+            split, spans, tasks, {"environment": simulator, "seed": seed, "hold": action_repeat}
+        )
         np.save(split / "scene_info.npy", np.array(scene_info))
 
 
@@ -60,46 +62,46 @@ def _simulator(scene: str) -> Simulator:
 
 
 def _record_some(
-    split: Path, scene: str, hold: int, seed: int, episodes: int, number: int
+    split: Path, scene: str, action_repeat: int, seed: int, episodes: int, number: int
 ) -> list[tuple[Span, str]]:
     rng, first = np.random.default_rng([seed, number]), number * LENGTH
-    played = _successes(_simulator(scene), TASKS[number % len(TASKS)], hold, rng)
+    played = _successes(_simulator(scene), TASKS[number % len(TASKS)], action_repeat, rng)
     windows = []
     for window, (task, moments) in enumerate(islice(played, min(LENGTH, episodes - first)), first):
         for frame_id, (frame, scene_obs) in zip(count(window * MOST_STEPS), moments):
-            write_frame(split, frame_id, frame, hold, scene_obs=scene_obs)
+            write_frame(split, frame_id, frame, action_repeat, scene_obs=scene_obs)
         ids = range(window * MOST_STEPS, window * MOST_STEPS + len(moments))
         windows.append((Span(ids, str(rng.choice(own_wordings(task, "train")))), task.name))
     return windows
 
 
 def _successes(
-    simulator: Simulator, including: Task, hold: int, rng: np.random.Generator
+    simulator: Simulator, including: Task, action_repeat: int, rng: np.random.Generator
 ) -> Iterator[tuple[Task, Moments]]:
     """From one chain after another. Each has `including` in it, so that rare tasks get a share."""
     while True:
         chain = random_chain(rng, including)
         random_start(simulator, chain.start, rng)
         for done, task in enumerate(chain.tasks):
-            if not (moments := _demonstrate(simulator, chain.tasks[done:], hold, rng)):
+            if not (moments := _demonstrate(simulator, chain.tasks[done:], action_repeat, rng)):
                 break
             yield task, moments
 
 
 def _demonstrate(
-    simulator: Simulator, tasks: Sequence[Task], hold: int, rng: np.random.Generator
+    simulator: Simulator, tasks: Sequence[Task], action_repeat: int, rng: np.random.Generator
 ) -> Moments:
     """Of the first task. Empty if the expert fails."""
-    expert, since, moments = Expert(simulator, tasks, hold), simulator.info, []
-    for _ in range(0, MOST_STEPS, hold):
+    expert, since, moments = Expert(simulator, tasks, action_repeat), simulator.info, []
+    for _ in range(0, MOST_STEPS, action_repeat):
         images = {camera: simulator.image(camera) for camera in CAMERA_SIDES}
         frame = Frame(images=images, state=simulator.observed["robot_obs"], action=expert.act())
         moments.append((frame, simulator.observed["scene_obs"]))
-        strength = (1 if rng.random() < KNOCK_RATE else TREMOR) / hold**0.5
+        strength = (1 if rng.random() < KNOCK_RATE else TREMOR) / action_repeat**0.5
         action = frame["action"] + strength * KNOCK * rng.normal(size=7)
-        if rng.random() < FUMBLE_RATE * hold and not expert.see.held:
+        if rng.random() < FUMBLE_RATE * action_repeat and not expert.see.held:
             action[6] *= -1
-        for _ in range(hold):
+        for _ in range(action_repeat):
             simulator.step(action)
             if simulator.has_done(tasks[0], since):
                 return moments

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML, YAMLError
 from composer.data.plain_pickle import load_plain
 from composer.envs import WORDINGS_OF
 from composer.envs.calvin.rules import TASKS, Task
-from composer.errors import InputError
 from composer.recipe.document import read_yaml
+from composer.system.errors import InputError
 
 IN_DATASET = "validation/lang_annotations/embeddings.npy"
 

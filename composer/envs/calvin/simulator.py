@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import numpy as np
 
+from composer.envs.calvin import REQUIREMENT
 from composer.envs.calvin.rules import Task
-from composer.envs.catalogue import CALVIN, require_installed
 
 CAMERAS = {"static": "static", "wrist": "gripper"}
 """Our name for each camera, and CALVIN's."""
@@ -18,7 +18,7 @@ Info = dict[str, Any]
 
 
 def checkout() -> Path:
-    require_installed(CALVIN)
+    REQUIREMENT.require()
     import calvin_env
 
     return Path(calvin_env.__file__).parents[1]

@@ -1,5 +1,6 @@
 """Meta-World's MT10 tasks, from pixels and a sentence."""
 
-from composer.envs import import_mujoco
+from composer.envs.base import Requirement
+from composer.system.installation import pip_install
 
-import_mujoco()
+REQUIREMENT = Requirement("metaworld", pip_install("metaworld"))

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import mujoco
 import numpy as np
 from gymnasium import spaces
 from ruamel.yaml import YAML
 
 from composer.envs import WORDINGS_OF, split_number
 from composer.envs.cameras import Camera
-from composer.envs.catalogue import METAWORLD, require_installed
 from composer.envs.conventions import checked_action, observation_space
-from composer.errors import InputError, suggest
+from composer.envs.metaworld import REQUIREMENT
+from composer.system.errors import InputError, suggest
 
 SIDES = {"static": 128, "wrist": 64}
 VIEWS = {"static": "corner4", "wrist": "gripperPOV"}
@@ -36,7 +35,7 @@ class MetaWorldEnv(gymnasium.Env):
     """Seeds go round the ten tasks. Every episode draws new places for object and goal."""
 
     def __init__(self, split: str = "exam") -> None:
-        require_installed(METAWORLD)
+        REQUIREMENT.require()
         self.split, self.part = split_number(split), WORDINGS_OF[split]
         self.worlds: dict[str, tuple[Any, dict[str, Camera]]] = {}
         self.needed: Collection[str] = SIDES
@@ -49,6 +48,8 @@ class MetaWorldEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        import mujoco
+
         super().reset(seed=seed)
         tasks, drawn = list(wordings()), int(self.np_random.integers(2**63))
         self.task = (options or {}).get("task") or tasks[

@@ -7,23 +7,22 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from composer.atomic import building
 from composer.data.dataset import Frame
-from composer.envs.catalogue import METAWORLD, require_installed
 from composer.envs.metaworld.env import SIDES, MetaWorldEnv, wordings
-from composer.processes import in_processes
+from composer.system.atomic import building
+from composer.system.processes import in_processes
 
 MOST_STEPS = 200
 KNOCK, KNOCK_STEPS = np.array([0.25, 0.25, 0.25, 0]), 4
 """Knocks move the hand off course but are not recorded as actions: they teach recovery."""
 
 
-def record(out: Path, episodes: int, seed: int) -> None:
+def record(simulator: str, out: Path, episodes: int, seed: int) -> None:
     """The ten tasks share the episodes evenly. Only successes are kept."""
-    require_installed(METAWORLD)
     tasks = range(min(episodes, len(wordings())))
     with building(out) as folder:
-        list(in_processes(partial(_record_task, folder, episodes, seed), tasks, "Recording tasks"))
+        job = partial(_record_task, simulator, folder, episodes, seed)
+        list(in_processes(job, tasks, "Recording tasks"))
 
 
 @cache
@@ -31,10 +30,10 @@ def _environment() -> MetaWorldEnv:
     return MetaWorldEnv("train")
 
 
-def _record_task(folder: Path, episodes: int, seed: int, number: int) -> None:
+def _record_task(simulator: str, folder: Path, episodes: int, seed: int, number: int) -> None:
     env, task = _environment(), list(wordings())[number]
     with h5py.File(folder / f"{task}.hdf5", "w") as file:
-        file.create_group("data").attrs["environment"] = METAWORLD
+        file.create_group("data").attrs["environment"] = simulator
         for index, episode in enumerate(range(number, episodes, len(wordings()))):
             rng = np.random.default_rng([seed, episode])
             while not (frames := _demonstrate(env, task, rng)):

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from composer.envs import split_number
 from composer.envs.conventions import checked_action, observation_space, start_for
-from composer.errors import InputError
+from composer.system.errors import InputError
 
 STEPS = 40
 HEIGHTS = np.linspace(0.1, 1.9, STEPS + 1)

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from composer.atomic import building
-from composer.console import track
 from composer.data.dataset import Frame
 from composer.data.replay_buffer import write_replay_buffer
-from composer.envs.catalogue import OBSTACLE
 from composer.envs.obstacle.env import HEIGHTS, ObstacleEnv
+from composer.system.atomic import building
+from composer.system.console import track
 
 SWERVE, SWERVE_NOISE = 0.55, 0.05
 """How far beside the obstacle's centre a demonstration passes."""
@@ -18,14 +17,14 @@ OUT_AT, BACK_AT, TURN_LENGTH, TIMING_NOISE = 0.55, 1.3, 0.3, 0.02
 """The heights at which the two turns begin, and how much height a turn takes."""
 
 
-def record(out: Path, episodes: int, seed: int) -> None:
+def record(simulator: str, out: Path, episodes: int, seed: int) -> None:
     env = ObstacleEnv("train")
     demonstrations = [
         demonstrate(env, np.random.default_rng([seed, index]))
         for index in track(range(episodes), "Recording demonstrations", episodes)
     ]
     with building(out) as folder:
-        write_replay_buffer(folder, demonstrations, {"environment": OBSTACLE, "seed": seed})
+        write_replay_buffer(folder, demonstrations, {"environment": simulator, "seed": seed})
 
 
 def demonstrate(env: ObstacleEnv, rng: np.random.Generator) -> list[Frame]:

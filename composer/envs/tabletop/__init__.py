@@ -1,5 +1,3 @@
-"""The built-in world: a gripper, everyday objects and ten kinds of task, on MuJoCo."""
+"""The built-in environment: a gripper, everyday objects and ten kinds of task, on MuJoCo."""
 
-from composer.envs import import_mujoco
-
-import_mujoco()
+MOST_DISTRACTORS = 5

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-MOST = 5
+from composer.envs.tabletop import MOST_DISTRACTORS
+
 RADIUS = 0.026
 SPEED = 0.08
 """Metres a second."""
@@ -48,7 +49,7 @@ LOOKS = {
 
 def add_distractors(spec: mujoco.MjSpec) -> None:
     """Each toy is a driven ball that objects can bump. The look gives it a visible shape."""
-    for index in range(MOST):
+    for index in range(MOST_DISTRACTORS):
         name = f"distractor {index}"
         body = spec.worldbody.add_body(name=name)
         for axis, direction in {"x": [1, 0, 0], "y": [0, 1, 0]}.items():
@@ -65,7 +66,7 @@ def add_distractors(spec: mujoco.MjSpec) -> None:
 
 def add_plain_shapes(spec: mujoco.MjSpec) -> None:
     """Gives each toy every shape. An episode shows one of them."""
-    for index in range(MOST):
+    for index in range(MOST_DISTRACTORS):
         for shape, (kind, size) in SHAPES.items():
             height = next(half for half in reversed(size) if half)
             spec.body(f"distractor {index}").add_geom(
@@ -84,7 +85,7 @@ def split_of_toy(index: int, split: str) -> str:
 
 def dress_plainly(model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator) -> None:
     """Draws a shape and a colour for each toy, and shows the first `count` toys."""
-    for index in range(MOST):
+    for index in range(MOST_DISTRACTORS):
         looks = LOOKS[split_of_toy(index, split)]
         worn, colour = rng.choice(looks.shapes), rng.choice(looks.colours)
         for shape in SHAPES:
@@ -98,13 +99,15 @@ class Distractors:
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         first = model.joint("distractor 0 x").qposadr[0]
-        self.positions = data.qpos[first : first + 2 * MOST].reshape(MOST, 2)
-        self.velocities = data.ctrl[-2 * MOST :].reshape(MOST, 2)
+        self.positions = data.qpos[first : first + 2 * MOST_DISTRACTORS].reshape(
+            MOST_DISTRACTORS, 2
+        )
+        self.velocities = data.ctrl[-2 * MOST_DISTRACTORS :].reshape(MOST_DISTRACTORS, 2)
         self.count = 0
 
     def reset(self, spots: np.ndarray, rng: np.random.Generator) -> None:
         self.count = len(spots)
-        self.positions[:] = [(5 + index, 5) for index in range(MOST)]
+        self.positions[:] = [(5 + index, 5) for index in range(MOST_DISTRACTORS)]
         self.positions[: self.count] = spots
         angles = rng.uniform(0, 2 * np.pi, self.count)
         self.velocities[: self.count] = SPEED * np.stack([np.cos(angles), np.sin(angles)], -1)

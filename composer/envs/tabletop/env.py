@@ -12,7 +12,7 @@ from gymnasium import spaces
 from composer.envs import split_number
 from composer.envs.cameras import Camera
 from composer.envs.conventions import checked_action, observation_space
-from composer.envs.tabletop.distractors import MOST
+from composer.envs.tabletop import MOST_DISTRACTORS
 from composer.envs.tabletop.expert import Expert
 from composer.envs.tabletop.looks import Change, Look
 from composer.envs.tabletop.realistic.look import RealisticLook
@@ -20,7 +20,7 @@ from composer.envs.tabletop.surprise import Surprise
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge, Task
 from composer.envs.tabletop.wordings import wordings
 from composer.envs.tabletop.world import OBJECTS, STEP_SECONDS, World
-from composer.errors import InputError, suggest
+from composer.system.errors import InputError, suggest
 
 MAX_STEPS = 120
 
@@ -160,8 +160,10 @@ class RealisticTabletopEnv(TabletopEnv):
 
 
 def _checked(distractors: int) -> int:
-    if distractors not in range(MOST + 1):
-        raise InputError(f"The tabletop takes 0 to {MOST} distractors, not {distractors}.")
+    if distractors not in range(MOST_DISTRACTORS + 1):
+        raise InputError(
+            f"The tabletop takes 0 to {MOST_DISTRACTORS} distractors, not {distractors}."
+        )
     return distractors
 
 

@@ -4,19 +4,18 @@ from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 
-from composer.atomic import building
 from composer.data.calvin_writer import write_frame, write_index
 from composer.data.dataset import Frame, Span
-from composer.envs.catalogue import TABLETOP, TABLETOP_V1
 from composer.envs.tabletop.env import RealisticTabletopEnv, TabletopEnv
 from composer.envs.tabletop.tasks import KINDS
-from composer.errors import InputError, suggest
-from composer.processes import in_processes
+from composer.system.atomic import building
+from composer.system.errors import InputError, suggest
+from composer.system.processes import in_processes
 
-ENVIRONMENTS = {TABLETOP: TabletopEnv, TABLETOP_V1: RealisticTabletopEnv}
-MOST_DISTRACTORS = 3
+MOST_RECORDED_DISTRACTORS = 3
 IDS_PER_EPISODE = 200
 """Episodes own blocks of frame ids, so that processes need not know each other's lengths."""
 EXTRA_STEPS = 3
@@ -29,11 +28,11 @@ FUMBLE_RATE, FUMBLE_STEPS = 0.012, 4
 
 
 def record(
+    simulator: str,
     out: Path,
     episodes: int,
     seed: int,
-    cameras: tuple[str, ...] = ("static", "wrist"),
-    simulator: str = TABLETOP,
+    cameras: tuple[str, ...],
     task: str | None = None,
 ) -> None:
     """Episodes cycle through the kinds of task, unless `task` names one kind."""
@@ -52,7 +51,8 @@ def record(
 
 @cache
 def _environment(simulator: str, cameras: tuple[str, ...]) -> TabletopEnv:
-    env = ENVIRONMENTS[simulator](split="train")
+    env = gymnasium.make(simulator, split="train").unwrapped
+    assert isinstance(env, TabletopEnv)
     env.shown = cameras
     return env
 
@@ -62,19 +62,20 @@ def _record_episode(
 ) -> tuple[Span, str]:
     """Tries new starts until the expert succeeds."""
     env, rng = _environment(simulator, cameras), np.random.default_rng([seed, index])
-    while not (frames := _demonstrate(env, kinds[index % len(kinds)], rng, simulator != TABLETOP)):
+    is_realistic = isinstance(env, RealisticTabletopEnv)
+    while not (frames := _demonstrate(env, kinds[index % len(kinds)], rng, fumbles=is_realistic)):
         pass
     first = index * IDS_PER_EPISODE
     for frame_id, frame in zip(count(first), frames):
         # Sensor noise leaves little to compress.
-        write_frame(split, frame_id, frame, deflate=simulator == TABLETOP)
+        write_frame(split, frame_id, frame, deflate=not is_realistic)
     return Span(range(first, first + len(frames)), env.instruction), env.task.name
 
 
 def _demonstrate(
     env: TabletopEnv, kind: str, rng: np.random.Generator, fumbles: bool
 ) -> list[Frame]:
-    options = {"task": kind, "distractors": rng.integers(MOST_DISTRACTORS + 1)}
+    options = {"task": kind, "distractors": rng.integers(MOST_RECORDED_DISTRACTORS + 1)}
     observation, _ = env.reset(seed=int(rng.integers(2**63)), options=options)
     frames, steps_since_success, fumbling, wrong = [], 0, 0, 0.0
     while steps_since_success <= EXTRA_STEPS:

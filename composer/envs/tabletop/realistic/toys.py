@@ -5,7 +5,8 @@ from itertools import product
 import mujoco
 import numpy as np
 
-from composer.envs.tabletop.distractors import HIDDEN, MOST, split_of_toy
+from composer.envs.tabletop import MOST_DISTRACTORS
+from composer.envs.tabletop.distractors import HIDDEN, split_of_toy
 from composer.envs.tabletop.realistic import patterns as p
 from composer.envs.tabletop.realistic.workshop import Profile, Workshop
 
@@ -53,13 +54,13 @@ def add_toys(shop: Workshop) -> None:
     for shape, profile in PROFILES.items():
         sides, notch = NOTCHED.get(shape, (10, 0))
         shop.lathe(shape, profile, sides, notch)
-        for index in range(MOST):
+        for index in range(MOST_DISTRACTORS):
             shop.attach(f"distractor {index}", shape, material)
 
 
 def dress_toys(model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator) -> None:
     """Draws a shape, a pattern and colours for each toy, and shows the first `count` toys."""
-    for index in range(MOST):
+    for index in range(MOST_DISTRACTORS):
         own = split_of_toy(index, split)
         choices = (SHAPES_OF[own], PATTERNS_OF[own], tuple(GROUNDS), tuple(INKS))
         worn, pattern, ground, ink = (rng.choice(options) for options in choices)

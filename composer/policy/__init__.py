@@ -1,0 +1,1 @@
+"""The policy: its model, its input spec, its normaliser and its stored form."""

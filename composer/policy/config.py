@@ -1,0 +1,71 @@
+"""Finds a `policy/` folder and reads its description. This needs no torch, so it is quick."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from composer.policy.migrations import migrate_config
+from composer.policy.spec import Spec
+from composer.system import limits
+from composer.system.errors import InputError
+
+FORMAT = 3
+CONFIG = "policy.json"
+COPY_AGAIN = "Copy the whole policy again."
+
+
+class Stored(NamedTuple):
+    folder: Path
+    format: int
+    spec: Spec
+    model: dict[str, Any]
+    encoder: dict[str, Any]
+
+
+def policy_folder(path: Path) -> Path:
+    """`path` is a run folder, or its `policy/`."""
+    folder = path / "policy" if (path / "policy").is_dir() else path
+    if not (folder / CONFIG).is_file():
+        raise InputError(f"'{path}' holds no policy. Name a finished run's folder, or its policy/.")
+    return folder
+
+
+def read_stored(path: Path) -> Stored:
+    file = policy_folder(path) / CONFIG
+    config = read_json(file)
+    require_format(file, config.get("format"), FORMAT)
+    for key in ("spec", "model", "encoder"):
+        if not isinstance(config.get(key), dict):
+            raise InputError(f"{file} has no '{key}'. {COPY_AGAIN}")
+    config = migrate_config(config)
+    try:
+        spec = Spec.model_validate(config["spec"])
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(f"{file}: spec.{key}: {first['msg']}. {COPY_AGAIN}") from None
+    return Stored(file.parent, config["format"], spec, config["model"], config["encoder"])
+
+
+def require_format(file: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(
+            f"{file} has format {found}, and this release reads 1 to {newest}. "
+            "Upgrade policy-composer."
+        )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        limits.require_within(path.stat().st_size, limits.JSON_BYTES, "it", "bytes")
+        level = [content := json.loads(path.read_bytes())]
+        for _ in range(limits.NESTING):
+            parts = (v.values() if isinstance(v, dict) else v for v in level)
+            level = [v for part in parts for v in part if isinstance(v, dict | list)]
+        if level or not isinstance(content, dict):
+            raise ValueError(f"it must be an object of at most {limits.NESTING} levels")
+    except (OSError, RecursionError, TypeError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}). {COPY_AGAIN}") from error
+    return content

@@ -1,0 +1,154 @@
+"""The policy: vision, router and head, joined.
+
+images, instruction -> vision -> tokens -> router -> skill and tokens -> head -> action chunk
+
+The robot's proprioception goes to the vision's tokens and to the head.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from composer.parts import build_head
+from composer.policy.normalizer import Normalizer
+from composer.policy.observation import History, Observation
+from composer.policy.slot_vision import SlotVision
+from composer.policy.spec import Spec
+from composer.policy.vision import DenseVision, Proprioception, SlotControls, Vision
+from composer.recipe.model import Model
+from composer.recipe.stages import Part
+from perception.dynamics import Path
+from perception.extractors.base import State
+from perception.pixels import Images
+from perception.slots import Slots
+from perception.text import Language
+from perception.world_model import Scene
+from skills.condition import Actions, Condition, Widths
+from skills.heads.joining import Join, JoiningHead
+from skills.router import Route, Router
+from skills.selector import Selection, Task
+
+NO_CONTROLS = SlotControls()
+
+
+class Decision(NamedTuple):
+    """The chosen slots and skill, and the head's condition that follows from them."""
+
+    condition: Condition
+    route: Route
+    selection: Selection
+    task: Task
+
+
+class Policy(nn.Module):
+    """Its methods take and return states and actions in the dataset's own units."""
+
+    state_step: Tensor
+    """How much each column of the normalised state typically changes in one step."""
+
+    def __init__(
+        self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__()
+        self.model, self.spec = model, spec
+        self.state_normalizer = Normalizer(spec.state, spec.angles)
+        self.action_normalizer = Normalizer(spec.action)
+        self.chunk_normalizer = Normalizer(spec.action)
+        """For the head's targets, which may be relative to the state."""
+        self.register_buffer("state_step", torch.ones(spec.state))
+
+        implementation = SlotVision if model.slot_cameras(spec.cameras) else DenseVision
+        self.vision: Vision = implementation(model, spec, saved_encoder)
+        tokens, sizes = self.vision.token_count, {"width", "layers", "expansion"}
+        self.router = Router(
+            len(spec.skills), spec.sentence_width, tokens, **model.router.model_dump(include=sizes)
+        )
+        widths = Widths(spec.action, spec.proprioception, tokens, model.router.width)
+        self.head = build_head(model.head, widths)
+
+    @property
+    def device(self) -> torch.device:
+        return self.state_step.device
+
+    def parts(self) -> dict[Part, list[nn.Module]]:
+        """The modules that a stage means by each part's name. A part may have none."""
+        parts = defaultdict(list, self.vision.parts())
+        parts["router"].append(self.router)
+        parts["head"].append(self.head)
+        return parts
+
+    def forward(
+        self,
+        observation: Observation,
+        language: Language,
+        controls: SlotControls = NO_CONTROLS,
+        forced_skill: Int[Tensor, " batch"] | None = None,
+    ) -> Decision:
+        """Chooses slots and a skill."""
+        observation = self._normalized(observation)
+        proprioception = self._proprioception(observation.state, observation.history)
+        tokens, selection, task = self.vision(observation, proprioception, language, controls)
+        route = self.router(tokens, forced_skill)
+        condition = Condition(route.tokens, proprioception, route.skills, route.gate)
+        return Decision(condition, route, selection, task)
+
+    def sample(
+        self,
+        observation: Observation,
+        condition: Condition,
+        noise: Actions,
+        prefix: Join | None = None,
+        sampler: Callable[[Condition, Actions], Actions] | None = None,
+    ) -> Actions:
+        """Draws action chunks. `sampler` may stand in for the head's own `sample`.
+
+        With real-time chunking they continue the `prefix`, if the head supports that.
+        """
+        origin = self.origin(observation.state)
+        if prefix is not None and isinstance(self.head, JoiningHead):
+            running = self.chunk_normalizer.normalize(prefix.running - origin)
+            chunks = self.head.sample(condition, noise, prefix._replace(running=running))
+        else:
+            chunks = (sampler or self.head.sample)(condition, noise)
+        return self.chunk_normalizer.unnormalize(chunks) + origin
+
+    def origin(self, state: Float[Tensor, "batch state"]) -> Float[Tensor, "batch 1 action"]:
+        """What relative actions are measured from. It is zero for the absolute ones."""
+        columns = self.model.actions.relative_to or [None] * self.spec.action
+        zero = state.new_zeros(len(state))
+        return torch.stack([zero if c is None else state[:, c] for c in columns], -1)[:, None]
+
+    def find_slots(
+        self,
+        images: Mapping[str, Images],
+        state: Float[Tensor, "batch state"],
+        expected: Slots | None = None,
+    ) -> Scene:
+        return self.vision.find_slots(images, self.state_normalizer.normalize(state), expected)
+
+    def forecast(
+        self,
+        observation: Observation,
+        actions: Float[Tensor, "batch steps action"],
+        selection: Selection | None = None,
+    ) -> Path:
+        """The slots after each action. Given a selection, its slots as if no others were there."""
+        actions = self.action_normalizer.normalize(actions)
+        return self.vision.forecast(self._normalized(observation), actions, selection)
+
+    def _normalized(self, observation: Observation) -> Observation:
+        return observation._replace(
+            state=self.state_normalizer.normalize(observation.state),
+            previous_action=self.action_normalizer.normalize(observation.previous_action),
+        )
+
+    def _proprioception(self, state: State, history: History | None) -> Proprioception:
+        if history is None:
+            return state
+        changes = state[:, None] - self.state_normalizer.normalize(history.state)
+        rates = history.rates((changes / self.state_step)[:, :, None])[:, 0]
+        return torch.cat([state, rates, history.known], -1)

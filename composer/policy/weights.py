@@ -1,0 +1,80 @@
+"""The `policy/` folder: safetensors and JSON, with all that inference needs and no code."""
+
+import errno
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_model
+from torch import Tensor, nn
+from transformers.initialization import no_init_weights
+
+from composer.parts import at_most
+from composer.policy.config import CONFIG, COPY_AGAIN, FORMAT, read_json, read_stored
+from composer.policy.migrations import migrate_weights
+from composer.policy.model import Policy
+from composer.recipe.model import Model
+from composer.system.atomic import building
+from composer.system.errors import InputError
+from perception.text import TextEncoder
+
+Module = TypeVar("Module", bound=nn.Module)
+
+WEIGHTS = "policy.safetensors"
+TEXT_CONFIG, TEXT_WEIGHTS = "text.json", "text.safetensors"
+DISCARDED = 10**8
+"""The weights that a backbone may build and then leave out, such as its later stages."""
+
+
+def save_policy(policy: Policy, text: TextEncoder, target: Path) -> None:
+    config = {
+        "format": FORMAT,
+        "spec": policy.spec.model_dump(),
+        "model": policy.model.model_dump(),
+        "encoder": policy.vision.encoder.config,
+    }
+    with building(target) as folder:
+        (folder / CONFIG).write_text(json.dumps(config, indent=2))
+        (folder / TEXT_CONFIG).write_text(json.dumps(text.config))
+        try:
+            save_model(policy, str(folder / WEIGHTS))
+            save_model(text, str(folder / TEXT_WEIGHTS))
+        except SafetensorError as error:  # The folder took two files just now, so it is writable.
+            raise OSError(errno.ENOSPC, str(error), str(target)) from error
+        for name in (WEIGHTS, TEXT_WEIGHTS):  # The library lets only their owner read them.
+            (folder / name).chmod((folder / CONFIG).stat().st_mode)
+
+
+def load_policy(path: Path, model: Model) -> tuple[Policy, TextEncoder]:
+    """`path` is a run folder, or its `policy/`. `model` is as `load_evaluation` gives it."""
+    folder, version, spec, _, encoder = read_stored(path)
+    names, saved = model.text, read_json(folder / TEXT_CONFIG)
+
+    def text() -> TextEncoder:
+        with no_init_weights():
+            return TextEncoder(names.clip, names.clip_weights, names.words, saved)
+
+    return (
+        _loaded(lambda: Policy(model, spec, encoder), folder / WEIGHTS, version),
+        _loaded(text, folder / TEXT_WEIGHTS),
+    )
+
+
+def _loaded(build: Callable[[], Module], weights: Path, version: int = FORMAT) -> Module:
+    try:
+        with at_most(weights.stat().st_size + DISCARDED):
+            module = build()
+        _load_weights(module, migrate_weights(load_file(weights), version))
+    except (KeyError, OSError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
+        raise InputError(f"{weights} cannot be loaded: {error}\n{COPY_AGAIN}") from error
+    return module
+
+
+def _load_weights(module: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Strict, except that a tensor which has several names is stored under only one."""
+    own = module.state_dict()
+    by_address = {own[name].data_ptr(): weights[name] for name in own.keys() & weights.keys()}
+    tied = {n: by_address[t.data_ptr()] for n, t in own.items() if t.data_ptr() in by_address}
+    module.load_state_dict(tied | weights)

@@ -1,0 +1,186 @@
+"""One decision: from an observation to a chunk of actions, with the reasons for it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from composer.policy.model import Decision, Policy
+from composer.policy.observation import Observation
+from composer.policy.slot_vision import SlotVision
+from composer.policy.vision import SlotControls
+from composer.recipe.schema import PLANNING_NEEDS
+from composer.runtime.cuda_graphs import GraphedSampler
+from composer.runtime.masks import Masks
+from composer.runtime.memory import Memory, RawObservation
+from composer.runtime.packing import pack_large_layers
+from composer.system.devices import device_named
+from composer.system.errors import InputError, suggest
+from perception.names import UNNAMED
+from perception.text import Language, TextEncoder, TextTooLongError
+from perception.world_model import Scene
+from skills.heads.joining import Join
+
+INSTRUCTIONS_KEPT = 256
+
+
+@dataclass(frozen=True)
+class Step:
+    action: np.ndarray
+    """In the dataset's own units."""
+    skill: str
+    skill_probs: dict[str, float]
+    slots: list[int]
+    """The chosen slots, each camera's best first. Nothing else of it reached the head."""
+    slot_scores: np.ndarray
+    slot_names: list[str]
+    """For each slot what it shows, or "" where nothing supports a name."""
+    camera_masks: Masks
+    """As `masks`, for each camera that gives slots. A slot has pixels in one of them."""
+    planned_at: int
+    """The step whose observation led to this action, and to all of the above."""
+    averaged_with: tuple[int, ...] = ()
+    """Under temporal ensembling, the earlier decisions that also have a share in this action."""
+    stalled: float = 0.0
+    """With `execution.delay`, the seconds for which this step waited for a chunk that was late."""
+
+    @property
+    def masks(self) -> np.ndarray:
+        """Slots x height x width, from 0 to 1, in the first camera."""
+        return next(iter(self.camera_masks.values()))
+
+
+class Request(NamedTuple):
+    """What is asked of the policy, beside the images and the state."""
+
+    instruction: str
+    force_skill: str | None = None
+    drop_slots: frozenset[int] = frozenset()
+
+
+class Plan(NamedTuple):
+    chunk: np.ndarray
+    step: Step
+    memory: Memory
+    """After the look."""
+    seconds: float
+
+
+class Planner:
+    """It keeps nothing of an episode, so any number of them can share one, from any thread."""
+
+    def __init__(
+        self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1
+    ) -> None:
+        """With several `candidates`, it takes the chunk whose forecast shows the most progress."""
+        if candidates < 1 or (candidates > 1 and not policy.spec.can_plan):
+            raise InputError(f"This policy cannot plan over {candidates} chunks: {PLANNING_NEEDS}.")
+        self.device, self.candidates = device_named(device), candidates
+        self.policy, self.text = policy.to(self.device).eval(), text.to(self.device)
+        pack_large_layers(policy)
+        can_replay = self.device.type == "cuda" and policy.model.head.can_replay
+        self._sampler = GraphedSampler(policy.head) if can_replay else None
+        self.skills = policy.spec.skills
+        self.slot_count = policy.vision.slot_count
+        self._read = lru_cache(INSTRUCTIONS_KEPT)(lambda instruction: self.text([instruction]))
+
+    @torch.no_grad()
+    def check(
+        self, instruction: str, force_skill: str | None = None, drop_slots: Iterable[int] = ()
+    ) -> Language:
+        """Raises if a plan would refuse these. Returns the instruction as the policy reads it."""
+        if force_skill is not None and force_skill not in self.skills:
+            raise InputError(
+                f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}"
+            )
+        if unknown := set(drop_slots) - set(range(self.slot_count)):
+            raise InputError(
+                f"Slot {min(unknown)} cannot be dropped: "
+                f"this policy has {self.slot_count} slots, counted from 0."
+            )
+        try:
+            return self._read(instruction)
+        except TextTooLongError as error:
+            raise InputError(str(error)) from None
+
+    def plan(
+        self,
+        memory: Memory,
+        observation: RawObservation,
+        request: Request,
+        generator: torch.Generator,
+        time: int = 0,
+        running: tuple[np.ndarray, int] | None = None,
+    ) -> Plan:
+        """`observation` is checked. `running` is the rest of a chunk, and how much is committed."""
+        started, language = perf_counter(), self.check(*request)
+        prefix = running and Join(memory.batch(running[0]).float(), running[1])
+        forced = None if request.force_skill is None else self.skills.index(request.force_skill)
+        # Real-time chunking takes a gradient, which inference mode would forbid.
+        with torch.no_grad() if prefix else torch.inference_mode():
+            inputs, scene, memory = memory.look(observation)
+            controls = SlotControls(
+                noise=torch.rand(1, self.slot_count, generator=generator).to(self.device),
+                dropped=memory.batch(np.isin(np.arange(self.slot_count), [*request.drop_slots])),
+                magnify=self.policy.model.execution.magnify,
+            )
+            skill = None if forced is None else memory.batch(forced)
+            decision = self.policy(inputs, language, controls, skill)
+            chunk = self._best_chunk(memory, inputs, decision, generator, prefix)
+            step = self._explained(chunk, decision, scene, time)
+        return Plan(chunk, step, memory, perf_counter() - started)
+
+    def masks_of(self, scene: Scene) -> Masks:
+        """A policy without slots has its first camera here, with no masks."""
+        spec, vision = self.policy.spec, self.policy.vision
+
+        @torch.inference_mode()
+        def draw() -> dict[str, np.ndarray]:
+            none = np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)
+            own = {name: masks[0].cpu().numpy() for name, masks in vision.masks(scene).items()}
+            return {spec.scene_camera: none} | own
+
+        return Masks(draw, spec.cameras)
+
+    def _best_chunk(
+        self,
+        memory: Memory,
+        inputs: Observation,
+        decision: Decision,
+        generator: torch.Generator,
+        prefix: Join | None,
+    ) -> np.ndarray:
+        policy, count = self.policy, self.candidates
+        shape = (count, policy.model.head.horizon, policy.spec.action)
+        noise = policy.model.execution.noise * torch.randn(shape, generator=generator)
+        condition = decision.condition.repeated(count)
+        drawn = policy.sample(inputs, condition, noise.to(self.device), prefix, self._sampler)
+        if not drawn.isfinite().all():
+            raise ValueError("The 'state' is so far from the data's that no action comes of it.")
+        chunks = policy.spec.legal(drawn.cpu().numpy())
+        if count == 1:
+            return chunks[0]
+        assert isinstance(policy.vision, SlotVision)
+        near = memory.batch(chunks[:, : policy.model.world.forecast_steps])[0]
+        outcomes = policy.forecast(inputs, near, decision.selection)[:, -1]
+        progress = policy.vision.progress(outcomes, decision.task.expand(count, -1))
+        return chunks[int(progress.argmax())]
+
+    def _explained(self, chunk: np.ndarray, decision: Decision, scene: Scene, time: int) -> Step:
+        route, selection = decision.route, decision.selection
+        chosen = selection.index[0].tolist()
+        names = self.policy.vision.names(scene.slots)[0].tolist()
+        return Step(
+            action=chunk[0],
+            skill=self.skills[int(route.index)],
+            skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
+            slots=[slot for slot in chosen if slot < self.slot_count],
+            slot_scores=selection.scores[0].cpu().numpy(),
+            slot_names=["" if name == UNNAMED else self.policy.spec.names[name] for name in names],
+            camera_masks=self.masks_of(scene),
+            planned_at=time,
+        )

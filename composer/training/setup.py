@@ -1,0 +1,111 @@
+"""Loads a recipe, opens its data, and checks that the two and the environment suit each other.
+
+None of this needs torch, so bad input is refused at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from composer.data.dataset import Dataset
+from composer.data.splits import training_part
+from composer.data.suitability import check_fit, check_mirror
+from composer.envs.base import Environment
+from composer.envs.catalogue import (
+    environment_of,
+    open_split,
+    recordable,
+    rollout_environment,
+    with_options,
+)
+from composer.envs.recordings import cached_recording
+from composer.recipe.data import Data
+from composer.recipe.loader import load_recipe
+from composer.recipe.schema import Recipe
+from composer.recipe.sources import Sources
+from composer.system.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Setup:
+    recipe: Recipe
+    sources: Sources
+    named_data: Dataset | None
+    """The dataset at `data.root`. Without one, demonstrations are recorded."""
+    environment: Environment | None
+    """Where the policy will be rolled out, if anywhere."""
+
+    @property
+    def announcement(self) -> str:
+        if (data := self.named_data) is None:
+            return (
+                f"No data.root was given, so this run uses scripted {self.recipe.data.record} "
+                "episodes. Its success rate is no CALVIN score, and compares with no published one."
+            )
+        lines = [f"Data: {data.description}, from {data.root}"]
+        return "\n".join(lines + [f"Note: {note}" for note in data.notes])
+
+    def dataset(self) -> Dataset:
+        """The named dataset, or else a recording, which is made now unless it is in the cache."""
+        if self.named_data is not None:
+            return self.named_data
+        data = self.recipe.data
+        assert data.demonstrations is not None
+        root = cached_recording(recordable()[data.record], data.demonstrations, data.cameras)
+        return open_split(str(root), data)
+
+
+def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
+    recipe, sources = load_recipe(name, overrides)
+    if (source := recordable().get(recipe.data.record)) is None:
+        hint = suggest(recipe.data.record, recordable())
+        raise sources.error("data.record", f"'{recipe.data.record}' cannot be recorded. {hint}")
+    if recipe.data.root is None:
+        check_fit(recipe, sources, list(source.cameras), action=source.action, state=source.state)
+        source.require_installed()
+        dataset = None
+    else:
+        dataset = _open_named(recipe.data.root, recipe, sources)
+    simulator = source.id if dataset is None else dataset.simulator
+    recipe = with_options(environment_of(simulator, recipe.evaluation), recipe, sources)
+    environment = rollout_environment(simulator, recipe.evaluation)
+    _check_rollouts(recipe, sources, environment)
+    return Setup(recipe, sources, dataset, environment)
+
+
+def training_data(settings: Data, dataset: Dataset) -> Dataset:
+    """The episodes to train on, with those of `data.mix`."""
+    mixed_in = [open_split(other.root, settings) for other in settings.mix]
+    return training_part(settings, dataset, mixed_in)
+
+
+def _open_named(root: str, recipe: Recipe, sources: Sources) -> Dataset:
+    try:
+        dataset = open_split(root, recipe.data)
+        frame = dataset.example()
+    except InputError as error:
+        raise sources.error("data.root", error) from None
+    widths = {"action": len(frame["action"]), "state": len(frame["state"])}
+    check_fit(recipe, sources, list(frame["images"]), **widths)
+    check_mirror(recipe, sources, frame["images"])
+    try:
+        training_data(recipe.data, dataset)
+    except InputError as error:
+        raise sources.error("data.mix" if recipe.data.mix else "data.root", error) from None
+    return dataset
+
+
+def _check_rollouts(recipe: Recipe, sources: Sources, environment: Environment | None) -> None:
+    """So that no policy is trained only to find that it cannot be rolled out."""
+    chooses = recipe.checkpoint.best_of > 1
+    if environment is None and chooses:
+        raise sources.error(
+            "checkpoint.best_of", "this data has no simulator to choose by. Set it to 1."
+        )
+    if environment and (chooses or recipe.evaluation.episodes):
+        try:
+            environment.require_installed()
+        except InputError as error:
+            raise InputError(
+                f"{error}\nOr train without rollouts: evaluation.episodes=0 checkpoint.best_of=1"
+            ) from None

@@ -1,0 +1,52 @@
+"""Sets what a policy takes from its data's statistics, and not from gradients."""
+
+import numpy as np
+import torch
+
+from composer.data.cache import FrameCache
+from composer.policy.model import Policy
+from composer.policy.slot_vision import SlotVision
+from composer.system.console import console
+from composer.training.examples import CachedExamples
+from composer.training.frozen import find_slots_at
+
+WINDOWS, ENDINGS = 20_000, 512
+LEAST_STEP = 0.01
+
+
+@torch.no_grad()
+def fit_statistics(
+    policy: Policy, frames: FrameCache, mirrored: bool, device: torch.device, bf16: bool
+) -> None:
+    typical = frames.typical_rows()
+    for name, normalizer, values in (
+        ("state", policy.state_normalizer, frames.state[typical]),
+        ("action", policy.action_normalizer, frames.action[typical]),
+    ):
+        if constant := normalizer.fit(values):
+            console.print(f"Warning: {name} columns {constant} are constant, so are not scaled.")
+
+    windows = frames.sampler([0]).draw(0, WINDOWS, policy.model.head.horizon)
+    now, before = (torch.from_numpy(frames.state[r]) for r in (windows.rows[:, 0], windows.before))
+    change = policy.state_normalizer.normalize(now) - policy.state_normalizer.normalize(before)
+    policy.state_step.copy_((2 * change.square().mean(0).sqrt()).clamp(min=LEAST_STEP))
+    targets = frames.action[typical]
+    if policy.model.actions.relative_to:
+        targets = (frames.action[windows.rows] - policy.origin(now).numpy())[windows.valid]
+    policy.chunk_normalizer.fit(targets, policy.model.actions.scaling)
+
+    # The camera never shows the mirrored half, whose background may be a pixel off.
+    rows = typical[: len(typical) // (1 + mirrored)]
+    policy.vision.prepare(CachedExamples(frames, rows, device, bf16))
+
+
+@torch.no_grad()
+def fit_magnifier(policy: Policy, frames: FrameCache) -> None:
+    """Notes where objects are when demonstrations end, which `execution.magnify` needs."""
+    if isinstance(policy.vision, SlotVision):
+        last = (frames.first_rows + frames.lengths - 1)[:: len(frames.lengths) // ENDINGS + 1]
+        policy.cpu().eval()
+        groups = np.array_split(last, len(last) // 16 + 1)
+        slots = torch.cat([find_slots_at(policy, frames, rows).slots for rows in groups])
+        policy.vision.add_magnifier().fit(slots)
+        policy.spec = policy.spec.model_copy(update={"can_magnify": True})
