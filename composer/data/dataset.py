@@ -79,6 +79,11 @@ class Dataset(ABC):
     """The largest size that an action column may have."""
     action_repeat: int = 1
     """For how many of the robot's steps each frame's action lasts."""
+    fps: float | None = None
+    """Frames a second, if the data says."""
+    state_names: Sequence[str] = ()
+    action_names: Sequence[str] = ()
+    """One for each column, if the data names them."""
     origin: Mapping[str, Any] = {}
     """What the files say of how they were made. Our recorders name their `environment` here."""
     simulator: str | None = None

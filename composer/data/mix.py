@@ -17,6 +17,9 @@ FROM_THE_FIRST = (
     "action_repeat",
     "simulator",
     "simulator_options",
+    "fps",
+    "state_names",
+    "action_names",
 )
 
 

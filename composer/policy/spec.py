@@ -15,12 +15,17 @@ Size = tuple[Side, Side]
 
 
 class Spec(BaseModel, frozen=True):
-    cameras: Annotated[dict[str, Size], Field(min_length=1)]
+    cameras: dict[str, Size]
     """Height and width. The first camera is the scene's, which traces show."""
     recorded: dict[str, Size] = {}
     """The cameras' sizes in the data. Such images are shrunk as they were for training."""
     state: Annotated[int, Field(ge=0, le=limits.COLUMNS)]
     action: Annotated[int, Field(ge=1, le=limits.COLUMNS)]
+    state_names: list[str] = []
+    action_names: list[str] = []
+    """One for each column, if the data named them."""
+    fps: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """The data's frames a second, if it said. Each frame is one policy step."""
     history: Count = 1
     """The most observations that one decision can use."""
     action_repeat: Count = 1
@@ -43,7 +48,8 @@ class Spec(BaseModel, frozen=True):
 
     @property
     def scene_camera(self) -> str:
-        return next(iter(self.cameras))
+        """It is "" for a policy that acts on its state alone."""
+        return next(iter(self.cameras), "")
 
     @property
     def proprioception(self) -> int:

@@ -47,11 +47,15 @@ class Step:
     """Under temporal ensembling, the earlier decisions that also have a share in this action."""
     stalled: float = 0.0
     """With `execution.delay`, the seconds for which this step waited for a chunk that was late."""
+    limited: tuple[int, ...] = ()
+    """The action's columns that were cut back to the demonstrated range or step size."""
+    held: str = ""
+    """Why the robot is held still in place of following the head, or "" if it is not."""
 
     @property
     def masks(self) -> np.ndarray:
         """Slots x height x width, from 0 to 1, in the first camera."""
-        return next(iter(self.camera_masks.values()))
+        return next(iter(self.camera_masks.values()), np.zeros((0, 0, 0), np.float32))
 
 
 class Request(NamedTuple):
@@ -140,9 +144,9 @@ class Planner:
 
         @torch.inference_mode()
         def draw() -> dict[str, np.ndarray]:
-            none = np.zeros((0, *spec.cameras[spec.scene_camera]), np.float32)
-            own = {name: masks[0].cpu().numpy() for name, masks in vision.masks(scene).items()}
-            return {spec.scene_camera: none} | own
+            first = list(spec.cameras.items())[:1]
+            empty = {camera: np.zeros((0, *size), np.float32) for camera, size in first}
+            return empty | {c: masks[0].cpu().numpy() for c, masks in vision.masks(scene).items()}
 
         return Masks(draw, spec.cameras)
 
