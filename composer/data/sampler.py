@@ -30,7 +30,19 @@ class Sampler:
     ) -> None:
         """`weights` say how likely a frame of each episode is."""
         self.first_rows, self.lengths, self.seed = first_rows, lengths, seed
-        self.ends = (lengths * weights).cumsum()
+        self.weights, self.ends = weights, (lengths * weights).cumsum()
+        self._skipped = np.zeros(0, int)
+        """For each row that is left out, how many rows before it are kept."""
+
+    def without(self, rows: np.ndarray) -> "Sampler":
+        """A sampler whose windows jump over these rows, which are in order."""
+        first, stop = (
+            edge - rows.searchsorted(edge)
+            for edge in (self.first_rows, self.first_rows + self.lengths)
+        )
+        sampler = Sampler(first, stop - first, self.seed, self.weights)
+        sampler._skipped = rows - np.arange(len(rows))
+        return sampler
 
     def draw(self, step: int, batch_size: int, length: int) -> Windows:
         rng = np.random.default_rng([*self.seed, step])
@@ -40,16 +52,24 @@ class Sampler:
         steps = start[:, None] + np.arange(length)
         rows = first[:, None] + np.minimum(steps, frames[:, None] - 1)
         before, elapsed = first + np.maximum(start - 1, 0), (start / frames).astype(np.float32)
-        return Windows(episode, rows, steps < frames[:, None], before, elapsed)
+        return Windows(
+            episode, self._real(rows), steps < frames[:, None], self._real(before), elapsed
+        )
 
     def past(self, windows: Windows, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows before each drawn one, newest first, and which of them its episode has."""
-        rows = windows.rows[:, :1] - np.arange(1, count + 1)
+        drawn = windows.rows[:, :1]
+        skipped = (self._skipped + np.arange(len(self._skipped))).searchsorted(drawn)
+        rows = drawn - skipped - np.arange(1, count + 1)
         first = self.first_rows[windows.episode, None]
-        return np.maximum(rows, first), rows >= first
+        return self._real(np.maximum(rows, first)), rows >= first
 
     def waypoints(self, episode: np.ndarray, count: int) -> np.ndarray:
         """The rows that cut each episode into `count` equal parts, its last row included."""
         shares = np.arange(1, count + 1) / count
         steps = (self.lengths[episode, None] - 1) * shares
-        return self.first_rows[episode, None] + steps.round().astype(int)
+        return self._real(self.first_rows[episode, None] + steps.round().astype(int))
+
+    def _real(self, kept: np.ndarray) -> np.ndarray:
+        """The cache's rows, from their numbers among those that are kept."""
+        return kept + self._skipped.searchsorted(kept, side="right")
