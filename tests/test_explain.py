@@ -1,11 +1,14 @@
 import json
 import re
 import shutil
+import tracemalloc
+from dataclasses import replace
 
 import av
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import composer
@@ -13,11 +16,13 @@ from composer import explain, record, report
 from composer.evaluation.episodes import replay
 from composer.runtime.agent import Agent
 from composer.system.errors import InputError
+from composer.system.fonts import pillow_font
+from composer.trace import spool
 from composer.trace.page import write_page
 from composer.trace.picture import draw_trace
 from composer.trace.timeline import timeline
 from composer.trace.trace import Intervention
-from composer.trace.video import HEIGHT, write_video
+from composer.trace.video import HEIGHT, caption, write_video
 
 AWKWARD = """</script><img src=x onerror="alert('!')"> 빨간 블록을 들어 {{ 1 }}"""
 AWKWARD_NAME = r"<b>$\x{$ 컵"
@@ -163,7 +168,7 @@ def test_an_awkward_instruction_shows_as_text_even_on_a_phone(explained, visit):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_a_policy_without_slots_says_that_the_whole_view_reached_it(
+def test_a_policy_without_slots_says_that_dense_features_reached_it(
     make_policy, stub_text, recording, tmp_path, visit
 ):
     agent = Agent(make_policy("selector.kind=global")[0], stub_text)
@@ -172,7 +177,7 @@ def test_a_policy_without_slots_says_that_the_whole_view_reached_it(
     page = visit(tmp_path / "page.html")
     assert page.title() == page.locator("h1").inner_text() == AWKWARD
     inputs = page.locator(".inputs").inner_text()
-    assert "Whole views\nstatic" in inputs and "Slots" not in inputs and "Steadied" not in inputs
+    assert "Dense features\nstatic" in inputs and "Slots" not in inputs and "Steadied" not in inputs
     trace.save(tmp_path / "trace")
     assert np.load(tmp_path / "trace.npz")["masks"].shape[1:] == (0, 128, 128)
     draw_trace(trace, tmp_path / "trace.png")
@@ -220,6 +225,102 @@ def test_names_stay_text_and_every_cameras_choice_is_shown(named, tmp_path, visi
     assert f"{' and '.join(wrist)}; nothing else of “wrist”" in inputs
     assert page.locator("canvas.slots").count() == 2 and page.locator("b").count() == 0
     assert f"4 ({AWKWARD_NAME})" in page.locator(".chart li").all_inner_texts()
+
+
+JOINTS = ["x", "y", "z", "épaule", "локоть", "yaw", "gripper"]
+
+
+@pytest.fixture
+def overruled(make_policy, stub_text, recording, monkeypatch):
+    """Data at 15 frames a second. A limit acts at steps 1 and 2, and the robot is held at 4."""
+    policy, _ = make_policy("selector.kind=global")
+    names = {"state_names": [f"q{n}" for n in range(15)], "action_names": JOINTS, "fps": 15.0}
+    policy.spec = policy.spec.model_copy(update=names)
+    agent = Agent(policy, stub_text)
+    act, events = agent.act, iter([{}, *[{"limited": (3, 4)}] * 2, {}, {"held": "no giraffe"}])
+    calm = {"limited": (), "held": ""}
+    monkeypatch.setattr(agent, "act", lambda *given: replace(act(*given), **calm | next(events)))
+    return replay(agent, composer.open_dataset(recording)[0][:5], 0)
+
+
+def test_the_files_carry_limits_holds_names_and_the_rate(overruled, tmp_path):
+    overruled.save(tmp_path / "trace")
+    steps, arrays = lines(tmp_path / "trace.jsonl"), np.load(tmp_path / "trace.npz")
+    assert [step["limited"] for step in steps] == [[], [3, 4], [3, 4], [], []]
+    assert steps[1]["limited_names"] == ["épaule", "локоть"] and steps[4]["held"] == "no giraffe"
+    assert np.argwhere(arrays["limited"]).tolist() == [[1, 3], [1, 4], [2, 3], [2, 4]]
+    assert arrays["held"].tolist() == [False] * 4 + [True]
+    for source in (steps[0], arrays):
+        assert source["fps"] == 15 and list(source["action_names"]) == JOINTS
+        assert source["state_names"][14] == "q14"
+
+
+def test_every_view_shows_limits_and_holds_by_name(overruled, tmp_path, visit):
+    text = timeline("Episode", overruled)
+    assert "at 15 a second" in text and "held still: no giraffe" in text
+    assert "limited: épaule (2 of 4 steps), локоть (2 of 4 steps)" in text
+    assert caption(overruled, 1)[2] == "limited: épaule, локоть"
+    write_video(overruled, tmp_path / "trace.mp4")
+    with av.open(tmp_path / "trace.mp4") as video:
+        assert video.streams.video[0].average_rate == 15
+    draw_trace(overruled, tmp_path / "trace.png")
+    assert (np.array(Image.open(tmp_path / "trace.png"))[..., :3] == (179, 71, 0)).all(-1).any()
+
+    write_page({"Episode": overruled}, tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    assert "épaule" in page.locator(".chart li").all_inner_texts()
+    assert "q14" in page.locator(".inputs").inner_text()
+    for step, alert in [(0, ""), (1, "Limited: épaule, локоть"), (4, "Held still: no giraffe")]:
+        page.locator("#scrubber").fill(str(step))
+        assert page.locator(".alert").inner_text() == alert
+
+
+def test_accents_and_cyrillic_are_not_drawn_as_boxes():
+    letters = "éñßžЖλ\U0010fffd"  # No font has the last one.
+    font = pillow_font(letters, 20)
+    assert len({bytes(font.getmask(letter)) for letter in letters}) == len(letters)
+
+
+def test_a_policy_without_a_camera_gets_every_file(make_policy, stub_text, tmp_path, visit):
+    seeing, recipe = make_policy("selector.kind=global")
+    policy = type(seeing)(recipe.model, seeing.spec.model_copy(update={"cameras": {}}), {})
+    frames = [
+        {"images": {}, "state": np.full(15, t / 9), "action": np.zeros(7), "instruction": "go"}
+        for t in range(6)
+    ]
+    trace = replay(Agent(policy, stub_text), frames, 0)
+    trace.save(tmp_path / "trace")
+    arrays = np.load(tmp_path / "trace.npz")
+    assert arrays["images"].shape == (2, 0, 0, 3) and arrays["masks"].shape == (2, 0, 0, 0)
+    draw_trace(trace, tmp_path / "trace.png")
+    write_video(trace, tmp_path / "trace.mp4")
+    write_page({"Episode": trace}, tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    assert page.locator("canvas").count() == 0 and page.locator("polyline").count() == 14
+
+
+def test_a_long_episode_holds_no_images_in_memory_and_its_page_thins_them(
+    make_policy, stub_text, recording, tmp_path, monkeypatch, visit
+):
+    monkeypatch.setattr(spool, "BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr("composer.trace.page.MOST_PICTURED", 10)
+    agent = Agent(make_policy()[0], stub_text)
+    frames = composer.open_dataset(recording)[0][:20] * 5
+    replay(agent, frames[:5], 0)  # The first decisions import and cache things.
+    tracemalloc.start()
+    trace = replay(agent, frames, 0)
+    trace.save(tmp_path / "trace")
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held / len(frames) < frames[0]["images"]["static"].nbytes / 5
+    assert np.array_equal(np.load(tmp_path / "trace.npz")["images"][24], trace.scene(96))
+    assert np.array_equal(trace.scene(96), frames[96]["images"]["static"])
+
+    write_page({"Long": trace}, tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    page.locator("#scrubber").fill("97")
+    camera, slots, *_ = page.locator("figcaption").all_inner_texts()
+    assert camera.endswith("at step 90") and "at step 80" in slots
 
 
 @pytest.mark.parametrize("steady", [True, False])

@@ -1,46 +1,39 @@
 """One self-contained HTML page for a trace, or for an original beside its intervention."""
 
 import io
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from composer.runtime.memory import Memory
 from composer.trace.html import data_url, write_html
 from composer.trace.slots import by_camera
-from composer.trace.trace import Trace
+from composer.trace.trace import DEFAULT_FPS, Trace
 from skills.heads.joining import JoiningHead
 
 LARGEST_IMAGE = (224, 224)
+MOST_PICTURED = 600
+"""A longer episode shows the images of evenly spaced steps, so that a browser can open it."""
 
 
 def write_page(traces: Mapping[str, Trace], path: Path) -> None:
-    """The traces, by their titles, must come from one policy."""
+    """Writes the page for `traces`, which are given by their titles and come from one policy."""
     images: dict[str, int] = {}
 
     def number(image: np.ndarray) -> int:
-        """Frames that two traces share are stored once."""
+        """The image's place in the page's list. Frames that two traces share are stored once."""
         picture, jpeg = Image.fromarray(image), io.BytesIO()
         picture.thumbnail(LARGEST_IMAGE)
         picture.save(jpeg, "jpeg", quality=85, subsampling=0)
         return images.setdefault(data_url("jpeg", jpeg.getvalue()), len(images))
 
-    versions = [
-        {
-            "title": title,
-            "outcome": trace.outcome,
-            "steps": _rounded(trace.lines()),
-            "frames": [
-                {camera: number(image) for camera, image in moment.observation["images"].items()}
-                for moment in trace.moments
-            ],
-            "decisions": {time: _decision(trace, time, at) for time, at in trace.takeovers.items()},
-        }
-        for title, trace in traces.items()
-    ]
-    agent = next(iter(traces.values())).agent
+    versions = [_version(title, trace, number) for title, trace in traces.items()]
+    first = next(iter(traces.values()))
+    agent = first.agent
     policy, spec = agent.policy, agent.policy.spec
     data = {
         "versions": versions,
@@ -50,13 +43,18 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
             {"name": camera, "size": spec.cameras[camera]} for camera in policy.vision.slot_cameras
         ],
         "steady": getattr(policy.model.world, "steady", False),
-        "wholeViews": policy.vision.dense.cameras,
+        "denseCameras": policy.vision.dense.cameras,
         "foresight": policy.model.router.foresight,
         "usesSkill": policy.model.head.conditioning != "none",
         "usesNoise": policy.model.head.is_random and policy.model.execution.noise > 0,
         "magnify": policy.model.execution.magnify,
         "history": policy.model.execution.history,
-        "hold": next(iter(traces.values())).action_repeat,
+        "actionRepeat": first.action_repeat,
+        "fps": first.fps,
+        "playbackRate": first.fps or DEFAULT_FPS,
+        "stateNames": spec.state_names,
+        "actionNames": first.action_names,
+        "actionSpans": (2 * policy.action_normalizer.half_range).tolist(),
         "joins": policy.model.execution.join and isinstance(policy.head, JoiningHead),
         "candidates": agent.candidates,
     }
@@ -64,23 +62,39 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
     write_html("page.html.jinja", path, data=data, title=title)
 
 
+def _version(title: str, trace: Trace, number: Callable[[np.ndarray], int]) -> dict[str, Any]:
+    """One trace as the page's script takes it. Frames and decisions are keyed by their steps."""
+    stride = math.ceil(len(trace.moments) / MOST_PICTURED)
+    takeovers = list(trace.takeovers.items())[::stride]
+    decisions = {time: _decision(trace, time, takeover) for time, takeover in takeovers}
+    forecast = {time + decision.get("ahead", 0) for time, decision in decisions.items()}
+    pictured = sorted({*range(0, len(trace.moments), stride), *decisions, *forecast})
+    images = {time: trace.moments[time].observation["images"] for time in pictured}
+    return {
+        "title": title,
+        "outcome": trace.outcome,
+        "stride": stride,
+        "steps": _rounded(trace.lines()),
+        "frames": {
+            time: {camera: number(image) for camera, image in seen.items()}
+            for time, seen in images.items()
+        },
+        "decisions": decisions,
+    }
+
+
 def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
     """Each camera's slots as runs of pixels, and their forecast shifts under what was then done."""
-    _, step, _, memory, _ = trace.moments[takeover]
+    policy, repeat, moment = trace.agent.policy, trace.action_repeat, trace.moments[takeover]
     if not trace.agent.slot_count:
         return {}
-    decision: dict[str, Any] = {"runs": [_runs(s.owners()) for s in by_camera(step).values()]}
-    following = trace.moments[time : -trace.action_repeat : trace.action_repeat][
-        : trace.agent.policy.model.world.forecast_steps
-    ]
-    if following:
-        path = memory.forecast(
-            np.stack([m.observation.get("action", m.step.action) for m in following])
-        )
-        decision |= {
-            "ahead": len(following) * trace.action_repeat,
-            "shifts": (path[-1] - path[0]).round(1).tolist(),
-        }
+    runs = [_runs(slots.owners()) for slots in by_camera(moment.step).values()]
+    decision: dict[str, Any] = {"takeover": takeover, "runs": runs}
+    if following := trace.moments[time:-repeat:repeat][: policy.model.world.forecast_steps]:
+        actions = np.stack([m.observation.get("action", m.step.action) for m in following])
+        path = Memory(policy, last_look=moment.look).forecast(actions)
+        decision["ahead"] = len(following) * repeat
+        decision["shifts"] = (path[-1] - path[0]).round(1).tolist()
     return decision
 
 
@@ -92,8 +106,9 @@ def _runs(owners: np.ndarray) -> list[list[int]]:
 
 
 def _rounded(value: Any) -> Any:
+    """To four significant digits, whatever the units."""
     if isinstance(value, dict):
         return {key: _rounded(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_rounded(item) for item in value]
-    return round(value, 3) if isinstance(value, float) else value
+    return float(f"{value:.4g}") if isinstance(value, float) else value

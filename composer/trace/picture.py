@@ -2,69 +2,94 @@
 
 import textwrap
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from composer.runtime.planner import Step
+from composer.system.fonts import font_families
 from composer.trace.slots import NO_SLOT, CameraSlots, by_camera, label
 from composer.trace.trace import Trace
 
 COLUMNS = 7
 SLOT_COLOURS = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])[:, :3]
-INK = "#20242c"
-WIDTH, TITLE, PANEL, LINE, SKILLS, FOOT = 12, 0.7, 1.55, 0.14, 1.7, 0.55
-"""Inches. A layout engine would take longer than the drawing."""
+INK, ALERT = "#20242c", "#b34700"
+WIDTH, TITLE, PANEL, LINE, ROW, FOOT = 12, 0.7, 1.55, 0.14, 0.21, 0.55
+"""The layout, in inches. A layout engine would take longer than the drawing."""
 LONGEST_LABEL = 26
+CELLS: dict[str, Any] = {"vmin": 0, "aspect": "auto", "interpolation": "nearest"}
+"""How a table of numbers is drawn as shaded cells."""
 
 
 def draw_trace(trace: Trace, path: Path) -> None:
+    spec = trace.agent.policy.spec
+    said = {text for m in trace.moments for text in (m.observation["instruction"], m.step.held)}
+    words = "".join([*said, *spec.cameras, *spec.skills, *spec.names, *spec.action_names])
+    with rc_context({"font.family": font_families(words), "text.parse_math": False}):
+        figure = _figure(trace)
+        with warnings.catch_warnings():
+            # No installed font may have the script. The page uses the reader's fonts instead.
+            warnings.filterwarnings("ignore", "Glyph")
+            figure.savefig(path, dpi=100)
+
+
+def _figure(trace: Trace) -> Figure:
+    """Rows of images for some decisions, and under them charts over all steps."""
     decisions = list(trace.takeovers.values())
-    shown = [
-        decisions[i]
-        for i in np.unique(np.linspace(0, len(decisions) - 1, COLUMNS).round().astype(int))
-    ]
-    steps = [trace.moments[time].step for time in shown]
-    columns = [by_camera(step) for step in steps]
-    cameras = list(columns[0])
-    most_chosen = max(len(slots.chosen) for column in columns for slots in column.values())
-    heights = [PANEL, LINE * (most_chosen + 0.6), PANEL, LINE] * len(cameras) + [SKILLS]
+    picked = np.unique(np.linspace(0, len(decisions) - 1, COLUMNS).round().astype(int))
+    shown = {time: by_camera(trace.moments[time].step) for time in (decisions[i] for i in picked)}
+    cameras, charts = list(shown[0]), _charts(trace)
+    chosen = [len(slots.chosen) for column in shown.values() for slots in column.values()]
+    heights = [PANEL, LINE * (max(chosen, default=0) + 0.6), PANEL, LINE] * len(cameras)
+    heights += [height for names, _ in charts for height in (LINE, ROW * len(names))]
     height = TITLE + sum(heights) + FOOT
     figure = Figure(figsize=(WIDTH, height))
-    margin = min(0.4 + 0.075 * max(map(len, trace.agent.skills)), WIDTH / 4)
+    longest = max(len(name) for names, _ in charts for name in names)
+    margin = min(0.4 + 0.075 * longest, WIDTH / 4)
     figure.subplots_adjust(margin / WIDTH, FOOT / height, 0.99, 1 - TITLE / height, 0.04, 0)
     grid = figure.add_gridspec(len(heights), COLUMNS, height_ratios=heights)
     words = textwrap.shorten(trace.moments[-1].observation["instruction"], 110)
-    figure.suptitle(
-        f"“{words}”  ·  {trace.outcome}" if words else trace.outcome,
-        y=1 - 0.1 / height,
-        color=INK,
-        fontsize=14,
-        parse_math=False,
-    )
-    for column, (time, step) in enumerate(zip(shown, steps, strict=True)):
-        for place, (camera, slots) in enumerate(columns[column].items()):
-            chosen, every = (figure.add_subplot(grid[4 * place + row, column]) for row in (0, 2))
-            _draw_choice(chosen, trace.scene(step.planned_at, camera), step, slots)
-            _draw_slots(every, slots)
+    title = f"“{words}”  ·  {trace.outcome}" if words else trace.outcome
+    figure.suptitle(title, y=1 - 0.1 / height, color=INK, fontsize=14)
+    for column, (time, slots_by_camera) in enumerate(shown.items()):
+        step = trace.moments[time].step
+        for place, (camera, slots) in enumerate(slots_by_camera.items()):
+            top, bottom = (figure.add_subplot(grid[4 * place + row, column]) for row in (0, 2))
+            _draw_choice(top, trace.scene(step.planned_at, camera), step, slots)
+            _draw_slots(bottom, slots)
             if not place:
-                chosen.set_title(f"{time}: {step.skill}", fontsize=10, y=1, parse_math=False)
-            for axes, title in ((chosen, "chosen slots"), (every, "all slots")):
+                top.set_title(f"{time}: {step.skill}", fontsize=10, y=1)
+            for axes, name in ((top, "chosen slots"), (bottom, "all slots")):
                 axes.set_axis_off()
                 if not column:
-                    _name_row(axes, f"{camera}\n" * (len(cameras) > 1) + title)
-    _draw_skills(figure.add_subplot(grid[-1, :]), trace.steps)
-    with warnings.catch_warnings():
-        # The font lacks many scripts. The page, which uses the reader's fonts, shows them all.
-        warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(path, dpi=100)
+                    _name_row(axes, f"{camera}\n" * (len(cameras) > 1) + name)
+    for place, (names, draw) in enumerate(charts):
+        axes = figure.add_subplot(grid[4 * len(cameras) + 2 * place + 1, :])
+        draw(axes, trace.steps)
+        axes.set_yticks(range(len(names)), names)
+        axes.set(xlim=(-0.5, len(trace.moments) - 0.5), ylim=(len(names) - 0.5, -0.5))
+        axes.set_frame_on(False)
+        axes.xaxis.set_visible(place == len(charts) - 1)
+    axes.set_xlabel("step (shade: the skill's probability; dot: the skill used)")
+    return figure
+
+
+def _charts(trace: Trace) -> list[tuple[list[str], Callable[[Axes, list[Step]], None]]]:
+    """Each chart's row names, and what draws it. Actions are shown where they tell something."""
+    steps, skills = trace.steps, (trace.agent.skills, _draw_skills)
+    if steps[0].camera_masks and not any(step.limited or step.held for step in steps):
+        return [skills]
+    return [(trace.action_names, _draw_actions), skills]
 
 
 def spotlight(image: np.ndarray, slots: CameraSlots) -> np.ndarray:
-    """Fades all that the head did not get."""
+    """Fades everything in the image but the chosen slots."""
     if not slots.numbers:
         return image
     kept = sum(map(slots.mask, slots.chosen), np.zeros(image.shape[:2], np.float32))
@@ -77,7 +102,7 @@ def _draw_choice(axes: Axes, image: np.ndarray, step: Step, slots: CameraSlots) 
         if (mask := slots.mask(slot)).max() > 0.5:
             axes.contour(mask, [0.5], colors=INK, linewidths=1)
     listed = "\n".join(_short_label(step, slot) for slot in slots.chosen)
-    axes.text(0, -0.02, listed, size=8, va="top", transform=axes.transAxes, parse_math=False)
+    axes.text(0, -0.02, listed, size=8, va="top", transform=axes.transAxes)
 
 
 def _draw_slots(axes: Axes, slots: CameraSlots) -> None:
@@ -101,15 +126,37 @@ def _short_label(step: Step, slot: int) -> str:
 
 def _name_row(axes: Axes, text: str) -> None:
     axes.text(
-        -0.04, 0.5, text, rotation=90, ha="right", va="center", ma="center",
-        transform=axes.transAxes, parse_math=False,
-    )  # fmt: skip
+        -0.04,
+        0.5,
+        text,
+        rotation=90,
+        ha="right",
+        va="center",
+        ma="center",
+        transform=axes.transAxes,
+    )
 
 
 def _draw_skills(axes: Axes, steps: list[Step]) -> None:
     names = list(steps[0].skill_probs)
     probabilities = np.array([list(step.skill_probs.values()) for step in steps]).T
-    axes.imshow(probabilities, cmap="Blues", vmin=0, vmax=1.3, aspect="auto")
+    axes.imshow(probabilities, cmap="Blues", vmax=1.3, **CELLS)
     axes.plot([names.index(step.skill) for step in steps], ".", color=INK, markersize=4)
-    axes.set_yticks(range(len(names)), names, parse_math=False)
-    axes.set(xlabel="step (shade: the skill's probability; dot: the skill used)", frame_on=False)
+
+
+def _draw_actions(axes: Axes, steps: list[Step]) -> None:
+    """A line for each column, marked where a limit acted and shaded where the robot was held."""
+    actions = np.stack([step.action for step in steps])
+    spread = np.ptp(actions, axis=0)
+    centred = (actions - actions.min(0) - spread / 2) / np.where(spread > 0, spread, 1)
+    heights = np.arange(actions.shape[1]) - 0.7 * centred
+    axes.plot(heights, color="#0072b2", linewidth=1)
+    cuts = [(time, heights[time, c]) for time, step in enumerate(steps) for c in step.limited]
+    axes.plot(*np.reshape(cuts, (-1, 2)).T, "x", color=ALERT, markersize=4)
+    held = np.array([[bool(step.held) for step in steps]])
+    extent = (-0.5, len(steps) - 0.5, actions.shape[1] - 0.5, -0.5)
+    axes.imshow(held, cmap=ListedColormap(["#f4f5f8", "#fbd9bd"]), vmax=1, extent=extent, **CELLS)
+    notes = ["actions", *["cross: limited"] * bool(cuts)]
+    if reasons := "; ".join(dict.fromkeys(step.held for step in steps if step.held)):
+        notes.append(f"shade: held still ({textwrap.shorten(reasons, 120)})")
+    axes.set_title("  ·  ".join(notes), fontsize=8, loc="left", y=1, pad=2)

@@ -1,5 +1,6 @@
 """A decision's slots camera by camera, and the words that traces use for them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ NO_SLOT = -1
 
 class CameraSlots(NamedTuple):
     numbers: range
-    """Of this camera's slots, which count on from those of the camera before."""
+    """The numbers of this camera's slots, which count on from those of the camera before."""
     masks: Masks
     """One for each of those, at the size at which the policy saw the image."""
     chosen: list[int]
@@ -30,7 +31,7 @@ class CameraSlots(NamedTuple):
 
 
 def by_camera(step: Step) -> dict[str, CameraSlots]:
-    """A policy without slots has its first camera here, with no masks."""
+    """The step's slots in each camera. A policy without slots has its first camera, if any."""
     cameras = {}
     for place, (camera, masks) in enumerate(step.camera_masks.own.items()):
         numbers = range(place * len(masks), (place + 1) * len(masks))
@@ -42,13 +43,13 @@ def label(step: Step, slot: int) -> str:
     return f"{slot} ({name})" if (name := step.slot_names[slot]) else str(slot)
 
 
-def choice_in_words(step: Step) -> str:
+def choice_in_words(step: Step, cameras: Sequence[str]) -> str:
     """Such as "slots 3 (cup), 5 in front; none in wrist". Empty for a policy without slots."""
     if not step.slot_names:
         return ""
-    cameras = by_camera(step)
+    each = len(step.slot_names) // len(cameras)
     return "slots " + "; ".join(
-        (", ".join(label(step, slot) for slot in slots.chosen) or "none")
+        (", ".join(label(step, slot) for slot in step.slots if slot // each == place) or "none")
         + f" in {camera}" * (len(cameras) > 1)
-        for camera, slots in cameras.items()
+        for place, camera in enumerate(cameras)
     )

@@ -1,18 +1,26 @@
-"""All that a policy saw and chose in one episode, and its files: JSON Lines and one `.npz`."""
+"""A trace: what a policy saw and chose in one episode. It is saved as JSON Lines and an `.npz`."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from composer.data.images import resized, within
+from composer.policy.observation import Observation
 from composer.runtime.agent import Agent
-from composer.runtime.memory import Memory, RawObservation
+from composer.runtime.memory import RawObservation
 from composer.runtime.planner import Step
-from composer.system.arrays import write_arrays
+from composer.system.arrays import ByteRows, write_arrays
+from composer.trace.spool import Spool
 
 FORMAT = 1
+DEFAULT_FPS = 10
+"""The rate at which the video and the page play a trace whose data has no frame rate."""
+UNUSED_CAMERA_SIDE = 224
+"""The longest side at which a trace keeps the images of a camera that the policy does not use."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +34,16 @@ class Intervention:
 
 
 class Moment(NamedTuple):
+    """One step of a trace."""
+
     observation: RawObservation
     """With the instruction that the policy got, and in a recording the action that followed."""
     step: Step
     intervention: Intervention
-    memory: Memory
+    look: Observation | None
+    """The tracked slots and the state at the step's decision, from which a forecast starts."""
     seconds: float
-    """That the decision behind this step took."""
+    """How long the decision behind this step took."""
 
 
 @dataclass
@@ -42,23 +53,52 @@ class Trace:
     """Facts that hold for the whole episode, such as its outcome."""
     moments: list[Moment] = field(default_factory=list)
     action_repeat: int = 1
+    _spool: Spool = field(default_factory=Spool, init=False, repr=False)
 
     def act(self, observation: RawObservation, intervention: Intervention) -> Step:
-        """Lets the agent act, under the intervention if that has begun, and notes it down."""
+        """Lets the agent act, under the intervention if that has begun, and records the step."""
         if len(self.moments) < intervention.from_step:
             intervention = Intervention()
         if intervention.instruction is not None:
             observation = {**observation, "instruction": intervention.instruction}
-        agent, seen = self.agent, self.agent.policy.spec.checked(observation)["images"]
-        # Large images would fill the memory, and the policy sees no more of them than this.
-        small = {c: im for c, im in seen.items() if im.shape != np.shape(observation["images"][c])}
-        observation = {**observation, "images": {**observation["images"], **small}}
+        agent = self.agent
         step = agent.act(observation, intervention.force_skill, intervention.drop_slots)
-        self.moments.append(
-            Moment(observation, step, intervention, agent.memory, agent.latest.seconds)
-        )
+        last = self.moments[-1] if self.moments else None
+        if last and last.step.planned_at == step.planned_at:
+            masks, look = last.step.camera_masks, last.look
+        else:
+            masks, look = self._spool.add_masks(step.camera_masks), agent.memory.last_look
+            look = look and look._replace(images={}, history=None)
+        kept = replace(step, camera_masks=masks)
+        seconds = agent.latest.seconds
+        self.moments.append(Moment(self._kept(observation), kept, intervention, look, seconds))
         self.action_repeat = agent.action_repeat
         return step
+
+    def _kept(self, observation: RawObservation) -> RawObservation:
+        """A copy whose images are in the spool, at the size at which the policy saw them."""
+        seen, images = self.agent.policy.spec.checked(observation), {}
+        for camera, given in observation.get("images", {}).items():
+            if camera in seen["images"]:
+                images[camera] = seen["images"][camera]
+            elif (image := np.asarray(given)).dtype == np.uint8 and image.shape[2:] == (3,):
+                images[camera] = resized(image, within(image.shape[:2], UNUSED_CAMERA_SIDE))
+        demonstrated = (
+            {"action": np.array(observation["action"])} if "action" in observation else {}
+        )
+        return {**seen, **demonstrated, "images": self._spool.add(images)}
+
+    @property
+    def fps(self) -> float | None:
+        """Steps a second, if the data had a frame rate. A repeated action takes several steps."""
+        fps = self.agent.policy.spec.fps
+        return fps and fps * self.action_repeat
+
+    @property
+    def action_names(self) -> list[str]:
+        """The data's names for the action's columns, or else their numbers."""
+        spec = self.agent.policy.spec
+        return spec.action_names or [f"column {column}" for column in range(spec.action)]
 
     @property
     def steps(self) -> list[Step]:
@@ -86,55 +126,74 @@ class Trace:
         return images[self.agent.policy.spec.scene_camera if camera is None else camera]
 
     def lines(self) -> list[dict[str, Any]]:
-        lines = []
+        """The lines of the `.jsonl` file."""
+        return list(self._lines())
+
+    def save(self, stem: Path) -> None:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        with stem.with_suffix(".jsonl").open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(line) + "\n" for line in self._lines())
+        policy, slots = self.agent.policy, self.agent.slot_count
+        spec, own = policy.spec, slots // max(len(policy.vision.slot_cameras), 1)
+        arrays: dict[str, Any] = {
+            "format": FORMAT,
+            "planned_at": list(self.takeovers),
+            "slot_cameras": np.repeat(np.array(policy.vision.slot_cameras, str), own),
+            "state_names": np.array(spec.state_names, str),
+            "action_names": np.array(spec.action_names, str),
+            "limited": [[c in step.limited for c in range(spec.action)] for step in self.steps],
+            "held": [bool(step.held) for step in self.steps],
+        }
+        if self.fps:
+            arrays["fps"] = self.fps
+        # Readers of format 1 index `masks` by any chosen slot, so it alone has a row for each.
+        arrays["images"], arrays["masks"] = self._seen(spec.scene_camera, slots)
+        for camera in policy.vision.slot_cameras[1:]:
+            arrays[f"images.{camera}"], arrays[f"masks.{camera}"] = self._seen(camera, own)
+        write_arrays(stem.with_suffix(".npz"), **arrays)
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        spec, names = self.agent.policy.spec, self.action_names
         for time, (observation, step, intervention, *_) in enumerate(self.moments):
             line = {
                 "step": time,
                 "planned_at": step.planned_at,
                 "instruction": observation["instruction"],
-                "state": np.asarray(observation["state"]).tolist(),
+                "state": observation["state"].tolist(),
                 "skill": step.skill,
                 "skill_probs": step.skill_probs,
                 "slots": step.slots,
                 "slot_scores": step.slot_scores.tolist(),
                 "slot_names": step.slot_names,
                 "action": step.action.tolist(),
+                "limited": [int(column) for column in step.limited],
+                "limited_names": [names[column] for column in step.limited],
+                "held": step.held,
                 "forced": intervention.force_skill is not None,
                 "dropped_slots": list(intervention.drop_slots),
             }
+            if not time:
+                line["fps"] = self.fps
+                line["state_names"], line["action_names"] = spec.state_names, spec.action_names
             if step.averaged_with:
                 line["averaged_with"] = list(step.averaged_with)
             if "action" in observation:
                 line["demonstrated_action"] = observation["action"].tolist()
-            lines.append(line)
-        return lines
+            yield line
 
-    def save(self, stem: Path) -> None:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        stem.with_suffix(".jsonl").write_text(
-            "".join(json.dumps(line) + "\n" for line in self.lines())
-        )
-        policy = self.agent.policy
-        own = self.agent.slot_count // max(len(policy.vision.slot_cameras), 1)
-        arrays: dict[str, Any] = {
-            "format": FORMAT,
-            "planned_at": list(self.takeovers),
-            "slot_cameras": np.repeat(np.array(policy.vision.slot_cameras, str), own),
-        }
-        # Readers of format 1 index `masks` by any chosen slot, so it alone has a row for each.
-        arrays["images"], arrays["masks"] = self._seen(
-            policy.spec.scene_camera, self.agent.slot_count
-        )
-        for camera in policy.vision.slot_cameras[1:]:
-            arrays[f"images.{camera}"], arrays[f"masks.{camera}"] = self._seen(camera, own)
-        write_arrays(stem.with_suffix(".npz"), **arrays)
-
-    def _seen(self, camera: str, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def _seen(self, camera: str, rows: int) -> tuple[ByteRows, ByteRows]:
         """At each decision, the camera's image, and `rows` masks that begin with its own slots'."""
         takeovers = self.takeovers
-        images = np.stack([self.scene(time, camera) for time in takeovers])
-        masks = np.zeros((len(images), rows, *images.shape[1:3]), np.uint8)
-        for decision, time in zip(masks, takeovers.values(), strict=True):
+        size = self.agent.policy.spec.cameras.get(camera, (0, 0))
+
+        def masks(time: int) -> np.ndarray:
             own = self.moments[time].step.camera_masks.own[camera]
-            decision[: len(own)] = np.rint(255 * own)
-        return images, masks
+            levels = np.zeros((rows, *size), np.uint8)
+            levels[: len(own)] = np.rint(255 * own)
+            return levels
+
+        looks, firsts = (takeovers, takeovers.values()) if camera else ((), ())
+        return (
+            ByteRows((len(takeovers), *size, 3), (self.scene(time, camera) for time in looks)),
+            ByteRows((len(takeovers), rows, *size), map(masks, firsts)),
+        )

@@ -1,5 +1,8 @@
 // Time runs along every chart, and a click or a drag on one goes to that step.
 
+/** A row of a chart has no more cells than this, which is about its width in pixels. */
+const MOST_CELLS = 600;
+
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -27,7 +30,9 @@ function chart({ length }, names, picture, valueAt, isOn = () => false) {
 }
 
 function rows({ length }, count, rowHeight, marks) {
-  return svg("svg", { viewBox: `0 0 ${length} ${count}`, height: count * rowHeight, preserveAspectRatio: "none" }, ...marks);
+  const node = svg("svg", { viewBox: `0 0 ${length} ${count}`, height: count * rowHeight, preserveAspectRatio: "none" });
+  for (const mark of marks) node.append(mark); // There may be more than a call takes as arguments.
+  return node;
 }
 
 /** Stretches of steps over which `key` stays the same. */
@@ -42,7 +47,8 @@ function stretches(steps, key) {
 
 /** A cell is darker for a larger share, and has a stripe where its row was chosen. */
 function heat(steps, names, share, text, isOn) {
-  const marks = stretches(steps, step => step.planned_at).flatMap(({ step, width }) => names.flatMap((_, row) => {
+  const each = Math.ceil(steps.length / MOST_CELLS);
+  const marks = stretches(steps, step => Math.floor(step.planned_at / each)).flatMap(({ step, width }) => names.flatMap((_, row) => {
     const box = (top, height, more) => svg("rect", { x: step.step, y: row + top, width, height, ...more });
     const cell = box(0.05, 0.9, { fill: "#0072b2", opacity: 0.04 + 0.6 * share(step, row) });
     return isOn(step, row) ? [cell, box(0.4, 0.2, { fill: INK })] : [cell];
@@ -57,7 +63,9 @@ function skillRibbon(steps) {
     band.style.background = COLOURS[data.skills.indexOf(step.skill) % COLOURS.length];
     return band;
   });
-  return chart(steps, ["used"], element("div", "ribbon", ...bands), () => "");
+  const ribbon = element("div", "ribbon");
+  for (const band of bands) ribbon.append(band);
+  return chart(steps, ["used"], ribbon, () => "");
 }
 
 function skillChart(steps) {
@@ -80,14 +88,18 @@ function actionChart(steps) {
   const shown = Object.keys(styles).filter(key => key in steps[0]);
   const marks = steps[0].action.flatMap((_, column) => {
     const values = data.versions.flatMap(version => version.steps.flatMap(step => shown.map(key => step[key][column])));
-    // At least -1 to 1, so that a column's jitter does not look like motion.
-    const low = Math.min(-1, ...values), high = Math.max(1, ...values);
-    const y = value => column + 0.9 - (0.8 * (value - low)) / (high - low);
+    const [low, high] = [Math.min, Math.max].map(extreme => values.reduce((a, b) => extreme(a, b)));
+    // At least the demonstrations' range, so that a column's jitter does not look like motion.
+    const y = value => column + 0.5 - (0.8 * (value - (low + high) / 2)) / Math.max(high - low, data.actionSpans[column]);
+    const boxes = (isOn, top, height) => stretches(steps, isOn).filter(({ step }) => isOn(step))
+      .map(({ step, width }) => `M${step.step} ${column + top}h${width}v${height}h${-width}z`).join("");
     return [
       svg("rect", { x: 0, y: column + 0.04, width: steps.length, height: 0.92, fill: "#f4f5f8" }),
+      svg("path", { class: "held", d: boxes(step => step.held !== "", 0.04, 0.92), fill: "#fbe6d6" }),
+      svg("path", { class: "limited", d: boxes(step => step.limited.includes(column), 0.82, 0.14), fill: ALERT }),
       ...shown.map(key => svg("polyline", { ...styles[key], points: steps.map(step => `${step.step + 0.5},${y(step[key][column])}`).join(" ") })),
     ];
   });
-  const names = steps[0].action.map((_, column) => `column ${column}`);
-  return chart(steps, names, rows(steps, names.length, 30, marks), (time, column) => steps[time].action[column].toFixed(2));
+  const names = data.actionNames, isLimited = (time, column) => steps[time].limited.includes(column);
+  return chart(steps, names, rows(steps, names.length, 30, marks), (time, column) => rounded(steps[time].action[column]), isLimited);
 }

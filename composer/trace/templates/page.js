@@ -22,9 +22,9 @@ function inputsOf(version) {
       Magnified: hasSlots && data.magnify > 1 && `a near miss of where demonstrations end, up to ${data.magnify} times`,
       Dropped: step.dropped_slots.length && `slots ${labels(step.dropped_slots).join(", ")} could not be chosen`,
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
-      "Whole views": data.wholeViews.join(", ") || "none",
-      "Own state": step.state.map(value => value.toFixed(2).replace(/^-(0.00)$/, "$1")).join(", "),
-      History: data.history > 1 && step.step > 0 && `how these have changed since step ${Math.max(0, step.step - (data.history - 1) * data.hold)}`,
+      "Dense features": data.denseCameras.join(", ") || "none",
+      State: step.state.map((value, column) => `${data.stateNames[column] ?? ""}\u00a0${rounded(value)}`.trim()).join(", "),
+      History: data.history > 1 && step.step > 0 && `how these have changed since step ${Math.max(0, step.step - (data.history - 1) * data.actionRepeat)}`,
       "Joined to": data.joins && looked.planned_at < at && `the rest of the chunk decided at step ${looked.planned_at}`,
       "Averaged with": step.averaged_with && `the decisions at steps ${step.averaged_with.join(", ")}, each from its own slots and skill`,
       Noise: data.usesNoise && (data.candidates > 1 ? `the best of ${data.candidates} seeded draws` : "one seeded draw"),
@@ -35,8 +35,19 @@ function inputsOf(version) {
   return { node, show };
 }
 
+/** Why the step's action is not the head's own, if it is not. */
+function alertOf({ steps }) {
+  const node = element("p", "alert");
+  node.hidden = !steps.some(step => step.held || step.limited.length);
+  const show = time => {
+    const { held, limited_names: names } = steps[time];
+    node.textContent = [held && `Held still: ${held}`, names.length && `Limited: ${names.join(", ")}`].filter(Boolean).join(" · ");
+  };
+  return { node, show };
+}
+
 function card(version) {
-  const steps = version.steps, views = viewsOf(version), parts = [...views];
+  const steps = version.steps, views = viewsOf(version), alert = alertOf(version), parts = [...views, alert];
   const section = (title, ...more) => {
     parts.push(...more);
     return element("div", "", element("h3", "", title), ...more.map(part => part.node));
@@ -45,12 +56,13 @@ function card(version) {
     section("Skill, and each one's probability", skillRibbon(steps), skillChart(steps)),
     section("All that reached the head", inputsOf(version)),
     ...(steps[0].slot_scores.length ? [section("Slot scores; a stripe marks the chosen", slotChart(steps))] : []),
-    section(`Actions${"demonstrated_action" in steps[0] ? "; the demonstration is dashed" : ""}`, actionChart(steps)),
+    section(`Actions${"demonstrated_action" in steps[0] ? "; the demonstration is dashed" : ""}${alert.node.hidden ? "" : "; a bar marks a limit, and shade a hold"}`, actionChart(steps)),
   ];
   const badge = element("span", `badge ${version.outcome.split(" ")[0]}`, `${version.outcome}, ${steps.length} steps`);
   const node = element("section", "card",
     element("h2", "", version.title),
     badge,
+    alert.node,
     element("div", data.slotCameras.length > 1 ? "views by-camera" : "views", ...views.map(part => part.node)),
     element("div", "details", ...details));
   return { node, show: time => parts.forEach(part => part.show(Math.min(time, steps.length - 1))) };
@@ -64,13 +76,13 @@ let now = 0, timer = null;
 
 function seek(time) {
   scrubber.value = now = Math.max(0, Math.min(time, length - 1));
-  clock.textContent = `step ${now} / ${length - 1}`;
+  clock.textContent = `step ${now} / ${length - 1}${data.fps ? ` · ${(now / data.fps).toFixed(1)} s` : ""}`;
   cards.forEach(({ show }) => show(now));
 }
 
 function toggle() {
   if (!timer && now === length - 1) seek(0);
-  timer = timer ? clearInterval(timer) : setInterval(() => (now < length - 1 ? seek(now + 1) : toggle()), 100);
+  timer = timer ? clearInterval(timer) : setInterval(() => (now < length - 1 ? seek(now + 1) : toggle()), 1000 / data.playbackRate);
   play.textContent = timer ? "Pause" : "Play";
 }
 

@@ -4,7 +4,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const SIDE = 512;
 // Okabe and Ito's colours. Each is also given as a name or a number.
 const COLOURS = ["#e69f00", "#56b4e9", "#009e73", "#f0e442", "#5a9fd4", "#ee8a3c", "#cc79a7", "#b3b3b3"];
-const INK = "#1d2330";
+const INK = "#1d2330", ALERT = "#b34700";
 
 const images = await Promise.all(data.images.map(src => new Promise(done => {
   const image = Object.assign(new Image(), { src, onload: () => done(image) });
@@ -15,6 +15,15 @@ function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
   node.append(...children);
   return node;
+}
+
+/** A number to three significant digits, whatever its units. */
+const rounded = value => `${Number(value.toPrecision(Math.abs(value) < 1000 ? 3 : 4))}`;
+
+/** The latest step up to `time` that `byStep` has. A long episode has images for only some. */
+function latest(byStep, time) {
+  while (!(time in byStep)) time -= 1;
+  return time;
 }
 
 /** A slot's number, and its name if it has one at that step. */
@@ -91,10 +100,11 @@ function drawLabel(pen, text, shape, chosen) {
 
 function cameraView(version, camera) {
   const image = time => images[version.frames[time][camera]];
-  const used = data.wholeViews.includes(camera) || data.slotCameras.some(({ name }) => name === camera);
+  const used = data.denseCameras.includes(camera) || data.slotCameras.some(({ name }) => name === camera);
   return view("camera", [image(0).height, image(0).width], (pen, time) => {
-    drawImage(pen, image(time));
-    return `Camera “${camera}”${used ? "" : ", not used by this policy"}`;
+    const shown = latest(version.frames, time);
+    drawImage(pen, image(shown));
+    return `Camera “${camera}”${shown < time ? ` at step ${shown}` : ""}${used ? "" : ", not used by this policy"}`;
   });
 }
 
@@ -103,8 +113,8 @@ function slotViews(version, { name: camera, size }, place) {
   const image = time => images[version.frames[time][camera]];
   /** Paints from the decision that produced the step's action. */
   const decisionView = (name, paint) => view(name, size, (pen, time) => {
-    const step = version.steps[time], decision = version.decisions[step.planned_at];
-    return paint(pen, step, decision, shapesOf(decision.runs[place], size[1]));
+    const decision = version.decisions[latest(version.decisions, version.steps[time].planned_at)];
+    return paint(pen, version.steps[decision.takeover], decision, shapesOf(decision.runs[place], size[1]));
   });
   const forecastView = (name, before, paint, caption) => decisionView(name, (pen, step, decision, shapes) => {
     if (!decision.ahead) return "The episode ends here";
