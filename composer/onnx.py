@@ -1,63 +1,164 @@
-"""A policy as two ONNX graphs: one reads an instruction, and one makes a decision from nothing.
+"""A policy as two ONNX graphs: one reads an instruction, and one makes a decision.
 
-A decision has no memory, as with the server: slots are found afresh, and there is no history.
+The decision's graph holds the guard and the limits too. It returns its memory of the episode as one
+vector, which the caller passes to the next decision.
 """
 
+import json
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
-from composer.policy.model import Policy
 from composer.policy.observation import History, Observation
 from composer.policy.vision import SlotControls
+from composer.runtime.guard import Watch
 from composer.runtime.planner import Planner
-from perception.slots import CENTRE
+from perception.slots import CENTRE, Slots
 from perception.text import MOST_TOKENS, Language, TextEncoder, Tokens
+
+NO_MEMORY = -1.0
+"""Fills `memory` if the caller passes none. Zeros begin an episode."""
+
+
+class Past(NamedTuple):
+    """The last decisions' observations, newest first."""
+
+    ages: Tensor
+    """In policy steps, as of the last decision. It is 0 for the newest."""
+    known: Tensor
+    state: Tensor
+    slots: Tensor
+    images: dict[str, Tensor]
+    """Of the cameras that give dense features, if the policy uses a history."""
+
+
+class Carried(NamedTuple):
+    """The parts of `memory`."""
+
+    has_begun: Tensor
+    actions: Tensor
+    watch: Watch
+    past: Past
 
 
 class Decide(nn.Module):
-    """`noise` is standard normal. Actions are in the dataset's own units, and legal."""
+    """`noise` is standard normal. Actions are in the dataset's own units, and within the limits."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, planner: Planner) -> None:
         super().__init__()
-        self.policy, spec = policy, policy.spec
+        self.policy, self.guard, self.limits = planner.policy, planner.guard, planner.limits
+        spec, vision = self.policy.spec, self.policy.vision
         self.inputs = [*(f"image.{camera}" for camera in spec.cameras), "state", "noise"]
-        self.inputs += Language._fields
+        self.inputs += [*Language._fields, "memory", "executed"]
         self.outputs = ["actions", "skill", "skill_probs"]
-        if policy.vision.slot_count:
+        if vision.slot_count:
             self.outputs += ["slots", "slot_scores", "masks"]
-            self.outputs += [f"masks.{camera}" for camera in policy.vision.slot_cameras[1:]]
+            self.outputs += [f"masks.{camera}" for camera in vision.slot_cameras[1:]]
             self.outputs += ["slot_names"] * bool(spec.names)
+        self.outputs += ["limited", "held", "state_faults", "camera_faults", "next_memory"]
+        self.blank = self._blank_memory()
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         policy, spec, settings = self.policy, self.policy.spec, self.policy.model.execution
-        *views, state, noise = (tensor[None] for tensor in inputs[: -len(Language._fields)])
-        language = Language(*(tensor[None] for tensor in inputs[-len(Language._fields) :]))
+        *views, state, noise, sentence, words, is_word, memory, executed = inputs
         images = dict(zip(spec.cameras, views, strict=True))
-        scene = policy.find_slots(images, state)
-        at_rest = state.new_zeros(1, spec.action), scene.slots, torch.zeros_like(scene.slots)
-        observation = Observation(images, state, *at_rest)
-        observation = observation._replace(history=_no_history(policy, observation))
+        language = Language(sentence[None], words[None], is_word[None])
+        last = self._unpacked(memory)
+        steps = (executed + spec.action_repeat - 1) // spec.action_repeat
+        steps = steps.clamp(1, len(last.actions))
+        previous = last.actions.index_select(0, steps[None] - 1)[0]
+
+        batch = {camera: image[None] for camera, image in images.items()}
+        scene = policy.find_slots(batch, state[None])
+        past = last.past._replace(ages=last.past.ages + steps)
+        observation = self._observation(batch, state, previous, scene.slots, past)
         # A selector without scores takes the largest slots first.
         by_size = torch.linspace(1, 0.5, scene.slots.shape[1])[None]
         decision = policy(observation, language, SlotControls(by_size, magnify=settings.magnify))
-        actions = policy.sample(observation, decision.condition, settings.noise * noise)
-        if spec.action_limit is not None:
-            actions = actions.clamp(-spec.action_limit, spec.action_limit)
-        is_switch = torch.tensor([column in spec.switches for column in range(spec.action)])
-        actions = torch.where(is_switch, torch.where(actions > 0, 1.0, -1.0), actions)
-        held = actions[:, :, None].expand(-1, -1, spec.action_repeat, -1).flatten(1, 2)
-        outputs = [held, decision.route.index, decision.route.logits.softmax(-1)]
+        chunk = policy.sample(observation, decision.condition, settings.noise * noise[None])[0]
+
+        state_faults = self.guard.state_faults(state)
+        faults, watch = self.guard.camera_faults(images, state, last.watch)
+        camera_faults = torch.stack(faults) if faults else torch.zeros(0, dtype=torch.long)
+        # Without a memory, an object that is hidden for a moment would stop the robot for good.
+        scores = decision.selection.scores[0].masked_fill(memory[0] == NO_MEMORY, 0)
+        held, watch = self.guard.reason_to_hold(language, scores, watch, steps)
+        is_held = held + sum(faults) + state_faults.sum() > 0
+        actions, limited = self.limits(chunk, state, previous, last.has_begun > 0, is_held)
+
+        def repeated(rows: Tensor) -> Tensor:
+            return rows[:, None].expand(-1, spec.action_repeat, -1).flatten(0, 1)
+
+        route, selection = decision.route, decision.selection
+        explained = [route.index, route.logits.softmax(-1)]
         if policy.vision.slot_count:
-            outputs += [decision.selection.index, decision.selection.scores]
-            outputs += policy.vision.masks(scene).values()
-            outputs += [policy.vision.names(scene.slots)] * bool(spec.names)
-        return tuple(output[0] for output in outputs)
+            explained += [selection.index, selection.scores, *policy.vision.masks(scene).values()]
+            explained += [policy.vision.names(scene.slots)] * bool(spec.names)
+        now = Past(
+            torch.zeros(1),
+            torch.ones(1),
+            state[None],
+            scene.slots,
+            {c: batch[c].float() for c in past.images},
+        )
+        past = tree_map(lambda newest, older: torch.cat([newest, older[:-1]]), now, past)
+        carried = Carried(torch.ones(()), actions, watch, past)
+        checks = repeated(limited), held, state_faults, camera_faults
+        return repeated(actions), *(part[0] for part in explained), *checks, _packed(carried)
+
+    def _observation(
+        self, images: dict[str, Tensor], state: Tensor, previous: Tensor, slots: Slots, past: Past
+    ) -> Observation:
+        """What `Memory.look` gives a policy that runs in Python."""
+        policy, count = self.policy, self.policy.spec.history - 1
+        now = Observation(images, state[None], previous[None], slots, torch.zeros_like(slots))
+        if not (count or policy.model.router.foresight):
+            return now
+        changes = policy.vision.velocity(slots.expand_as(past.slots), past.slots)
+        now = now._replace(velocity=changes[:1] / past.ages[0])
+        if not count:
+            return now
+        known = (past.known > 0) & (torch.arange(1, count + 1) < policy.model.execution.history)
+        earlier = {camera: frames[None].to(torch.uint8) for camera, frames in past.images.items()}
+        history = History(
+            known[None], past.ages[None], past.state[None], earlier, changes[None][..., CENTRE]
+        )
+        return now._replace(history=history)
+
+    def _blank_memory(self) -> Carried:
+        policy, spec = self.policy, self.policy.spec
+        images = {
+            c: torch.zeros(1, *size, 3, dtype=torch.uint8) for c, size in spec.cameras.items()
+        }
+        with torch.no_grad():
+            slots = policy.find_slots(images, torch.zeros(1, spec.state)).slots
+        dense = policy.vision.dense.cameras if spec.history > 1 else []
+        one = Past(
+            torch.zeros(1),
+            torch.zeros(1),
+            torch.zeros(1, spec.state),
+            slots,
+            {c: images[c] for c in dense},
+        )
+        past = tree_map(lambda part: torch.zeros(max(spec.history - 1, 1), *part.shape[1:]), one)
+        actions = torch.zeros(policy.model.head.horizon, spec.action)
+        return Carried(torch.zeros(()), actions, self.guard.new_watch(), past)
+
+    def _unpacked(self, memory: Tensor) -> Carried:
+        memory = torch.where(memory[0] > 0, memory, _packed(self.blank))
+        blanks, structure = tree_flatten(self.blank)
+        parts = memory.split([blank.numel() for blank in blanks])
+        return tree_unflatten(list(map(Tensor.reshape_as, parts, blanks)), structure)
+
+
+def _packed(carried: Carried) -> Tensor:
+    return torch.cat([part.flatten() for part in tree_flatten(carried)[0]])
 
 
 class Read(nn.Module):
@@ -85,7 +186,7 @@ def write_onnx(planner: Planner, folder: Path) -> None:
     _export(Read(text), tokens, [*Tokens._fields], ["sentence", "words"], folder / "text.onnx")
     text.word_tokenizer.save(str(folder / "words.json"))
 
-    decide = Decide(policy)
+    decide = Decide(planner)
     images = [torch.zeros(*size, 3, dtype=torch.uint8) for size in spec.cameras.values()]
     vectors = torch.zeros(spec.state), torch.zeros(policy.model.head.horizon, spec.action)
     language = (
@@ -93,14 +194,32 @@ def write_onnx(planner: Planner, folder: Path) -> None:
         torch.zeros(MOST_TOKENS, spec.word_width),
         tokens[-1],
     )
-    example = (*images, *vectors, *language)
-    _export(decide, example, decide.inputs, decide.outputs, folder / "policy.onnx")
+    optional = {
+        "memory": torch.full_like(_packed(decide.blank), NO_MEMORY),
+        "executed": torch.tensor(policy.model.execution.execute * spec.action_repeat),
+    }
+    facts = {
+        "fps": spec.robot_fps,
+        "state_names": spec.state_names,
+        "action_names": spec.action_names,
+    }
+    about = {name: json.dumps(fact) for name, fact in facts.items()}
+    example = (*images, *vectors, *language, *optional.values())
+    _export(decide, example, decide.inputs, decide.outputs, folder / "policy.onnx", optional, about)
     (folder / "spec.json").write_text(spec.model_dump_json(indent=2), encoding="utf-8")
 
 
 def _export(
-    module: nn.Module, example: tuple[Any, ...], inputs: list[str], outputs: list[str], path: Path
+    module: nn.Module,
+    example: tuple[Any, ...],
+    inputs: list[str],
+    outputs: list[str],
+    path: Path,
+    defaults: dict[str, Tensor] | None = None,
+    metadata: dict[str, str] | None = None,
 ) -> None:
+    from onnxscript import ir
+
     for chatty in ("torch.onnx", "onnxscript"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
@@ -108,19 +227,10 @@ def _export(
         names: dict[str, Any] = {"input_names": inputs, "output_names": outputs}
         program = torch.onnx.export(module.eval(), example, verbose=False, **names)
     assert program is not None
+    graph = program.model.graph
+    for value in graph.inputs:
+        if defaults and value.name in defaults:  # An input that has an initializer is optional.
+            value.const_value = ir.tensor(defaults[value.name].numpy(), name=value.name)
+            graph.register_initializer(value)
+    program.model.metadata_props.update(metadata or {})
     program.save(path)
-
-
-def _no_history(policy: Policy, now: Observation) -> History | None:
-    if not (count := policy.spec.history - 1):
-        return None
-
-    def repeated(present: Tensor) -> Tensor:
-        return present[:, None].expand(-1, count, *present.shape[1:])
-
-    return History(
-        torch.zeros(1, count, dtype=torch.bool),
-        repeated(now.state),
-        {camera: repeated(now.images[camera]) for camera in policy.vision.dense.cameras},
-        repeated(now.velocity[..., CENTRE]),
-    )

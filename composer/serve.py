@@ -5,7 +5,9 @@ import os
 import socket
 
 import composer
+from composer.policy.config import read_stored
 from composer.policy.settings import load_evaluation
+from composer.serving.requests import RequestReader
 from composer.system.command import add_device, add_policy, parser_for, run_command
 from composer.system.console import console
 from composer.system.errors import InputError
@@ -21,10 +23,22 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--host", default="127.0.0.1", help=f"any but loopback needs a key in ${KEY}"
     )
+    parser.add_argument(
+        "--camera",
+        action="append",
+        default=[],
+        metavar="NAME=KEY",
+        help="the request's key for one of the policy's cameras, such as top=images/cam_low",
+    )
+    parser.add_argument("--prompt", metavar="TEXT", help="for requests that bring none")
     options = parser.parse_intermixed_args(arguments)
     if not 0 <= options.port < 2**16:
         parser.error("--port takes 0 to 65535")
+    if not all("=" in pair for pair in options.camera):
+        parser.error("--camera takes NAME=KEY")
     load_evaluation(options.run, options.overrides)
+    cameras = dict(pair.split("=", 1) for pair in options.camera)
+    reader = RequestReader(read_stored(options.run).spec, cameras, options.prompt)
 
     key = os.environ.get(KEY)
     with _listener(options.host, options.port, key) as listener:
@@ -32,7 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
         from composer.serving.server import make_server
 
         host, port = listener.getsockname()[:2]
-        with make_server(agent, listener, key) as server:
+        with make_server(agent, listener, key, reader) as server:
             console.print(f"Serving on ws://{f'[{host}]' if ':' in host else host}:{port}")
             server.serve_forever()
 

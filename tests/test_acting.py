@@ -16,6 +16,7 @@ from scipy.ndimage import binary_dilation, distance_transform_edt
 
 import composer
 from composer.policy.observation import Observation
+from composer.policy.vision import SlotControls
 from composer.policy.weights import save_policy
 from composer.runtime.agent import Agent
 from composer.system.errors import InputError
@@ -97,7 +98,7 @@ def test_an_unchosen_slot_cannot_reach_the_action(make_policy, stub_text, overri
     def action(slots):
         inputs = Observation({}, torch.zeros(1, 15), torch.ones(1, 7), slots, slots / 100)
         return policy.head.sample(
-            policy(inputs, stub_text(["go"]), dropped=others).condition, noise
+            policy(inputs, stub_text(["go"]), SlotControls(dropped=others)).condition, noise
         )
 
     assert torch.equal(action(slots), action(torch.where(others[..., None], 1e3 * slots, slots)))

@@ -94,7 +94,7 @@ def test_a_joined_chunk_keeps_to_the_way_that_is_being_taken(make_head, conditio
 
 def test_a_chunk_too_short_for_its_delay_is_refused(make_policy):
     with pytest.raises(InputError, match=r"execution\.delay"):
-        make_policy("execution.delay=1")
+        make_policy("execution.delay=3")
 
 
 def test_a_held_action_lasts_its_steps_and_needs_no_images_meanwhile(

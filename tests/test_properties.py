@@ -38,18 +38,20 @@ def test_scaling_can_be_undone_and_ignores_units_and_order(seed, how):
     rng = np.random.default_rng(seed)
     values = rng.standard_t(3, (rng.integers(20, 3000), 4))
     values[:, 3] = 0.3
-    size, origin = 10 ** rng.uniform(-1, 3), rng.normal(0, 10)
+    size, origin = 10 ** rng.uniform(-6, 3), rng.normal(0, 10)
     plain, other = Normalizer(4), Normalizer(4)
     assert (
         plain.fit(values, how) == other.fit(size * (rng.permutation(values) + origin), how) == [3]
     )
 
     values = torch.tensor(values, dtype=torch.float32)
-    scaled = plain(values)
+    scaled = plain.normalize(values)
     torch.testing.assert_close(plain.unnormalize(scaled), values)
-    torch.testing.assert_close(other(size * (values + origin)), scaled, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(
+        other.normalize(size * (values + origin)), scaled, atol=1e-3, rtol=1e-3
+    )
     assert (scaled.abs() <= 1.001).float().mean() > (0.5 if how == "meanstd" else 0.99)
-    assert plain(torch.full((4,), 0.301))[3].abs() < 1
+    assert plain.normalize(torch.full((4,), 0.301))[3].abs() < 1
 
 
 def nested(settings):

@@ -38,6 +38,16 @@ def shortest(differences: np.ndarray, periods: Mapping[int, float]) -> np.ndarra
     return differences
 
 
+def around_mean(values: np.ndarray, periods: Mapping[int, float]) -> np.ndarray:
+    """A copy of rows x columns, in which each angle lies within half a turn of its mean."""
+    values = values.copy()
+    for column, period in periods.items():
+        radian = period / (2 * math.pi)
+        mean = radian * np.angle(np.exp(1j * values[:, column] / radian).mean())
+        values[:, column] = mean + wrap(values[:, column] - mean, period)
+    return values
+
+
 def _wraps(values: np.ndarray, steps: np.ndarray, period: float) -> bool:
     low, high, slack = values.min(), values.max(), (1 - NEARLY_ALL) * period
     if not any(abs(low - start) + abs(high - start - period) < slack for start in (0, -period / 2)):

@@ -10,6 +10,7 @@ from composer.evaluation.probe import Probe
 from composer.recipe.data import Data
 from composer.recipe.evaluation import Evaluation
 from composer.runtime.agent import Agent
+from composer.runtime.guard import Refusal
 from composer.system.errors import InputError
 from composer.trace.trace import Intervention, Trace
 
@@ -60,7 +61,13 @@ def roll_out(
             intervention = replace(
                 intervention, drop_slots=probe.target_slots(agent.masks(observation))
             )
-        step = trace.act(observation, intervention)
+        try:
+            step = trace.act(observation, intervention)
+        except Refusal as refusal:
+            if not trace.moments:
+                raise
+            trace.about["refused"] = str(refusal)  # A robot would stop here, so the episode fails.
+            break
         if probe:
             probe.before_action(step, is_decision=step.planned_at == len(trace.moments) - 1)
         if not every_frame:

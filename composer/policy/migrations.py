@@ -1,5 +1,6 @@
 """Brings the policies and checkpoints of earlier formats up to the present one."""
 
+import math
 import re
 from typing import Any, TypeVar
 
@@ -35,6 +36,7 @@ def migrate_config(config: dict[str, Any]) -> dict[str, Any]:
         return config
     spec, selector = dict(config["spec"]), config["model"].get("selector")
     spec["action_repeat"] = spec.pop("hold", 1)
+    spec["state_periods"] = dict.fromkeys(spec.pop("angles", ()), 2 * math.pi)
     # Every policy with slots had a magnifier, whether or not it used it.
     spec["can_magnify"] = selector != {"kind": "global"}
     return config | {"spec": spec}

@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from composer.parts import build_head
+from composer.policy.envelope import Envelope
 from composer.policy.normalizer import Normalizer
 from composer.policy.observation import History, Observation
 from composer.policy.slot_vision import SlotVision
@@ -33,6 +34,8 @@ from skills.router import Route, Router
 from skills.selector import Selection, Task
 
 NO_CONTROLS = SlotControls()
+MOST_STATE = 10.0
+"""The normalised state is cut off here, since a column that hardly moved is scaled up a lot."""
 
 
 class Decision(NamedTuple):
@@ -49,15 +52,17 @@ class Policy(nn.Module):
 
     state_step: Tensor
     """How much each column of the normalised state typically changes in one step."""
+    known_words: Float[Tensor, "words channels"]
+    """With an envelope: the embeddings of the words by which instructions named things."""
 
     def __init__(
         self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None = None
     ) -> None:
         super().__init__()
         self.model, self.spec = model, spec
-        self.state_normalizer = Normalizer(spec.state, spec.angles)
-        self.action_normalizer = Normalizer(spec.action)
-        self.chunk_normalizer = Normalizer(spec.action)
+        self.state_normalizer = Normalizer(spec.state, spec.state_periods)
+        self.action_normalizer = Normalizer(spec.action, spec.action_periods)
+        self.chunk_normalizer = Normalizer(spec.action, spec.action_periods)
         """For the head's targets, which may be relative to the state."""
         self.register_buffer("state_step", torch.ones(spec.state))
 
@@ -69,6 +74,14 @@ class Policy(nn.Module):
         )
         widths = Widths(spec.action, spec.proprioception, tokens, model.router.width)
         self.head = build_head(model.head, widths)
+        if spec.envelope:
+            self.set_envelope(
+                spec.envelope, torch.zeros(spec.envelope.known_words, spec.word_width)
+            )
+
+    def set_envelope(self, envelope: Envelope, known_words: Tensor) -> None:
+        self.spec = self.spec.model_copy(update={"envelope": envelope})
+        self.register_buffer("known_words", known_words.to(self.device))
 
     @property
     def device(self) -> torch.device:
@@ -128,7 +141,7 @@ class Policy(nn.Module):
         state: Float[Tensor, "batch state"],
         expected: Slots | None = None,
     ) -> Scene:
-        return self.vision.find_slots(images, self.state_normalizer.normalize(state), expected)
+        return self.vision.find_slots(images, self._normalized_state(state), expected)
 
     def forecast(
         self,
@@ -142,13 +155,16 @@ class Policy(nn.Module):
 
     def _normalized(self, observation: Observation) -> Observation:
         return observation._replace(
-            state=self.state_normalizer.normalize(observation.state),
+            state=self._normalized_state(observation.state),
             previous_action=self.action_normalizer.normalize(observation.previous_action),
         )
+
+    def _normalized_state(self, state: Tensor) -> State:
+        return self.state_normalizer.normalize(state).clamp(-MOST_STATE, MOST_STATE)
 
     def _proprioception(self, state: State, history: History | None) -> Proprioception:
         if history is None:
             return state
-        changes = state[:, None] - self.state_normalizer.normalize(history.state)
+        changes = state[:, None] - self._normalized_state(history.state)
         rates = history.rates((changes / self.state_step)[:, :, None])[:, 0]
         return torch.cat([state, rates, history.known], -1)

@@ -1,25 +1,28 @@
 """The normaliser: scales states or actions to about [-1, 1], by statistics of the data."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from composer.data.dataset import LEAST_RANGE
+from composer.data.angles import around_mean, wrap
 
 TRIM = 0.001
 """The share of values at either end that do not count, so that an outlier cannot set the scale."""
+ROUNDING = 1e-5
+"""A column that varies by less than this share of its size is constant, in any unit."""
 
 
 class Normalizer(nn.Module):
     middle: Tensor
     half_range: Tensor
 
-    def __init__(self, columns: int, angles: tuple[int, ...] = ()) -> None:
-        """`angles` wrap at pi. They are unwrapped around their own mean direction."""
+    def __init__(self, columns: int, periods: Mapping[int, float] | None = None) -> None:
+        """`periods` are those of the angles that wrap. Each is unwrapped around its mean."""
         super().__init__()
-        self.angles = list(angles)
+        self.periods = dict(periods or {})
         self.register_buffer("middle", torch.zeros(columns))
         self.register_buffer("half_range", torch.ones(columns))
 
@@ -27,9 +30,9 @@ class Normalizer(nn.Module):
         self, values: np.ndarray, how: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
     ) -> list[int]:
         """Returns the columns that are constant."""
-        heading = np.angle(np.exp(1j * values[:, self.angles]).mean(0))
-        values = values.copy()
-        values[:, self.angles] = heading + _wrap(values[:, self.angles] - heading)
+        values = around_mean(values, self.periods)
+        least, most = values.min(0), values.max(0)
+        size = np.maximum(np.abs(least), np.abs(most))
         if how == "meanstd":
             mean, deviation = values.mean(0, np.float64), values.std(0, np.float64)
             low, high = mean - deviation, mean + deviation
@@ -37,20 +40,22 @@ class Normalizer(nn.Module):
             trim = TRIM if how == "trimmed" else 0
             low = np.quantile(values, trim, axis=0, method="higher")
             high = np.quantile(values, 1 - trim, axis=0, method="lower")
-        # Such a column is only shifted: scaled up, its first new value would be huge.
-        constant = high - low < LEAST_RANGE
+            # Trimming would leave nothing of a column that moves only now and then.
+            is_rare = high - low <= ROUNDING * size
+            low, high = np.where(is_rare, least, low), np.where(is_rare, most, high)
+        # A constant column is not scaled up, or its first new value would be huge.
+        constant = most - least <= ROUNDING * size
+        half_range = np.where(constant, np.where(size > 0, size, 1), (high - low) / 2)
         self.middle.copy_(torch.from_numpy((low + high) / 2))
-        self.half_range.copy_(torch.from_numpy(np.where(constant, 1, (high - low) / 2)))
+        self.half_range.copy_(torch.from_numpy(half_range))
         return np.flatnonzero(constant).tolist()
 
     def normalize(self, values: Tensor) -> Tensor:
         offset = values - self.middle
-        offset[..., self.angles] = _wrap(offset[..., self.angles])
+        for column, period in self.periods.items():
+            offset[..., column] = wrap(offset[..., column], period)
         return offset / self.half_range
 
-    def unnormalize(self, scaled: Tensor) -> Tensor:
-        return scaled * self.half_range + self.middle
-
-
-def _wrap(angle: Any) -> Any:
-    return (angle + np.pi) % (2 * np.pi) - np.pi
+    def unnormalize(self, normalized: Tensor) -> Tensor:
+        """An angle comes back near its mean direction, which may be past the wrap."""
+        return normalized * self.half_range + self.middle

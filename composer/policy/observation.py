@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import torch
 from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
@@ -15,6 +14,8 @@ class History(NamedTuple):
     """Newest first. An episode's start, or a shorter history, leaves the older ones unknown."""
 
     known: Bool[Tensor, "batch past"]
+    ages: Float[Tensor, "#batch past"]
+    """How many policy steps ago each was made."""
     state: Float[Tensor, "batch past state"]
     images: Mapping[str, UInt8[Tensor, "batch past height width 3"]]
     """Of the cameras that give dense features."""
@@ -25,8 +26,7 @@ class History(NamedTuple):
         self, changes: Float[Tensor, "batch past things width"]
     ) -> Float[Tensor, "batch things past*width"]:
         """Divides each change by the steps that it took. Unknown observations give zeros."""
-        steps = torch.arange(1, self.known.shape[1] + 1, device=changes.device)
-        return (changes * (self.known / steps)[..., None, None]).transpose(1, 2).flatten(2)
+        return (changes * (self.known / self.ages)[..., None, None]).transpose(1, 2).flatten(2)
 
 
 class Observation(NamedTuple):

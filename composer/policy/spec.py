@@ -1,12 +1,13 @@
 """What a policy expects and gives. It comes from the data, so no recipe repeats it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from composer.data.images import resized
+from composer.policy.envelope import Envelope
 from composer.recipe.section import Count
 from composer.system import limits
 
@@ -30,7 +31,9 @@ class Spec(BaseModel, frozen=True):
     """The most observations that one decision can use."""
     action_repeat: Count = 1
     """For how many of the robot's steps each action lasts."""
-    angles: tuple[int, ...] = ()
+    state_periods: dict[int, PositiveFloat] = {}
+    action_periods: dict[int, PositiveFloat] = {}
+    """By column, the period of each angle that wraps."""
     switches: tuple[int, ...] = ()
     action_limit: float | None = None
     skills: list[str]
@@ -45,6 +48,31 @@ class Spec(BaseModel, frozen=True):
     simulator_options: dict[str, Any] = {}
     data: str = ""
     """Where the demonstrations came from."""
+    envelope: Envelope | None = None
+    """It is measured after training. Policies of formats 1 and 2 have none."""
+
+    @model_validator(mode="after")
+    def _columns_exist(self) -> Self:
+        envelope = self.bounds
+        states = [*self.state_periods, *(c.state_column or 0 for c in envelope.action if c.gain)]
+        if (
+            (len(envelope.state), len(envelope.action)) != (self.state, self.action)
+            or envelope.cameras.keys() != self.cameras.keys()
+            or not set(states) <= set(range(self.state))
+            or not {*self.action_periods, *self.switches} <= set(range(self.action))
+        ):
+            raise ValueError("it describes columns or cameras that the policy does not have")
+        return self
+
+    @property
+    def bounds(self) -> Envelope:
+        """The envelope, or without one, bounds that nothing reaches."""
+        return self.envelope or Envelope.unbounded(self.state, self.action, list(self.cameras))
+
+    @property
+    def robot_fps(self) -> float | None:
+        """The rate at which the robot is to be given actions."""
+        return self.fps and self.fps * self.action_repeat
 
     @property
     def scene_camera(self) -> str:
@@ -83,14 +111,6 @@ class Spec(BaseModel, frozen=True):
         if not isinstance(observation["instruction"], str):
             raise ValueError("'instruction' must be text. Data without language uses \"\".")
         return {"images": taken, "state": state, "instruction": observation["instruction"]}
-
-    def legal(self, actions: np.ndarray) -> np.ndarray:
-        """Brings actions within what the robot accepts."""
-        actions = actions.copy()
-        if self.action_limit is not None:
-            actions = actions.clip(-self.action_limit, self.action_limit)
-        actions[..., self.switches] = np.where(actions[..., self.switches] > 0, 1, -1)
-        return actions
 
 
 def _array(value: Any, field: str) -> np.ndarray:

@@ -31,15 +31,14 @@ class Agent(Planner):
 
         `action_repeat=1` is for going through recorded frames, each of which is a policy step.
         """
-        self.memory, self.action_repeat = (
-            Memory(self.policy),
-            action_repeat or self.policy.spec.action_repeat,
-        )
+        self.memory = Memory(self.policy)
+        self.action_repeat = action_repeat or self.policy.spec.action_repeat
+        self._previous: np.ndarray | None = None
         self._generator = torch.Generator().manual_seed(int(seed))
-        self._executor = Executor(self.policy.model.execution)
+        self._executor = Executor(self.policy.model.execution, self.policy.model.head.horizon)
         self._request: Request | None = None
         self._coming: tuple[int, Future[Plan]] | None = None
-        self._time, self._policy_step, self._held = time, 0, 0
+        self._time, self._policy_step, self._repeats_left = time, 0, 0
 
     def act(
         self,
@@ -47,44 +46,50 @@ class Agent(Planner):
         force_skill: str | None = None,
         drop_slots: Iterable[int] = (),
     ) -> Step:
-        """The next action. A new instruction or a changed intervention replans at once."""
+        """The next action. A new instruction or a changed intervention replans at once.
+
+        Raises a ValueError that names the field, if the observation cannot be right.
+        """
         seen = self.policy.spec.checked(observation)
         request = Request(seen["instruction"], force_skill, frozenset(map(int, drop_slots)))
-        if request != self._request or not self._held:
+        if request != self._request or not self._repeats_left:
+            self.require_state(seen["state"])
             sizes = {name: np.shape(observation["images"][name])[:2] for name in seen["images"]}
             stalled = self._prepare(seen, request, sizes)
+            wanted, held = self._executor.action(self._policy_step), self.latest.step.held
+            (action,), (was_cut,) = self.limited(wanted[None], seen["state"], self._previous, held)
+            self._previous = action
             self._step = replace(
                 self.latest.step,
-                action=self.policy.spec.legal(self._executor.action(self._policy_step)),
+                action=action,
+                limited=tuple(np.flatnonzero(was_cut).tolist()),
                 averaged_with=self._executor.earlier_steps,
                 stalled=stalled,
             )
             self.memory = self.memory.after(seen, self._step.action)
-            self._policy_step, self._held = self._policy_step + 1, self.action_repeat
+            self._policy_step, self._repeats_left = self._policy_step + 1, self.action_repeat
         else:
             self._step = replace(self._step, stalled=0.0)
-        self._time, self._held = self._time + 1, self._held - 1
+        self._time, self._repeats_left = self._time + 1, self._repeats_left - 1
         return replace(self._step, action=self._step.action.copy())
 
     def executed(self, action: np.ndarray) -> None:
-        """Says that the robot did this in place of the last action, so that tracking follows it."""
-        executed = (*self.memory.executed[:-1], np.array(action))
+        """Says that the robot did this in place of the last action, for tracking and limits."""
+        self._previous = np.array(action)
+        executed = (*self.memory.executed[:-1], self._previous)
         self.memory = replace(self.memory, executed=executed)
 
     @property
     def is_due(self) -> bool:
         """Whether the next `act` will look, and decide anew."""
-        return not self._held and not self._policy_steps_to_look
+        return not self._repeats_left and not self._policy_steps_to_look
 
     @property
     def needed_cameras(self) -> list[str]:
         """Those whose images matter to the next `act`, unless a new request makes it replan."""
-        policy, settings, policy_steps = (
-            self.policy,
-            self.policy.model.execution,
-            self._policy_steps_to_look,
-        )
-        if self._held:
+        policy, settings = self.policy, self.policy.model.execution
+        policy_steps = self._policy_steps_to_look
+        if self._repeats_left:
             return []
         if policy_steps < settings.history:
             return list(policy.spec.cameras)
@@ -117,7 +122,9 @@ class Agent(Planner):
             self._request = asked
         if not (is_new or self._policy_steps_to_look <= 0):
             return stalled
-        job = (self.memory, seen, request, self._generator, self._time)
+        is_same_task = self._request and self._request.instruction == request.instruction
+        memory = self.memory if is_same_task else self.memory.for_new_instruction()
+        job = (memory, seen, request, self._generator, self._time)
         if is_new or not settings.delay:
             plan = self.plan(*job)
             if is_new:

@@ -17,9 +17,9 @@ class Chunk(NamedTuple):
 class Executor:
     """Runs the start of each chunk (receding horizon), or averages all chunks (ensembling)."""
 
-    def __init__(self, settings: Execution) -> None:
+    def __init__(self, settings: Execution, horizon: int) -> None:
         self.decay = settings.ensemble
-        self.period = settings.execute if self.decay is None else 1
+        self.period = min(settings.execute, horizon - settings.delay) if self.decay is None else 1
         self.chunks: deque[Chunk] = deque()
         """Oldest first."""
 

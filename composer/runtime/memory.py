@@ -10,6 +10,7 @@ from torch import Tensor
 
 from composer.policy.model import Policy
 from composer.policy.observation import History, Observation
+from composer.runtime.guard import NEVER, Watch
 from perception.slots import CENTRE, Slots, is_present
 from perception.world_model import Scene
 
@@ -21,47 +22,60 @@ class Memory:
     policy: Policy
     last_look: Observation | None = None
     """The last decision's observation. Hidden objects stay in it, where they were expected."""
-    recent: tuple[RawObservation, ...] = ()
-    """The latest observations, newest first."""
+    recent: tuple[tuple[RawObservation, int], ...] = ()
+    """The latest observations, newest first, each with its age in policy steps."""
     executed: tuple[np.ndarray, ...] = ()
     """The actions since the last look."""
+    watch: Watch | None = None
+    """The guard's, as of the last look."""
 
     def look(self, raw: RawObservation) -> tuple[Observation, Scene, "Memory"]:
         """Finds and tracks the objects. Returns the policy's input, the scene and the new state."""
         policy, spec, last = self.policy, self.policy.spec, self.last_look
         executed = self.batch(self.executed or np.zeros((1, spec.action))).float()
         expected = None if last is None else policy.forecast(last, executed)[:, -1]
-        scenes = self._find_slots([raw, *self.recent], expected)
+        scenes = self._find_slots([raw, *(seen for seen, _ in self.recent)], expected)
         scene = scenes.first()
         slots = kept = scene.slots
         if expected is not None:
             kept = torch.where(is_present(slots)[..., None], slots, expected)
 
         changes = [policy.vision.velocity(slots, earlier[None]) for earlier in scenes.slots[1:]]
-        if not changes and last is not None:
-            changes = [policy.vision.velocity(slots, last.slots) / executed.shape[1]]
+        velocity = torch.zeros_like(slots)
+        if changes:
+            velocity = changes[0] / self.recent[0][1]
+        elif last is not None:
+            velocity = policy.vision.velocity(slots, last.slots) / executed.shape[1]
         changes += [torch.zeros_like(slots)] * spec.history
         observation = Observation(
             {camera: self.batch(raw["images"][camera]) for camera in spec.cameras},
             self.batch(raw["state"]).float(),
             executed[:, -1],
             slots,
-            changes[0],
+            velocity,
             self._history(raw, changes),
         )
         memory = replace(self, last_look=observation._replace(slots=kept), executed=())
         return observation, scene, memory
 
-    def after(self, raw: RawObservation, action: np.ndarray) -> "Memory":
-        """The state once `action` has been executed on this observation."""
+    def after(self, raw: RawObservation, *actions: np.ndarray) -> "Memory":
+        """The state once these actions have been executed, from this observation on."""
         settings = self.policy.model.execution
-        recent = (raw, *self.recent)[: max(settings.glance, settings.history - 1)]
-        return replace(self, recent=recent, executed=(*self.executed, action.copy()))
+        recent = [(seen, age + len(actions)) for seen, age in ((raw, 0), *self.recent) if actions]
+        return replace(
+            self,
+            recent=tuple(recent[: max(settings.glance, settings.history - 1)]),
+            executed=(*self.executed, *map(np.copy, actions)),
+        )
+
+    def for_new_instruction(self) -> "Memory":
+        """Its object has not been seen yet."""
+        return replace(self, watch=self.watch and self.watch._replace(unseen=torch.tensor(NEVER)))
 
     def with_look(self, looked: "Memory", since: int) -> "Memory":
         """Takes over the look that another memory had `since` actions ago."""
         executed = self.executed[len(self.executed) - since :]
-        return replace(self, last_look=looked.last_look, executed=executed)
+        return replace(self, last_look=looked.last_look, watch=looked.watch, executed=executed)
 
     @torch.inference_mode()
     def forecast(self, actions: np.ndarray) -> np.ndarray:
@@ -96,9 +110,10 @@ class Memory:
         if not (count := self.policy.spec.history - 1):
             return None
         known = self.recent[: self.policy.model.execution.history - 1]
-        past = [*known, *[raw] * count][:count]
+        past, ages = zip(*[*known, *[(raw, 1)] * count][:count], strict=True)
         return History(
             self.batch(np.arange(count) < len(known)),
+            self.batch(ages),
             self.batch([seen["state"] for seen in past]).float(),
             {
                 camera: self.batch([seen["images"][camera] for seen in past])

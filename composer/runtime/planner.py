@@ -1,7 +1,7 @@
 """One decision: from an observation to a chunk of actions, with the reasons for it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from time import perf_counter
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from composer.policy.slot_vision import SlotVision
 from composer.policy.vision import SlotControls
 from composer.recipe.schema import PLANNING_NEEDS
 from composer.runtime.cuda_graphs import GraphedSampler
+from composer.runtime.guard import Guard, Watch
+from composer.runtime.limits import ActionLimits
 from composer.runtime.masks import Masks
 from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.packing import pack_large_layers
@@ -68,6 +70,7 @@ class Request(NamedTuple):
 
 class Plan(NamedTuple):
     chunk: np.ndarray
+    """As the head drew it. It must pass through `Planner.limited` before a robot gets it."""
     step: Step
     memory: Memory
     """After the look."""
@@ -88,6 +91,8 @@ class Planner:
         pack_large_layers(policy)
         can_replay = self.device.type == "cuda" and policy.model.head.can_replay
         self._sampler = GraphedSampler(policy.head) if can_replay else None
+        self.guard = Guard(policy)
+        self.limits = ActionLimits(policy.spec, policy.model.execution.margin)
         self.skills = policy.spec.skills
         self.slot_count = policy.vision.slot_count
         self._read = lru_cache(INSTRUCTIONS_KEPT)(lambda instruction: self.text([instruction]))
@@ -107,7 +112,7 @@ class Planner:
                 f"this policy has {self.slot_count} slots, counted from 0."
             )
         try:
-            return self._read(instruction)
+            return self._read(instruction if self.policy.spec.has_language else "")
         except TextTooLongError as error:
             raise InputError(str(error)) from None
 
@@ -126,6 +131,7 @@ class Planner:
         forced = None if request.force_skill is None else self.skills.index(request.force_skill)
         # Real-time chunking takes a gradient, which inference mode would forbid.
         with torch.no_grad() if prefix else torch.inference_mode():
+            watch, steps = self._checked(observation, memory.watch), len(memory.executed)
             inputs, scene, memory = memory.look(observation)
             controls = SlotControls(
                 noise=torch.rand(1, self.slot_count, generator=generator).to(self.device),
@@ -135,8 +141,29 @@ class Planner:
             skill = None if forced is None else memory.batch(forced)
             decision = self.policy(inputs, language, controls, skill)
             chunk = self._best_chunk(memory, inputs, decision, generator, prefix)
-            step = self._explained(chunk, decision, scene, time)
-        return Plan(chunk, step, memory, perf_counter() - started)
+            scores = decision.selection.scores[0].cpu()
+            reason, watch = self.guard.reason_to_hold(language, scores, watch, torch.tensor(steps))
+            # An intervention is there to show what the head does, so it overrides a hold.
+            is_intervention = forced is not None or request.drop_slots
+            held = "" if is_intervention else self.guard.in_words(int(reason))
+            step = replace(self._explained(chunk, decision, scene, time), held=held)
+        return Plan(chunk, step, replace(memory, watch=watch), perf_counter() - started)
+
+    @torch.inference_mode()
+    def limited(
+        self, actions: np.ndarray, state: np.ndarray, previous: np.ndarray | None, held: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The actions that the robot gets after `previous`, and where a limit cut them back."""
+        tensors = map(_tensor, (actions, state, actions[0] if previous is None else previous))
+        flags = torch.tensor([previous is not None, bool(held)])
+        executed, was_cut = self.limits(*tensors, *flags)
+        return executed.numpy(), was_cut.numpy()
+
+    def lead(self, action: np.ndarray, state: np.ndarray) -> float:
+        return float(self.limits.share_of_lead(_tensor(action), _tensor(state)))
+
+    def require_state(self, state: np.ndarray) -> None:
+        self.guard.require_state(_tensor(state))
 
     def masks_of(self, scene: Scene) -> Masks:
         """A policy without slots has its first camera here, with no masks."""
@@ -149,6 +176,13 @@ class Planner:
             return empty | {c: masks[0].cpu().numpy() for c, masks in vision.masks(scene).items()}
 
         return Masks(draw, spec.cameras)
+
+    def _checked(self, observation: RawObservation, watch: Watch | None) -> Watch:
+        """Raises a `Refusal` if a camera or the state cannot be right."""
+        self.require_state(observation["state"])
+        images = {name: torch.from_numpy(image) for name, image in observation["images"].items()}
+        state = _tensor(observation["state"])
+        return self.guard.require_cameras(images, state, watch or self.guard.new_watch())
 
     def _best_chunk(
         self,
@@ -165,7 +199,7 @@ class Planner:
         drawn = policy.sample(inputs, condition, noise.to(self.device), prefix, self._sampler)
         if not drawn.isfinite().all():
             raise ValueError("The 'state' is so far from the data's that no action comes of it.")
-        chunks = policy.spec.legal(drawn.cpu().numpy())
+        chunks = self.limits.legal(drawn.cpu()).numpy()
         if count == 1:
             return chunks[0]
         assert isinstance(policy.vision, SlotVision)
@@ -188,3 +222,7 @@ class Planner:
             camera_masks=self.masks_of(scene),
             planned_at=time,
         )
+
+
+def _tensor(values: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.array(values, np.float32))

@@ -12,6 +12,7 @@ from websockets.http11 import Request, Response
 from websockets.sync.server import Server, ServerConnection, serve
 
 from composer.runtime.planner import Planner
+from composer.serving.requests import RequestReader
 from composer.serving.session import Session, metadata
 from composer.serving.wire import pack, unpack
 
@@ -20,9 +21,12 @@ LEAST_MESSAGE_LIMIT = 2**23
 """In bytes. The limit is this, or twice the policy's images."""
 
 
-def make_server(planner: Planner, listener: socket, key: str | None) -> Server:
+def make_server(
+    planner: Planner, listener: socket, key: str | None, reader: RequestReader | None = None
+) -> Server:
     places, deciding = BoundedSemaphore(MOST_CLIENTS), Lock()
-    about = metadata(planner)
+    reader = reader or RequestReader(planner.policy.spec)
+    about = metadata(planner, reader)
     images = sum(3 * h * w for h, w, _ in (camera["shape"] for camera in about["cameras"].values()))
 
     def admit(connection: ServerConnection, request: Request) -> Response | None:
@@ -36,7 +40,7 @@ def make_server(planner: Planner, listener: socket, key: str | None) -> Server:
         return None
 
     def converse(connection: ServerConnection) -> None:
-        session = Session(planner)
+        session = Session(planner, reader)
         connection.send(pack(about))
         for message in connection:
             started = perf_counter()

@@ -1,27 +1,31 @@
-"""One client's requests. Each stands alone, unless the client has begun an episode with `reset`."""
+"""One client's connection: it answers requests, and carries an episode from one to the next."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from composer.runtime.memory import Memory
+from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.planner import Plan, Planner, Request
+from composer.serving.requests import Client, RequestReader
 
-USUAL_KEYS = ("observation/image", "observation/wrist_image")
-"""What openpi's clients call the first two cameras."""
+FASTER = 2.0
+"""A state that moved this many times faster than any demonstration begins a new episode."""
 
 
-def metadata(planner: Planner) -> dict[str, Any]:
+def metadata(planner: Planner, reader: RequestReader) -> dict[str, Any]:
     spec, model = planner.policy.spec, planner.policy.model
     return {
         "cameras": {
             camera: {"keys": keys, "shape": [*spec.recorded.get(camera, spec.cameras[camera]), 3]}
-            for camera, keys in _camera_keys(planner).items()
+            for camera, keys in reader.camera_keys().items()
         },
         "state": spec.state,
         "action": spec.action,
+        "state_names": spec.state_names,
+        "action_names": spec.action_names,
+        "fps": spec.robot_fps,
         "horizon": model.head.horizon * spec.action_repeat,
         "execute": model.execution.execute * spec.action_repeat,
         "skills": spec.skills,
@@ -29,87 +33,128 @@ def metadata(planner: Planner) -> dict[str, Any]:
     }
 
 
+class Answered(NamedTuple):
+    observation: RawObservation
+    plan: Plan
+    actions: np.ndarray
+    """As they were sent, one for each policy step."""
+    previous: np.ndarray | None
+    """The action before them."""
+
+
 class Session:
-    def __init__(self, planner: Planner) -> None:
+    """A client that sends `reset` has its objects tracked, so that they keep their slots.
+
+    For any other, slots are found afresh. Its last request still serves as the history and as the
+    start for the step limit, if the new one plainly continues it.
+    """
+
+    def __init__(self, planner: Planner, reader: RequestReader | None = None) -> None:
         self.planner, self.policy = planner, planner.policy
+        self.reader = reader or RequestReader(self.policy.spec)
         self.generator = torch.Generator().manual_seed(0)
-        self.carries = False
-        self.last: Plan | None = None
+        self.sends_reset = False
+        self.last: Answered | None = None
 
     def answer(self, message: dict[str, Any]) -> dict[str, Any]:
         """Raises a ValueError that names what is wrong with the message."""
-        seen, action_repeat = (
-            self.policy.spec.checked(self._observation(message)),
-            self.policy.spec.action_repeat,
-        )
+        seen, client = self.reader.read(message)
+        dropped = _optional(message, "drop_slots", list) or ()
         request = Request(
             seen["instruction"],
             _optional(message, "force_skill", str),
-            frozenset(
-                _integer(slot, "drop_slots")
-                for slot in _optional(message, "drop_slots", list) or ()
-            ),
+            frozenset(_integer(slot, "drop_slots") for slot in dropped),
         )
         if _optional(message, "reset", int):
-            self.carries, self.last = True, None
+            self.sends_reset, self.last = True, None
             self.generator.manual_seed(0)
         if "seed" in message:
             self.generator.manual_seed(_integer(message["seed"], "seed"))
-        memory, running = self._carried(message)
+        memory, previous, running = self._carried(message, seen, client)
         plan = self.planner.plan(memory, seen, request, self.generator, running=running)
-        self.last, step = plan if self.carries else None, plan.step
-        own = step.camera_masks.own
+
+        chunk = plan.chunk
+        if running:  # The robot will have executed these by the time that the reply arrives.
+            chunk = np.concatenate([running[0][: running[1]], chunk[running[1] :]])
+        actions, was_cut = self.planner.limited(chunk, seen["state"], previous, plan.step.held)
+        self.last = Answered(seen, plan, actions, previous)
+        sent = self._fitted(actions, client)
+        cut_steps = np.repeat(was_cut, self.policy.spec.action_repeat, 0)[: len(sent)]
         return {
-            "actions": np.repeat(plan.chunk, action_repeat, axis=0),
-            # Lists, since clients take one row of every array for each step.
-            "trace": {
-                "skill": step.skill,
-                "skill_probs": step.skill_probs,
-                "slots": step.slots,
-                "slot_scores": step.slot_scores.tolist(),
-                "slot_names": step.slot_names,
-                "slot_cameras": [camera for camera, masks in own.items() for _ in masks],
-                "slot_boxes": [_box(mask) for masks in own.values() for mask in masks],
-            },
+            "actions": sent,
+            "trace": _trace(plan)
+            | {"limited": [np.flatnonzero(row).tolist() for row in cut_steps]},
             "policy_timing": {"infer_ms": 1000 * plan.seconds},
         }
 
-    def _carried(self, message: dict[str, Any]) -> tuple[Memory, tuple[np.ndarray, int] | None]:
-        """The memory of the last look, and the chunk to go on from."""
-        if self.last is None:
-            return Memory(self.policy), None
-        chunk, action_repeat = self.last.chunk, self.policy.spec.action_repeat
-        usual = self.policy.model.execution.execute * action_repeat
+    def _carried(
+        self, message: dict[str, Any], seen: RawObservation, client: Client
+    ) -> tuple[Memory, np.ndarray | None, tuple[np.ndarray, int] | None]:
+        """The memory, the last action executed, and the running chunk to continue."""
+        fresh = Memory(self.policy)
+        if (last := self.last) is None:
+            return fresh, None, None
+        repeat, chunk = self.policy.spec.action_repeat, last.actions
         done, delay = (
-            -(-_integer(message.get(key, default), key) // action_repeat)
-            for key, default in (("executed", usual), ("delay", 0))
+            -(-_integer(message.get(key, default), key) // repeat)
+            for key, default in (("executed", self._usually_executed(seen, client)), ("delay", 0))
         )
         if done + delay > len(chunk):
             raise ValueError(
-                f"'executed' and 'delay' add up to more than {len(chunk) * action_repeat} steps."
+                f"'executed' and 'delay' add up to more than {len(chunk) * repeat} steps."
             )
-        memory = replace(self.last.memory, executed=tuple(chunk[:done]))
-        return memory, (chunk[done:], delay) if delay else None
+        previous = chunk[done - 1] if done else last.previous
+        memory = last.plan.memory.after(last.observation, *chunk[:done])
+        if not (is_same_task := seen["instruction"] == last.observation["instruction"]):
+            memory = memory.for_new_instruction()
+        if not self.sends_reset:
+            if not (is_same_task and self._is_reachable(seen["state"], previous, done)):
+                return replace(fresh, watch=memory.for_new_instruction().watch), None, None
+            if np.array_equal(seen["state"], last.observation["state"]):
+                return replace(fresh, watch=memory.watch), None, None  # It may be asked again.
+            memory = replace(memory, last_look=None)
+        return memory, previous, (chunk[done:], delay) if delay else None
 
-    def _observation(self, message: dict[str, Any]) -> dict[str, Any]:
-        def one_of(*keys: str) -> Any:
-            if not (found := [key for key in keys if key in message]):
-                raise ValueError(f"The message has no {' or '.join(map(repr, keys))}.")
-            return message[found[0]]
+    def _usually_executed(self, seen: RawObservation, client: Client) -> int:
+        """Of the counts that this kind of client uses, the one that best explains the state."""
+        assert self.last is not None
+        repeat, chunk = self.policy.spec.action_repeat, self.last.actions
+        counts = client.executes or [self.policy.model.execution.execute * repeat]
+        return min(
+            (min(count, len(chunk) * repeat) for count in counts),
+            key=lambda count: self.planner.lead(chunk[(count - 1) // repeat], seen["state"]),
+        )
 
-        images = {camera: one_of(*keys) for camera, keys in _camera_keys(self.planner).items()}
-        prompt = one_of("prompt") if self.policy.spec.has_language else message.get("prompt", "")
-        if not isinstance(prompt, str):
-            raise ValueError("'prompt' must be text.")
-        return {"images": images, "state": one_of("observation/state"), "instruction": prompt}
+    def _is_reachable(self, state: np.ndarray, previous: np.ndarray | None, steps: int) -> bool:
+        assert self.last is not None
+        if self.policy.spec.envelope is None or previous is None:
+            return False
+        columns = self.planner.guard.state
+        before, now = (torch.tensor(x).float() for x in (self.last.observation["state"], state))
+        moved = (columns.nearest_turn(now, before) - before).abs()
+        allowed = FASTER * steps * columns.step + self.planner.guard.spans / 100
+        return bool((moved <= allowed).all()) and self.planner.lead(previous, state) <= FASTER
+
+    def _fitted(self, actions: np.ndarray, client: Client) -> np.ndarray:
+        """One action for each of the robot's steps. A chunk that is too short ends in holding."""
+        actions = np.repeat(actions, self.policy.spec.action_repeat, axis=0)
+        still = self.planner.limits.still(torch.tensor(actions[-1])).numpy()
+        padding = np.tile(still, (max(client.least_actions - len(actions), 0), 1))
+        return np.concatenate([actions, padding])[: client.most_actions]
 
 
-def _camera_keys(planner: Planner) -> dict[str, list[str]]:
-    own = {camera: f"observation/{camera}" for camera in planner.policy.spec.cameras}
-    usual = dict(zip(own, USUAL_KEYS, strict=False))
+def _trace(plan: Plan) -> dict[str, Any]:
+    """As lists, since clients take one row of every array for each step."""
+    step, own = plan.step, plan.step.camera_masks.own
     return {
-        camera: [key, *({usual[camera]} - {*own.values()} if camera in usual else ())]
-        for camera, key in own.items()
+        "skill": step.skill,
+        "skill_probs": step.skill_probs,
+        "slots": step.slots,
+        "slot_scores": step.slot_scores.tolist(),
+        "slot_names": step.slot_names,
+        "slot_cameras": [camera for camera, masks in own.items() for _ in masks],
+        "slot_boxes": [_box(mask) for masks in own.values() for mask in masks],
+        "held": step.held,
     }
 
 

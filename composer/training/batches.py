@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from composer.data.cache import FrameCache
+from composer.data.pauses import paused_rows
 from composer.data.sampler import Sampler, Windows
 from composer.policy.model import Policy
-from composer.recipe.stages import Stage
+from composer.recipe.stages import WORLD_GROUPS, Stage
 from composer.training.frozen import Sentences, observed
 from perception.names import mentions
 from skills.dwell_time import WAYPOINTS
@@ -34,6 +35,13 @@ class Batches(torch.utils.data.Dataset):
         """`share` is this process's part of each batch."""
         self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
         self.sampler, self.clips = frames.sampler(seed), frames.sampler(seed, with_play=True)
+        spec, execute = policy.spec, policy.model.execution.execute
+        if stage.losses.groups - WORLD_GROUPS:
+            periods = {
+                spec.state + column: period for column, period in spec.action_periods.items()
+            }
+            pauses = paused_rows(frames, spec.state_periods | periods, least=execute)
+            self.sampler = self.sampler.without(pauses)
         self.slot_file, self.share = slots, share
         losses, model, vision = stage.losses, policy.model, policy.vision
         groups = losses.groups & vision.loss_groups

@@ -88,6 +88,9 @@ class CheckpointFiles(TorchCheckpointIO):
 def load_trained_parts(policy: Policy, stage: Stage, checkpoint: dict[str, Any]) -> None:
     """The other parts may be of another kind in the run that left this checkpoint."""
     trained = [module for part in stage.train for module in policy.parts()[part]]
+    # Trained weights hold only for the normalisation that they were trained with.
+    trained += [policy.state_normalizer, policy.action_normalizer]
+    trained += [policy.chunk_normalizer] * ("head" in stage.train)
     for name, module in policy.named_modules():
         if module in trained:
             prefix, state = f"policy.{name}.", checkpoint["state_dict"]

@@ -1,5 +1,6 @@
 """A whole run: data, stages, the saved policy and its evaluation."""
 
+import math
 import shlex
 import tempfile
 import time
@@ -33,9 +34,10 @@ from composer.training.advice import advise
 from composer.training.best_checkpoint import choose_checkpoint
 from composer.training.checkpoints import copy_checkpoint
 from composer.training.distributed import DistributedContext
+from composer.training.envelope import fit_envelope
 from composer.training.frozen import Sentences
 from composer.training.setup import Setup, training_data
-from composer.training.statistics import fit_magnifier
+from composer.training.statistics import find_periods, fit_magnifier
 from composer.training.trainer import Training
 from perception.hub import require_model
 from perception.names import candidate_names
@@ -95,6 +97,7 @@ def run(
         return
     if recipe.execution.magnify != 1:
         fit_magnifier(policy, frames)
+    fit_envelope(policy, frames, sentences, text)
     choice = None
     if setup.environment:
         choice = choose_checkpoint(training, Agent(policy, text, device.type), setup.environment)
@@ -161,7 +164,8 @@ def _build_policy(
         action_names=list(dataset.action_names),
         fps=dataset.fps,
         history=recipe.execution.history,
-        angles=dataset.angles,
+        state_periods=find_periods(frames, frames.state) | dict.fromkeys(dataset.angles, math.tau),
+        action_periods=find_periods(frames, frames.action),
         switches=dataset.switches,
         action_limit=dataset.action_limit,
         skills=recipe.skill_names,

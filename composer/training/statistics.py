@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from composer.data.angles import wrap_periods
 from composer.data.cache import FrameCache
 from composer.policy.model import Policy
 from composer.policy.slot_vision import SlotVision
@@ -11,7 +12,15 @@ from composer.training.examples import CachedExamples
 from composer.training.frozen import find_slots_at
 
 WINDOWS, ENDINGS = 20_000, 512
+MOST_ANGLE_ROWS = 10**6
 LEAST_STEP = 0.01
+
+
+def find_periods(frames: FrameCache, values: np.ndarray) -> dict[int, float]:
+    """Which columns of the cache's states or actions are angles that wrap."""
+    stride = int(frames.lengths.sum()) // MOST_ANGLE_ROWS + 1
+    places = zip(frames.first_rows[::stride], frames.lengths[::stride], strict=True)
+    return wrap_periods([values[first : first + length] for first, length in places])
 
 
 @torch.no_grad()

@@ -1,0 +1,73 @@
+"""Works out from the demonstrations whether each action column is a position or a velocity."""
+
+from typing import Any
+
+import numpy as np
+
+from composer.data.angles import around_mean, shortest
+from composer.data.cache import FrameCache
+from composer.policy.spec import Spec
+
+WINDOWS, WINDOW = 5000, 4
+FOLLOWS = 0.5
+"""A state column follows a target if it is off by under this share of the target's deviation."""
+TELLS, TELLS_SWITCH = 0.95, 0.6
+"""The correlation from which a state column tells the value of a setting, or of a two-way one."""
+
+
+def how_to_hold(frames: FrameCache, spec: Spec) -> list[dict[str, Any]]:
+    """For each action column, the fields of `ActionColumn` that say how to hold still."""
+    rows = frames.typical_rows()
+    state = frames.state[rows].astype(np.float64)
+    actions = around_mean(frames.action[rows].astype(np.float64), spec.action_periods)
+    first_actions = np.median(frames.action[frames.first_rows], 0)
+    velocities = _explain_motion_by_value(frames, spec)
+    holds: list[dict[str, Any]] = []
+    for column, action in enumerate(actions.T):
+        period = spec.action_periods.get(column)
+        gaps = shortest(
+            action[:, None] - state, dict.fromkeys(range(spec.state), period) if period else {}
+        )
+        errors = np.sqrt(np.square(gaps).mean(0))
+        is_switch = column in spec.switches or len(np.unique(action)) <= 2
+        if errors.min(initial=np.inf) < FOLLOWS * action.std() and not is_switch:
+            follower = int(errors.argmin())
+            lead = np.abs(gaps[:, follower]).max()
+            holds.append({"state_column": follower, "gain": 1, "lead": lead})
+        elif velocities[column] and action.min() <= 0 <= action.max() and not is_switch:
+            holds.append({"is_velocity": True})
+        else:
+            told = _told_by_state(action, state, TELLS_SWITCH if is_switch else TELLS)
+            holds.append(told or {"offset": first_actions[column]})
+    return holds
+
+
+def _explain_motion_by_value(frames: FrameCache, spec: Spec) -> np.ndarray:
+    """For each column: does the state's motion go with its value, rather than with its change?"""
+    rows = frames.sampler([0]).draw(0, WINDOWS, WINDOW + 1).rows
+    states, actions = (values[rows].astype(np.float64) for values in (frames.state, frames.action))
+    motion = shortest(states[:, -1] - states[:, 0], spec.state_periods)
+    values = actions[:, :-1].mean(1)
+    changes = shortest(actions[:, -1] - actions[:, 0], spec.action_periods)
+    return _explained_share(values, motion) >= _explained_share(changes, motion)
+
+
+def _explained_share(targets: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Of each target column's variance, by a linear fit."""
+    targets, inputs = _standardized(targets), _standardized(inputs)
+    return (inputs @ np.linalg.lstsq(inputs, targets)[0]).var(0)
+
+
+def _told_by_state(action: np.ndarray, state: np.ndarray, least: float) -> dict[str, Any] | None:
+    """A line from one state column to the action, such as from a gripper's width to its command."""
+    correlations = _standardized(action) @ _standardized(state) / len(action)
+    if np.abs(correlations).max(initial=0) < least:
+        return None
+    column = int(np.abs(correlations).argmax())
+    gain, offset = np.polyfit(state[:, column], action, 1)
+    return {"state_column": column, "gain": gain, "offset": offset}
+
+
+def _standardized(values: np.ndarray) -> np.ndarray:
+    deviation = values.std(0)
+    return (values - values.mean(0)) / np.where(deviation > 0, deviation, 1)
