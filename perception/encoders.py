@@ -1,8 +1,9 @@
 """Backbones that turn images into a grid of features."""
 
 from abc import ABC, abstractmethod
+from functools import cache
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -32,40 +33,93 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def features(self, pixels: Tensor) -> Features: ...
 
-    def _expect(self, mean: list[float], std: list[float]) -> None:
+    def _set_normalization(self, mean: list[float], std: list[float]) -> None:
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
 
 
+class NoEncoder(Encoder):
+    """Takes the encoder's position in a policy that never calls one. It has no weights."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self.channels, self.config = 0, {}
+
+    def forward(self, images: Images) -> Features:
+        return self.features(images)
+
+    def features(self, pixels: Tensor) -> Features:
+        raise RuntimeError("The encoder was called, though no camera was declared to use it.")
+
+    def _load_from_state_dict(self, *_: Any, **__: Any) -> None:
+        """Ignores the unused backbone that older policies and checkpoints hold."""
+
+
 class TimmEncoder(Encoder):
-    """The output of a backbone's first `stages` stages; early ones keep small objects apart."""
+    """The output of a backbone's first `stages` stages. Early ones keep small objects apart."""
 
     def __init__(
         self,
         name: str,
         size: int | None,
-        stages: int,
+        stages: int | None,
         norm: Literal["frozen", "group"],
         saved: dict | None = None,
     ) -> None:
         """With group normalisation it starts untrained, since the published weights assume none."""
         import timm
 
+        from perception.hub import replace_damaged_files
+
         super().__init__(size)
-        options: dict[str, Any] = {"img_size": size} if "vit" in name else {}
+        outline = _outline(name)
+        count = len(outline.reductions)
+        if (stages := stages or count) > count:
+            raise ValueError(f"'{name}' has {count} stages, so {stages} cannot be kept")
+        options: dict[str, Any] = {}
+        if outline.card.get("fixed_input_size"):
+            self.size = options["img_size"] = size or outline.card["input_size"][-1]
         if norm == "group":
             options["norm_layer"] = lambda channels, **_: nn.GroupNorm(channels // 16, channels)
         pretrained = saved is None and norm == "frozen"
+        if pretrained and (repository := outline.card.get("hf_hub_id")):
+            replace_damaged_files(repository)
         backbone: Any = timm.create_model(
             name, pretrained=pretrained, features_only=True, out_indices=(stages - 1,), **options
         )
         self.channels, self.config = backbone.feature_info.channels()[-1], {}
-        self._expect(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
+        self.channels_last = getattr(backbone, "output_fmt", None) == "NHWC"
+        self._set_normalization(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
         # Live batch statistics would make a frame's features depend on its batch mates.
         self.backbone = timm.layers.freeze_batch_norm_2d(backbone)
 
     def features(self, pixels: Tensor) -> Features:
-        return self.backbone(pixels)[-1]
+        features = self.backbone(pixels)[-1]
+        return features.permute(0, 3, 1, 2) if self.channels_last else features
+
+
+def is_plain_transformer(name: str) -> bool:
+    """Whether a timm model keeps one resolution throughout, so that its "stages" are its blocks."""
+    return len(set(_outline(name).reductions)) == 1
+
+
+class Outline(NamedTuple):
+    """What a timm model is like, before any of it is built."""
+
+    reductions: list[int]
+    """For each stage, how many times smaller than the image its output is."""
+    card: dict[str, Any]
+    """timm's `pretrained_cfg`."""
+
+
+@cache
+def _outline(name: str) -> Outline:
+    import timm
+
+    with torch.random.fork_rng([]), torch.device("meta"):
+        model: Any = timm.create_model(name, features_only=True, out_indices=(0,))
+    stages = model.feature_info.info
+    return Outline([stage["reduction"] for stage in stages], model.pretrained_cfg)
 
 
 class ConvEncoder(Encoder):
@@ -74,7 +128,7 @@ class ConvEncoder(Encoder):
     def __init__(self, size: int | None, widths: list[int]) -> None:
         super().__init__(size)
         self.channels, self.config = widths[-1], {}
-        self._expect([0.5] * 3, [0.25] * 3)
+        self._set_normalization([0.5] * 3, [0.25] * 3)
         self.layers = nn.Sequential()
         for depth, (inputs, outputs) in enumerate(pairwise([3, *widths])):
             shape: dict[str, Any] = (
@@ -96,7 +150,7 @@ class HubEncoder(Encoder):
     def __init__(self, name: str, size: int, saved: dict | None = None) -> None:
         from transformers import AutoImageProcessor
 
-        from perception.hub import has_cached, hub_model
+        from perception.hub import hub_model, pretrained
 
         super().__init__(size)
         self.backbone = hub_model(name, saved)
@@ -105,11 +159,10 @@ class HubEncoder(Encoder):
             self.backbone.config.to_dict(),
         )
         if saved is None:
-            offline = has_cached(name, "preprocessor_config.json")
-            processor = AutoImageProcessor.from_pretrained(name, local_files_only=offline)
-            self._expect(processor.image_mean, processor.image_std)
+            processor = pretrained(AutoImageProcessor, name)
+            self._set_normalization(processor.image_mean, processor.image_std)
         else:
-            self._expect([0.0] * 3, [1.0] * 3)  # The saved weights replace these.
+            self._set_normalization([0.0] * 3, [1.0] * 3)  # The saved weights replace these.
 
     def features(self, pixels: Tensor) -> Features:
         side = pixels.shape[-1] // self.backbone.config.patch_size

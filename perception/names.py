@@ -1,6 +1,7 @@
 """Finds the names of things in English instructions, by the small words around them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -33,6 +34,11 @@ NOT_NAMES = _words(
 )
 
 
+def is_latin(text: str) -> bool:
+    """Whether it has no letter of another script. English grammar says nothing about those."""
+    return all("LATIN" in unicodedata.name(letter, "") for letter in text if letter.isalpha())
+
+
 def phrases_in(instruction: str) -> list[str]:
     """The noun phrases in their order: "put the banana on the plate" has two."""
     return _parse(instruction)[0]
@@ -58,7 +64,8 @@ def _parse(instruction: str) -> tuple[list[str], set[str]]:
             phrases[-1].append(word)
             continue
         phrases.append([])
-    return list(dict.fromkeys(" ".join(words[-LONGEST:]) for words in phrases if words)), verbs
+    names = (" ".join(words[-LONGEST:]) for words in phrases if words)
+    return list(dict.fromkeys(filter(is_latin, names))), verbs
 
 
 def candidate_names(instructions: Iterable[str], listed: Sequence[str]) -> list[str]:
@@ -77,6 +84,12 @@ def candidate_names(instructions: Iterable[str], listed: Sequence[str]) -> list[
 def mentions(instruction: str, names: Sequence[str]) -> list[int]:
     """For each name, 1 if the instruction has it first, 2 if second and so on, or else 0."""
     words = instruction.casefold()
-    found = [re.search(rf"\b{re.escape(name.casefold())}\b", words) for name in names[1:]]
+    found = [re.search(_pattern(name), words) for name in names[1:]]
     starts = sorted({match.start() for match in found if match})
     return [0, *(starts.index(match.start()) + 1 if match else 0 for match in found)]
+
+
+def _pattern(name: str) -> str:
+    """Matches whole words only in the Latin script. Chinese, for one, has no spaces around them."""
+    boundary = r"\b" * is_latin(name)
+    return boundary + re.escape(name.casefold()) + boundary

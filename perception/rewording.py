@@ -7,11 +7,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from perception.names import is_latin
 from perception.text import TextEncoder
 
 COMMON_WORDS = 12_000
 """Taken from the start of the tokenizer's vocabulary, which is ordered by frequency."""
 SYNONYMS, LEAST_COSINE = 15, 0.25
+WORDS_PER_SYNONYM, MOST_STRAY_WORDS = 4, 2
 GARBLED = 0.12
 """The share of words that give way to any other, so that the rest has to carry the meaning."""
 LONGEST = 40
@@ -24,7 +26,15 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
     Only words that the data lacks come in, so none of the data's own changes its meaning.
     """
     sentences = [instruction.split() for instruction in instructions]
-    known = sorted({word.casefold() for words in sentences for word in words if word.isalpha()})
+
+    def can_vary(words: list[str]) -> bool:
+        """The new words are English, and one might replace a whole sentence of Chinese."""
+        sentence = " ".join(words)
+        return is_latin(sentence) and 0 < text.tokens([sentence]).clip_ids.shape[1] - 2 <= LONGEST
+
+    known = sorted(
+        {w.casefold() for words in sentences for w in words if w.isalpha() and is_latin(w)}
+    )
     said = set(re.findall(r"\w+", " ".join(instructions).casefold()))
     vocabulary = text.word_tokenizer.get_vocab()
     common = [
@@ -37,17 +47,18 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
 
     def variant(words: list[str]) -> str:
         words = list(words)
-        if 0 < len(text.clip_tokenizer.encode(" ".join(words))) <= LONGEST:
-            for place in rng.integers(len(words), size=1 + len(words) // 4):
-                options = synonyms.get(words[place].casefold()) or [words[place]]
-                words[place] = rng.choice(options)
-            words = [new[rng.integers(len(new))] if rng.random() < GARBLED else w for w in words]
-            for _ in range(rng.integers(3)):
-                place = rng.choice([0, len(words), int(rng.integers(len(words)))])
-                words.insert(place, new[rng.integers(len(new))])
+        for index in rng.integers(len(words), size=1 + len(words) // WORDS_PER_SYNONYM):
+            words[index] = rng.choice(synonyms.get(words[index].casefold()) or [words[index]])
+        words = [new[rng.integers(len(new))] if rng.random() < GARBLED else w for w in words]
+        for _ in range(rng.integers(1 + MOST_STRAY_WORDS)):
+            index = rng.choice([0, len(words), int(rng.integers(len(words)))])
+            words.insert(index, new[rng.integers(len(new))])
         return " ".join(words)
 
-    return [[variant(words) for _ in range(count)] for words in sentences]
+    return [
+        [variant(words) for _ in range(count)] if can_vary(words) else [" ".join(words)] * count
+        for words in sentences
+    ]
 
 
 def _synonyms(text: TextEncoder, known: list[str], new: list[str]) -> dict[str, list[str]]:

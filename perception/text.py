@@ -1,6 +1,11 @@
-"""Frozen language models: CLIP for a whole sentence, a text encoder for its words."""
+"""Frozen language models: CLIP for a whole sentence, a text encoder for its words.
+
+Neither reads more than `MOST_TOKENS` at once, so a longer instruction is read in windows of that
+size. Its word tokens are those of all windows, and its sentence embedding is their weighted mean.
+"""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,38 +16,38 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import AutoTokenizer
 from transformers.initialization import no_init_weights
 
-from perception.hub import has_cached, hub_model
+from perception.hub import hub_model, pretrained_tokenizer, replace_damaged_files
 
 MOST_TOKENS = 77
-"""CLIP's context."""
-MOST_CHARACTERS = 4000
-"""Far more than that holds. A longer text would take minutes merely to count its tokens."""
+"""The tokens in one window, which is CLIP's context."""
+LONGEST_WORD = 1000
+"""In characters. CLIP's tokenizer takes time that grows with the square of a word's length."""
 
 
 class Language(NamedTuple):
+    """An instruction as the policy takes it: one sentence embedding, and one for each token."""
+
     sentence: Float[Tensor, "batch clip"]
     words: Float[Tensor, "batch tokens channels"]
     is_word: Bool[Tensor, "batch tokens"]
+    """False for padding."""
 
 
 class Tokens(NamedTuple):
+    """Token ids. A row that is longer than one window holds whole windows, one after another."""
+
     clip_ids: Int[Tensor, "batch length"]
     word_ids: Int[Tensor, "batch tokens"]
     is_word: Bool[Tensor, "batch tokens"]
-
-
-class TextTooLongError(ValueError):
-    pass
 
 
 class TextEncoder(nn.Module):
     def __init__(
         self, clip: str, clip_weights: str, words: str, saved: dict[str, Any] | None = None
     ) -> None:
-        """With `saved`, an earlier encoder's `config`, nothing is downloaded."""
+        """`saved` is an earlier encoder's `config`. With it, nothing is downloaded."""
         super().__init__()
         clip_config = saved["clip"] if saved else _clip_config(clip, clip_weights)
         if "hf_model_name" in clip_config["text_cfg"]:
@@ -54,7 +59,7 @@ class TextEncoder(nn.Module):
         self.word_tokenizer = (
             Tokenizer.from_str(json.dumps(saved["tokenizer"]))
             if saved
-            else _pretrained_tokenizer(words)
+            else pretrained_tokenizer(words).backend_tokenizer
         )
         self.word_tokenizer.enable_padding()
         self.word_tokenizer.enable_truncation(MOST_TOKENS)
@@ -70,39 +75,68 @@ class TextEncoder(nn.Module):
         return self.embed(self.tokens(texts))
 
     def tokens(self, texts: Sequence[str]) -> Tokens:
-        clip_ids = self._clip_ids(texts)
-        encoded = self.word_tokenizer.encode_batch([" ".join(text.split()) for text in texts])
-        ids = torch.tensor([text.ids for text in encoded], device=clip_ids.device)
-        mask = torch.tensor([text.attention_mask for text in encoded], device=ids.device)
-        return Tokens(clip_ids, ids, mask.bool())
+        """The token ids of each text, for both models."""
+        encoded = self.word_tokenizer.encode_batch([_cleaned(text) for text in texts])
+        windows = [[text, *text.overflowing] for text in encoded]
+        ids = self._side_by_side([[window.ids for window in text] for text in windows])
+        mask = self._side_by_side([[window.attention_mask for window in text] for text in windows])
+        return Tokens(self._clip_ids(texts), ids, mask.bool())
 
     def embed(self, tokens: Tokens) -> Language:
-        words = self.words(input_ids=tokens.word_ids, attention_mask=tokens.is_word.long())
-        return Language(self._sentences(tokens.clip_ids), words.last_hidden_state, tokens.is_word)
+        """Embeds each window on its own. Tokens may be padded with any number of empty windows."""
+        ids, mask = _windows(tokens.word_ids), _windows(tokens.is_word.long())
+        # An empty window attends to its first token, since attention to nothing is undefined.
+        mask = F.pad(mask[:, 1:], (1, 0), value=1)
+        words = self.words(input_ids=ids, attention_mask=mask).last_hidden_state
+        words = words.reshape(*tokens.word_ids.shape, -1)
+        return Language(self._sentences(tokens.clip_ids), words, tokens.is_word)
 
     def sentences(self, texts: Sequence[str]) -> Float[Tensor, "batch clip"]:
         """CLIP embeddings of unit length."""
         return self._sentences(self._clip_ids(texts))
 
     def _sentences(self, ids: Int[Tensor, "batch length"]) -> Float[Tensor, "batch clip"]:
-        return F.normalize(self.clip(ids), dim=-1)
+        windows = _windows(ids)
+        embeddings = F.normalize(self.clip(windows), dim=-1)
+        if len(windows) == len(ids):
+            return embeddings
+        lengths = (windows > 0).sum(-1).view(len(ids), -1)
+        # Earlier windows count for more, so that the same windows in another order differ.
+        weights = lengths * (1 + 1 / torch.arange(1, lengths.shape[1] + 1, device=ids.device))
+        return F.normalize((weights[..., None] * embeddings.unflatten(0, weights.shape)).sum(1))
 
     def _clip_ids(self, texts: Sequence[str]) -> Int[Tensor, "batch length"]:
-        if (longest := max(map(len, texts))) > MOST_CHARACTERS:
-            raise TextTooLongError(f"An instruction has {longest} characters. Shorten it.")
-        lengths = [len(self.clip_tokenizer.encode(text)) + 2 for text in texts]
-        if (longest := max(lengths)) > MOST_TOKENS:
-            raise TextTooLongError(
-                f"The instruction '{texts[lengths.index(longest)][:40]}...' has {longest} tokens, "
-                f"and CLIP reads {MOST_TOKENS}. Shorten it."
-            )
-        # Attention is causal, so leaving out the padding changes nothing but the cost.
-        return self.clip_tokenizer(list(texts), context_length=longest).to(self.words.device)
+        tokenizer, room = self.clip_tokenizer, MOST_TOKENS - 2
+
+        def windows(ids: list[int]) -> list[list[int]]:
+            pieces = [ids[start : start + room] for start in range(0, len(ids), room)] or [[]]
+            return [[tokenizer.sot_token_id, *piece, tokenizer.eot_token_id] for piece in pieces]
+
+        # Attention is causal, so leaving out CLIP's padding changes nothing but the cost.
+        return self._side_by_side([windows(tokenizer.encode(_broken_up(text))) for text in texts])
+
+    def _side_by_side(self, texts: list[list[list[int]]]) -> Int[Tensor, "batch length"]:
+        """Pads each text's windows with zeros to one size, and joins them into one row."""
+        count, width = max(map(len, texts)), max(len(window) for text in texts for window in text)
+        table = torch.zeros(len(texts), count, width, dtype=torch.long)
+        for row, text in zip(table, texts, strict=True):
+            for padded, window in zip(row, text, strict=False):
+                padded[: len(window)] = torch.tensor(window)
+        return table.flatten(1).to(self.words.device)
 
 
-def _pretrained_tokenizer(name: str) -> Tokenizer:
-    options = {"trust_remote_code": False, "local_files_only": has_cached(name, "tokenizer.json")}
-    return AutoTokenizer.from_pretrained(name, **options).backend_tokenizer
+def _windows(ids: Int[Tensor, "batch length"]) -> Int[Tensor, "windows tokens"]:
+    return ids.reshape(-1, min(ids.shape[1], MOST_TOKENS))
+
+
+def _broken_up(text: str) -> str:
+    """Puts a space into each run of `LONGEST_WORD` characters."""
+    return re.sub(rf"\S{{{LONGEST_WORD}}}", r"\g<0> ", text)
+
+
+def _cleaned(text: str) -> str:
+    """Single spaces between words, and no lone surrogates, which the word tokenizer refuses."""
+    return " ".join(text.encode(errors="backslashreplace").decode().split())
 
 
 def _clip_config(name: str, weights: str) -> dict[str, Any]:
@@ -121,6 +155,8 @@ def _clip_config(name: str, weights: str) -> dict[str, Any]:
 def _pretrained_clip(name: str, weights: str) -> nn.Module:
     is_folder = (folder := Path(name).expanduser()).is_dir()
     source = (f"local-dir:{folder}",) if is_folder else (name, weights)
+    if not is_folder and (hosted := open_clip.get_pretrained_cfg(name, weights).get("hf_hub")):
+        replace_damaged_files(hosted.rpartition("/")[0])
     with no_init_weights():
         return open_clip.create_model(*source, force_custom_text=True, require_pretrained=True).text
 

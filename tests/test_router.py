@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from composer.recipe.loader import load_recipe
-from perception.text import TextEncoder, TextTooLongError
+from perception.text import TextEncoder
 from skills.router import Route, Router
 from skills.skill_swap import Targets, swap_skills
 from skills.vocabulary import label_chunks
@@ -63,11 +63,6 @@ def test_sentences_are_embedded_as_real_clip_does_it_also_after_rebuilding(text)
 def test_clip_weights_for_another_activation_are_refused():
     with pytest.raises(ValueError, match="quickgelu"):
         TextEncoder("ViT-B-32", "openai", "")
-
-
-def test_an_instruction_longer_than_clip_reads_is_refused(text):
-    with pytest.raises(TextTooLongError, match="77"):
-        text(["word " * 200])
 
 
 def test_a_swapped_lesson_shows_the_skill_that_it_is_labelled_with():

@@ -23,7 +23,7 @@ from composer.runtime.packing import pack_large_layers
 from composer.system.devices import device_named
 from composer.system.errors import InputError, suggest
 from perception.names import UNNAMED
-from perception.text import Language, TextEncoder, TextTooLongError
+from perception.text import Language, TextEncoder
 from perception.world_model import Scene
 from skills.heads.joining import Join
 
@@ -111,10 +111,7 @@ class Planner:
                 f"Slot {min(unknown)} cannot be dropped: "
                 f"this policy has {self.slot_count} slots, counted from 0."
             )
-        try:
-            return self._read(instruction if self.policy.spec.has_language else "")
-        except TextTooLongError as error:
-            raise InputError(str(error)) from None
+        return self._read(instruction if self.policy.spec.has_language else "")
 
     def plan(
         self,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,13 +38,9 @@ class Sentences:
     @torch.no_grad()
     def __init__(self, text: TextEncoder, instructions: list[str], rewordings: int = 0) -> None:
         own = sorted(set(instructions))
-        count = min(rewordings, MOST_VARIANTS // len(own))
-        variants = dict(
-            zip(own, reworded(text, own, count) if count else [[]] * len(own), strict=True)
-        )
-        distinct = sorted(
-            {*own}.union(*variants.values()), key=lambda sentence: (len(sentence), sentence)
-        )
+        variants = _variants(text, own, rewordings)
+        # By length, so that the sentences that are embedded together need little padding.
+        distinct = sorted({*own, *chain(*variants.values())}, key=lambda s: (len(s), s))
         rank = {sentence: index for index, sentence in enumerate(distinct)}
         self.of_episode = torch.tensor(
             [[rank[s] for s in (said, *variants[said])] for said in instructions]
@@ -67,6 +64,14 @@ class Sentences:
 
     def _rows(self, index: torch.Tensor) -> Language:
         return Language(*(field.index_select(0, index) for field in self.table))
+
+
+def _variants(text: TextEncoder, instructions: list[str], wanted: int) -> dict[str, list[str]]:
+    """Each instruction's rewordings: `wanted` of them, or fewer if there are many instructions."""
+    count = min(wanted, MOST_VARIANTS // len(instructions))
+    if not count:
+        return {instruction: [] for instruction in instructions}
+    return dict(zip(instructions, reworded(text, instructions, count), strict=True))
 
 
 def observed(frames: FrameCache, cameras: Sequence[str], rows: np.ndarray) -> dict[str, Any]:

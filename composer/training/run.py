@@ -41,7 +41,7 @@ from composer.training.statistics import find_periods, fit_magnifier
 from composer.training.trainer import Training
 from perception.hub import require_model
 from perception.names import candidate_names
-from perception.text import TextEncoder, TextTooLongError
+from perception.text import TextEncoder
 
 
 def run(
@@ -64,10 +64,7 @@ def run(
     shown = Mirrored(part, recipe.augmentation) if recipe.augmentation.mirror else part
     frames = FrameCache(shown, cameras_of(recipe.data, dataset), recipe.data)
     policy = _build_policy(recipe, part, frames, text)
-    try:
-        sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
-    except TextTooLongError as error:
-        raise sources.error("data.root", error) from error
+    sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
     if len(set(context.all_gather(frames.key))) > 1:
         raise InputError("The machines see different data. Give them all the same copy.")
     checkpoints = store or out / "checkpoints"

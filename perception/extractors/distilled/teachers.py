@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 from torchvision.ops import box_convert, masks_to_boxes, nms, roi_align
 
-from perception.hub import pretrained
+from perception.hub import pretrained, pretrained_tokenizer
 
 Image = UInt8[Tensor, "height width 3"]
 
@@ -46,12 +46,12 @@ class Teachers:
         self, detector: str, segmenter: str, describer: str, device: torch.device, bf16: bool
     ) -> None:
         self.device, self.dtype = device, torch.bfloat16 if bf16 else torch.float32
-        config = pretrained(transformers.Sam2Config, segmenter, "config.json")
+        config = pretrained(transformers.Sam2Config, segmenter)
         config.prompt_encoder_config.image_size = SEGMENTER_SIDE
         config.vision_config.backbone_feature_sizes = [
             [SEGMENTER_SIDE // stride] * 2 for stride in (4, 8, 16)
         ]
-        self.tokenizer = pretrained(transformers.AutoTokenizer, detector, "tokenizer_config.json")
+        self.tokenizer = pretrained_tokenizer(detector)
         self.detector = self._load(transformers.OwlViTForObjectDetection, detector)
         self.segmenter = self._load(transformers.Sam2Model, segmenter, config=config)
         self.describer = self._load(transformers.AutoModel, describer)

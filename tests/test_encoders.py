@@ -1,0 +1,34 @@
+"""Any timm backbone gives a grid of features."""
+
+import pytest
+import torch
+
+from perception.encoders import TimmEncoder, is_plain_transformer
+
+IMAGES = torch.zeros(2, 40, 50, 3, dtype=torch.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "stages", "shape"),
+    [
+        ("resnet18", 64, 2, (64, 16, 16)),
+        ("resnet18", None, None, (512, 2, 2)),
+        ("deit_tiny_patch16_224", 64, None, (192, 4, 4)),
+        ("deit_tiny_patch16_224", None, 1, (192, 14, 14)),
+        ("efficientvit_b0", 64, 2, (32, 8, 8)),
+        ("swin_tiny_patch4_window7_224", 64, 1, (96, 16, 16)),
+    ],
+)
+def test_a_backbone_of_any_family_gives_channels_rows_and_columns(name, size, stages, shape):
+    encoder = TimmEncoder(name, size, stages, "frozen", saved={}).eval()
+    assert encoder(IMAGES).shape == (2, *shape) and encoder.channels == shape[0]
+
+
+def test_a_transformer_is_told_by_its_architecture_and_not_by_its_name():
+    assert all(map(is_plain_transformer, ["deit_tiny_patch16_224", "vit_small_patch14_dinov2"]))
+    assert not any(map(is_plain_transformer, ["efficientvit_b0", "resnet18"]))
+
+
+def test_more_stages_than_the_backbone_has_are_refused():
+    with pytest.raises(ValueError, match="has 5 stages"):
+        TimmEncoder("resnet18", 64, 6, "frozen", saved={})
