@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from composer.runtime.memory import Memory
 from composer.trace.html import data_url, write_html
 from composer.trace.slots import by_camera
 from composer.trace.trace import DEFAULT_FPS, Trace
@@ -92,7 +91,7 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
     decision: dict[str, Any] = {"takeover": takeover, "runs": runs}
     if following := trace.moments[time:-repeat:repeat][: policy.model.world.forecast_steps]:
         actions = np.stack([m.observation.get("action", m.step.action) for m in following])
-        path = Memory(policy, last_look=moment.look).forecast(actions)
+        path = trace.forecast(takeover, actions)
         decision["ahead"] = len(following) * repeat
         decision["shifts"] = (path[-1] - path[0]).round(1).tolist()
     return decision

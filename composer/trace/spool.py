@@ -1,4 +1,8 @@
-"""Holds an episode's images and masks outside the heap, so that any length can be traced."""
+"""Holds an episode's images and masks outside the heap, so that any length can be traced.
+
+A trace keeps no tensor either. Even small ones, kept from each decision, fragment the heap, which
+then grows by half a megabyte a decision.
+"""
 
 import io
 import weakref
@@ -16,7 +20,7 @@ BYTES_IN_MEMORY = 2**27
 
 
 class Spool:
-    """Append-only storage for uint8 arrays, which lasts for as long as anything refers to it."""
+    """Append-only storage for arrays, which lasts for as long as anything refers to it."""
 
     def __init__(self) -> None:
         self.file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
@@ -26,7 +30,8 @@ class Spool:
         places = {}
         for name, array in arrays.items():
             content = zlib.compress(array.tobytes(), 1) if deflate else array.tobytes()
-            places[name] = self.file.seek(0, io.SEEK_END), self.file.write(content), array.shape
+            offset = self.file.seek(0, io.SEEK_END)
+            places[name] = offset, self.file.write(content), array.dtype, array.shape
         return SpooledArrays(self, places, deflate)
 
     def add_masks(self, masks: Masks) -> Masks:
@@ -43,16 +48,16 @@ class SpooledArrays(Mapping[str, np.ndarray]):
     """Arrays by name, each read from the spool whenever it is asked for."""
 
     spool: Spool
-    places: dict[str, tuple[int, int, tuple[int, ...]]]
-    """Each array's offset, length in bytes and shape."""
+    places: dict[str, tuple[int, int, np.dtype, tuple[int, ...]]]
+    """Each array's offset, length in bytes, type and shape."""
     deflated: bool
 
     def __getitem__(self, name: str) -> np.ndarray:
-        offset, length, shape = self.places[name]
+        offset, length, dtype, shape = self.places[name]
         self.spool.file.seek(offset)
         content = self.spool.file.read(length)
         content = zlib.decompress(content) if self.deflated else content
-        return np.frombuffer(content, np.uint8).reshape(shape)
+        return np.frombuffer(content, dtype).reshape(shape)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.places)

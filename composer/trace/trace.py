@@ -1,17 +1,18 @@
 """A trace: what a policy saw and chose in one episode. It is saved as JSON Lines and an `.npz`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from composer.data.images import resized, within
 from composer.policy.observation import Observation
 from composer.runtime.agent import Agent
-from composer.runtime.memory import RawObservation
+from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.planner import Step
 from composer.system.arrays import ByteRows, write_arrays
 from composer.trace.spool import Spool
@@ -40,7 +41,7 @@ class Moment(NamedTuple):
     """With the instruction that the policy got, and in a recording the action that followed."""
     step: Step
     intervention: Intervention
-    look: Observation | None
+    look: Mapping[str, np.ndarray]
     """The tracked slots and the state at the step's decision, from which a forecast starts."""
     seconds: float
     """How long the decision behind this step took."""
@@ -65,11 +66,11 @@ class Trace:
         step = agent.act(observation, intervention.force_skill, intervention.drop_slots)
         last = self.moments[-1] if self.moments else None
         if last and last.step.planned_at == step.planned_at:
-            masks, look = last.step.camera_masks, last.look
+            masks, scores, look = last.step.camera_masks, last.step.slot_scores, last.look
         else:
-            masks, look = self._spool.add_masks(step.camera_masks), agent.memory.last_look
-            look = look and look._replace(images={}, history=None)
-        kept = replace(step, camera_masks=masks)
+            masks, scores = self._spool.add_masks(step.camera_masks), step.slot_scores.copy()
+            look = self._spool.add(_arrays_of(agent.memory.last_look))
+        kept = replace(step, camera_masks=masks, slot_scores=scores)
         seconds = agent.latest.seconds
         self.moments.append(Moment(self._kept(observation), kept, intervention, look, seconds))
         self.action_repeat = agent.action_repeat
@@ -124,6 +125,12 @@ class Trace:
         """By default the first camera's image."""
         images = self.moments[time].observation["images"]
         return images[self.agent.policy.spec.scene_camera if camera is None else camera]
+
+    def forecast(self, time: int, actions: np.ndarray) -> np.ndarray:
+        """As `Memory.forecast`, from the decision behind the step `time`."""
+        policy, look = self.agent.policy, self.moments[time].look
+        parts: Any = {name: torch.tensor(look[name], device=policy.device) for name in look}
+        return Memory(policy, last_look=Observation(images={}, **parts)).forecast(actions)
 
     def lines(self) -> list[dict[str, Any]]:
         """The lines of the `.jsonl` file."""
@@ -197,3 +204,9 @@ class Trace:
             ByteRows((len(takeovers), *size, 3), (self.scene(time, camera) for time in looks)),
             ByteRows((len(takeovers), rows, *size), map(masks, firsts)),
         )
+
+
+def _arrays_of(look: Observation | None) -> dict[str, np.ndarray]:
+    """Its plain tensors, which leaves out the images and the history."""
+    parts = {} if look is None else look._asdict()
+    return {name: part.cpu().numpy() for name, part in parts.items() if torch.is_tensor(part)}
