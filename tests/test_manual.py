@@ -1,4 +1,7 @@
-"""The manual's Python examples, each in a fresh process, since the order of imports matters."""
+"""The manual's links resolve, its recipes are valid, and its Python examples run.
+
+Each example gets a fresh process, since the order of imports matters.
+"""
 
 import os
 import re
@@ -12,16 +15,28 @@ import pytest
 from lerobot_files import write_v3
 
 from composer.policy.weights import save_policy
+from composer.recipe.loader import load_recipe
 from perception.text import TextEncoder
 
-ROOT = Path(__file__).parents[1]
-EXAMPLES = {
-    f"{page.stem}-{number}": code
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for number, code in enumerate(
-        re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M), 1
-    )
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = {
+    page: page.read_text(encoding="utf-8")
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+
+
+def code_blocks(language):
+    return {
+        f"{page.stem}-{number}": code
+        for page, text in PAGES.items()
+        for number, code in enumerate(
+            re.findall(f"^```{language}\n(.*?)^```", text, re.S | re.M), 1
+        )
+    }
+
+
+EXAMPLES = code_blocks("python")
+RECIPES = {name: code for name, code in code_blocks("yaml").items() if code.startswith("extends:")}
 OWN_SIMULATOR = """
 import os, sys
 if sys.platform == "linux" and not os.environ.get("DISPLAY"):
@@ -72,7 +87,48 @@ def write_run(folder, make_policy, script):
     save_policy(policy, text, folder / "policy")
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", PAGES[page], flags=re.S | re.M)
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_within_the_project_resolves(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)(.+?)\)", prose(page)):
+        file, _, anchor = link.partition("#")
+        target = (page.parent / file).resolve() if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert not broken
+
+
+def test_the_readme_lists_every_page():
+    pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+    assert pages <= set(re.findall(r"^\| \[.+?\]\((.+?)\)", PAGES[ROOT / "README.md"], re.M))
+
+
+def test_the_readmes_search_words_are_in_the_files_that_it_names():
+    rows = re.findall(r"\| `(.+?)` \| \[.+?\]\((.+?\.py)\) \|", PAGES[ROOT / "README.md"])
+    assert len(rows) >= 3
+    for words, file in rows:
+        assert words in (ROOT / file).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_an_example_recipe_is_valid(name, tmp_path):
+    (path := tmp_path / "example.yaml").write_text(RECIPES[name], encoding="utf-8")
+    recipe, _ = load_recipe(path, ["data.root=demonstrations"])
+    assert recipe.stages
+
+
 def test_the_examples_are_found():
+    assert RECIPES
     assert any("composer.load" in code and "gymnasium.make" in code for code in EXAMPLES.values())
 
 
