@@ -1,8 +1,10 @@
-"""Any timm backbone gives a grid of features."""
+"""Any timm backbone gives a grid of features, and none is built in vain."""
 
+import numpy as np
 import pytest
 import torch
 
+from composer.runtime.agent import Agent
 from perception.encoders import TimmEncoder, is_plain_transformer
 
 IMAGES = torch.zeros(2, 40, 50, 3, dtype=torch.uint8)
@@ -32,3 +34,23 @@ def test_a_transformer_is_told_by_its_architecture_and_not_by_its_name():
 def test_more_stages_than_the_backbone_has_are_refused():
     with pytest.raises(ValueError, match="has 5 stages"):
         TimmEncoder("resnet18", 64, 6, "frozen", saved={})
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_built"),
+    [
+        ("world.kind=distilled", False),
+        ("selector.kind=global encoder.views=[4]", False),
+        ("world.kind=distilled data.cameras=[static,wrist]", True),
+        ("selector.kind=global", True),
+        ("world.kind=slot_attention", True),
+    ],
+)
+def test_a_backbone_is_built_exactly_if_it_is_called(make_policy, stub_text, settings, is_built):
+    policy, calls = make_policy(*settings.split())[0], []
+    policy.vision.encoder.register_forward_hook(lambda *_: calls.append(1))
+    images = {
+        camera: np.zeros((*size, 3), np.uint8) for camera, size in policy.spec.cameras.items()
+    }
+    Agent(policy, stub_text).act({"images": images, "state": np.zeros(15), "instruction": "go"})
+    assert bool(calls) == bool(policy.vision.encoder.state_dict()) == is_built

@@ -37,7 +37,7 @@ class SlotVision(Vision):
     """The first cameras reach the head as selected slots, and any others as dense features."""
 
     def __init__(self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None) -> None:
-        super().__init__(model, saved_encoder)
+        super().__init__(model, spec, saved_encoder)
         self.slot_cameras, self.foresight = model.slot_cameras(spec.cameras), model.router.foresight
         sizes = [spec.cameras[camera] for camera in self.slot_cameras]
         inputs = Inputs(sizes, spec.state, self.encoder.channels, spec.names)
@@ -65,8 +65,7 @@ class SlotVision(Vision):
             self.selector_heads["progress"] = ProgressScore(selected * slot_width, task_width)
 
         self.reader = build_reader(model, spec)
-        others = [camera for camera in spec.cameras if camera not in self.slot_cameras]
-        self.dense = DenseFeatures(model, spec, self.encoder, others)
+        self.dense = DenseFeatures(model, spec, self.encoder, model.dense_cameras(spec.cameras))
         self.token_count = model.text.token_count + selected + self.dense.token_count
         if spec.can_magnify:
             self.add_magnifier()

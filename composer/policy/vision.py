@@ -17,7 +17,7 @@ from composer.policy.spec import Spec
 from composer.recipe.model import Model
 from composer.recipe.stages import LossGroup, Part
 from perception.dynamics import Path
-from perception.encoders import ConvEncoder, Encoder
+from perception.encoders import ConvEncoder, Encoder, NoEncoder
 from perception.extractors.base import Examples, Masks, State
 from perception.pixels import Images
 from perception.slots import GEOMETRY, Slots
@@ -67,9 +67,10 @@ class Vision(nn.Module, ABC):
     loss_groups: frozenset[LossGroup] = frozenset({"policy"})
     """The groups of losses that can be computed for it."""
 
-    def __init__(self, model: Model, saved_encoder: dict[str, Any] | None) -> None:
+    def __init__(self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None) -> None:
         super().__init__()
-        self.encoder = build_encoder(model, saved_encoder)
+        is_used = model.uses_encoder(spec.cameras)
+        self.encoder = build_encoder(model, saved_encoder) if is_used else NoEncoder()
 
     @abstractmethod
     def forward(
@@ -127,7 +128,7 @@ class DenseVision(Vision):
     """Every camera reaches the head as dense features, as in Diffusion Policy and ACT."""
 
     def __init__(self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None) -> None:
-        super().__init__(model, saved_encoder)
+        super().__init__(model, spec, saved_encoder)
         self.reader = build_reader(model, spec)
         self.dense = DenseFeatures(model, spec, self.encoder, list(spec.cameras))
         self.token_count = model.text.token_count + self.dense.token_count

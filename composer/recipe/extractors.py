@@ -16,15 +16,19 @@ class World(Section):
     """The extractor-specific losses that this kind computes."""
     pretrained: ClassVar[tuple[str, ...]] = ()
     """The keys that name a Hugging Face model, which is checked before training starts."""
+    uses_encoder: ClassVar[bool] = True
+    """Whether this kind calls the recipe's encoder. An encoder that nothing calls is not built."""
 
     slots: Count = 14
-    """For each camera: the most objects in view, plus 2. Spare slots stay empty."""
+    """The number of slots for each camera. A slot describes one object, so allow the most objects
+    that are ever in view, plus 2. Spare slots stay empty."""
     position_code: Annotated[float, Field(ge=0)] = 1.0
-    """The weight of position in keeping each object in its slot."""
+    """How much position counts, against appearance, when tracking keeps each object in its slot
+    from frame to frame."""
     neighbours: CountOrZero = 0
-    """Slots that each one hears from in the dynamics."""
+    """The dynamics predict each slot from itself and from this many of its nearest slots."""
     forecast_steps: Count = 3
-    """Steps ahead, in training and in planning."""
+    """How many steps ahead the dynamics predict, in training and in planning."""
     kind: str
 
     @property
@@ -38,46 +42,58 @@ class ColourWorld(World):
 
     kind: Literal["colour"] = "colour"
     appearance: Count = 8
-    """Learned numbers in a slot."""
+    """The number of learned appearance features in each slot."""
     skew: bool = False
-    """Whether slots also hold third moments, which tell which way a lopsided thing points."""
+    """If true, each slot also holds the third moments of its mask, which tell which way an
+    asymmetric object points."""
     grouping: Literal["affinity", "textbook"] = "affinity"
-    """`textbook` groups the same colours and positions with learned starts and a GRU."""
+    """How pixels are grouped into slots. `affinity` clusters them in a learned embedding of colour
+    and position. `textbook` runs Slot Attention on the same embedding, with learned starting slots
+    and a GRU."""
     iterations: Count = 2
-    """Rounds of slot attention."""
+    """The number of rounds in which the slots compete for pixels."""
     coverage: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """The largest share of the image that all objects fill."""
+    """The largest share of the image that all objects together ever fill."""
     smallest: Share = 0.001
-    """The least share that one object fills."""
+    """The smallest share of the image that counts as an object."""
     reach: Annotated[float, Field(gt=0)] = 0.25
-    """How far apart like-coloured pixels of one object may be. 1 is half the image."""
+    """How far apart two pixels of the same colour may be and still belong to one object. 1 is half
+    the image's side."""
     scenes: Count = 1
-    """The most backgrounds in the data."""
+    """The largest number of different backgrounds in the data."""
     rarity: Share = 0.01
-    """The share of a background below which a colour counts as an object that stood still."""
+    """A colour that fills less than this share of a background is taken for an object that never
+    moved, such as a button."""
     motion_cue: bool = True
-    """Whether forecasts seed the slots."""
+    """If true, grouping starts from the forecast slots, which keeps touching objects of one colour
+    apart."""
 
 
 class DistilledWorld(World):
     pretrained = ("detector", "segmenter", "describer")
+    uses_encoder = False
 
     kind: Literal["distilled"] = "distilled"
     slots: Annotated[int, Field(ge=1, le=128)] = 14
     cameras: Count | None = None
-    """How many cameras give slots, from the first. Null takes all. The rest are whole views."""
+    """How many cameras give slots, counted from the first. The others give dense features. Null
+    means that all give slots."""
     names: list[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]] = []
-    """Things to look for and to name, beside those that the instructions mention."""
+    """The names of objects to look for, beside those that the instructions mention. List them in
+    English if the instructions are in another language."""
     frames: Count = 48
-    """How many frames the teachers label. Each further camera adds half as many."""
+    """How many frames the teachers label. The teachers are three pretrained models whose labels
+    train the small extractor. Each further camera adds half as many frames."""
     steady: bool = True
-    """Whether the first camera's slots are corrected for a bump, by where it shows the robot."""
+    """If true, the first camera's slots are corrected when that camera is bumped. The shift is
+    measured from where the robot appears in the image."""
     detector: str = "google/owlvit-base-patch32"
-    """The teacher that finds things: an OWL-ViT, by its Hub id or its folder."""
+    """The teacher that finds objects. It is the Hub id or the folder of an OWL-ViT model."""
     segmenter: str = "facebook/sam2.1-hiera-tiny"
-    """The teacher that outlines them: a SAM 2."""
+    """The teacher that outlines the objects. It is the Hub id or the folder of a SAM 2 model."""
     describer: str = "facebook/dinov2-small"
-    """The teacher that tells them apart: a DINOv2."""
+    """The teacher whose features tell the objects apart. It is the Hub id or the folder of a DINOv2
+    model."""
 
 
 class SlotAttentionWorld(World):
@@ -85,11 +101,12 @@ class SlotAttentionWorld(World):
 
     kind: Literal["slot_attention"] = "slot_attention"
     cameras: Count | None = None
-    """How many cameras give slots, from the first. Null takes all. The rest are whole views."""
+    """How many cameras give slots, counted from the first. The others give dense features. Null
+    means that all give slots."""
     latent: Count = 32
-    """Learned numbers in a slot."""
+    """The number of learned features in each slot."""
     iterations: Count = 3
-    """Rounds of slot attention."""
+    """The number of rounds in which the slots compete for the encoder's features."""
 
 
 class PluginExtractor(World):

@@ -15,32 +15,37 @@ if TYPE_CHECKING:  # These load torch, which checking a recipe must not wait for
 class Head(Section):
     kind: str
     horizon: Count = 8
-    """Actions in a chunk."""
+    """The number of actions in a chunk, which is what the head predicts at one decision."""
     trunk: Literal["transformer", "unet", "mlp"] = "transformer"
-    """The network that the head is built on."""
+    """The network inside the head. `transformer` has a token for each action, `unet` is Diffusion
+    Policy's U-Net along time, and `mlp` treats the whole chunk as one vector."""
     width: Width = 128
-    """The trunk's width; for `unet`, that of its first level."""
+    """The trunk's width. For `unet`, it is the number of channels in the first level."""
     blocks: Count = 2
-    """The trunk's depth."""
+    """The number of the trunk's blocks. For `unet`, it is the number of levels."""
     expansion: Expansion = 2.0
-    """A feed-forward layer's hidden size, over its width."""
+    """The hidden size of each feed-forward layer is this multiple of its width."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """On each feed-forward layer's output."""
+    """The dropout rate on the output of each feed-forward layer, or of each residual block in
+    `unet`."""
     causal: bool = False
-    """Hides later actions from earlier ones, in the transformer."""
+    """If true, an action cannot attend to later actions of its chunk. Only the `transformer` trunk
+    has this mask."""
     conditioning: Literal["lora", "film", "add", "concat", "none"] = "lora"
-    """How the skill enters. In `unet` all but `none` mean FiLM."""
+    """How the skill's embedding enters the feed-forward layers. With `lora` it generates low-rank
+    weights, with `film` it scales and shifts the input, `add` and `concat` join it to the input,
+    and `none` leaves it out. In `unet`, all but `none` mean FiLM."""
     rank: Count = 16
-    """Of the LoRA weights that the skill generates."""
+    """The rank of the LoRA weights that the skill generates."""
 
     @property
     def is_random(self) -> bool:
-        """Whether the noise that it is given chooses among the ways to do a thing."""
+        """Whether different noise gives different chunks."""
         return True
 
     @property
     def can_replay(self) -> bool:
-        """Whether sampling stays on the device throughout, so that a CUDA graph can hold it."""
+        """Whether sampling never leaves the device, so that a CUDA graph can capture it."""
         return True
 
     @model_validator(mode="after")
@@ -53,11 +58,13 @@ class Head(Section):
 class DiffusionHead(Head):
     kind: Literal["diffusion"] = "diffusion"
     steps: Annotated[int, Field(ge=1, le=100)] = 4
-    """Denoising steps in acting."""
+    """The number of denoising steps for each chunk when the policy acts."""
     sampler: Literal["ddim", "ddpm"] = "ddim"
-    """`ddpm` draws fresh noise at each step."""
+    """`ddim` is deterministic once the starting noise is drawn. `ddpm` adds fresh noise at each
+    step."""
     schedule: Literal["cosine", "edm"] = "cosine"
-    """`cosine` has 100 levels; `edm` has sigma from 0.001 to 80."""
+    """The noise schedule. `cosine` has 100 discrete levels. `edm` is that of Karras et al., with
+    sigma from 0.001 to 80."""
 
     @property
     def can_replay(self) -> bool:
@@ -67,29 +74,33 @@ class DiffusionHead(Head):
 class FlowHead(Head):
     kind: Literal["flow"] = "flow"
     steps: Count = 4
-    """Euler steps in acting."""
+    """The number of Euler steps for each chunk when the policy acts."""
     times: Literal["beta", "uniform"] = "beta"
-    """Of training. `beta` leans to the noisy end."""
+    """The distribution that training draws the flow's time from. `beta` favours the noisy end, and
+    `uniform` favours none."""
 
 
 class ShortcutHead(Head):
     kind: Literal["shortcut"] = "shortcut"
     steps: Count = 1
-    """Strides in acting."""
+    """The number of steps for each chunk when the policy acts. The head is trained for 1, 2 and 4,
+    and acts as a plain flow with any other number."""
     times: Literal["beta", "uniform"] = "beta"
-    """As for `flow`."""
+    """The distribution that training draws the flow's time from. `beta` favours the noisy end, and
+    `uniform` favours none."""
 
 
 class ActHead(Head):
     kind: Literal["act"] = "act"
     latent: Count = 16
-    """The latent's width."""
+    """The width of the VAE's latent vector."""
     encoder_layers: Count = 1
-    """Of the encoder that sees the demonstrated chunk."""
+    """The number of layers in the VAE's encoder, which sees the demonstrated chunk in training."""
     beta: NonNegativeFloat = 10.0
-    """The KL's weight, against an L1 that is a mean over the chunk."""
+    """The weight of the KL term, relative to the mean L1 error of the chunk."""
     spread: NonNegativeFloat = 0.0
-    """The deviation of the latent that is drawn in acting."""
+    """The standard deviation of the latent that is drawn when the policy acts. With 0 the head is
+    deterministic, as in the paper."""
 
     @property
     def is_random(self) -> bool:

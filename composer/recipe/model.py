@@ -1,6 +1,6 @@
 """The sections of a recipe that describe the policy. They are saved with its weights."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -34,125 +34,154 @@ from composer.system.errors import suggest
 
 class Encoder(Section):
     readout: Literal["keypoints", "softmax", "grid"] = "keypoints"
-    """Of a whole view: a spatial `softmax`, the same after a layer, or the `grid` as tokens."""
+    """How a camera's dense features become tokens. `softmax` gives one token of keypoints by a
+    spatial softmax, `keypoints` does the same after one more convolution, and `grid` gives a token
+    for each cell of the feature map."""
     views: Annotated[list[Count], Field(min_length=1)] | None = None
-    """Widths of a `conv` net for each whole view, which learns with the router."""
+    """Gives each camera without slots a small convolutional network of its own, with these channel
+    widths, in place of the shared encoder. It trains with the router. Naming another pretrained
+    encoder drops an inherited value that would leave that encoder unused."""
 
 
 class TimmEncoder(Encoder):
     kind: Literal["timm"] = "timm"
     name: str = "resnet18.a1_in1k"
-    """A model of timm."""
+    """The name of a model in timm."""
     size: Side | None = 64
-    """The side that images are resized to. Null leaves them as they are."""
-    stages: Count = 1
-    """How many of the backbone's stages to keep."""
+    """Images are resized to a square with this side, in pixels. Null keeps their size, or takes the
+    model's own if it accepts only one."""
+    stages: Count | None = 1
+    """How many of the backbone's stages to keep, counted from its input. Null keeps all. Naming a
+    plain vision transformer keeps all its blocks, unless this key stands beside the name and counts
+    them."""
     norm: Literal["frozen", "group"] = "frozen"
-    """`frozen` batch statistics, or `group` normalisation, with which a ResNet starts untrained."""
+    """`frozen` keeps the pretrained batch statistics fixed. `group` puts group normalisation in
+    their place, and the backbone then starts untrained."""
 
 
 class HubEncoder(Encoder):
     kind: Literal["transformers"] = "transformers"
     name: str = "facebook/dinov2-small"
-    """A vision transformer, by its Hub id or its folder."""
+    """The Hub id or the folder of a vision transformer in the format of `transformers`."""
     size: Side = 224
-    """The side that images are resized to."""
+    """Images are resized to a square with this side, in pixels."""
 
 
 class ConvEncoder(Encoder):
     kind: Literal["conv"] = "conv"
     size: Side | None = None
-    """The side that images are resized to. Null leaves them as they are."""
+    """Images are resized to a square with this side, in pixels. Null keeps their size."""
     widths: Annotated[list[Count], Field(min_length=1)] = [16, 32, 32]
-    """Of a few convolutions that start untrained."""
+    """The channels of each layer of a small convolutional network, which starts untrained."""
 
 
 class Text(Section):
     clip: str = "ViT-B-32-quickgelu"
-    """For whole sentences: a model of open_clip, or a folder with its `open_clip_config.json`."""
+    """The frozen model that embeds whole sentences. It is a model's name in open_clip, or a folder
+    with an `open_clip_config.json`."""
     clip_weights: str = "openai"
-    """Which of that model's published weights. A folder holds its own."""
+    """Names which of that model's published weights to load. A folder holds its own weights."""
     words: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """For word tokens: a model of transformers, by its Hub id or its folder."""
+    """The frozen model that embeds each word. It is the Hub id or the folder of a model in the
+    format of `transformers`."""
     queries: Count = 4
-    """Word tokens passed on."""
+    """The instruction's words are pooled into this many tokens, each by a learned query."""
     noise: Annotated[float, Field(ge=0)] = 1.0
-    """Added to them in training."""
+    """The standard deviation of the noise that training adds to the normalised sentence and word
+    embeddings, so that the policy tolerates new wordings."""
 
     @property
     def token_count(self) -> int:
-        """One for the sentence, and one for each query."""
+        """The instruction's tokens: one for the sentence, and one for each query."""
         return 1 + self.queries
 
 
 class TopKSelector(Section):
     kind: Literal["topk"] = "topk"
     k: Count = 2
-    """Places to fill, for each camera that gives slots."""
+    """How many slots are selected from each camera that gives slots."""
     empty: bool = True
-    """Whether a place stays empty if no slot scores above zero."""
+    """If true, only slots that score above zero are selected, so there may be fewer than `k`."""
     relaxed: Share = 0.1
-    """The share of the stage with soft choices."""
+    """For this share of a training stage, from its start, the selection is a soft mixture of slots.
+    After that it is a hard choice."""
     exploration: Annotated[float, Field(gt=0, le=1)] = 0.3
-    """The share of the stage over which temperature and noise fall."""
+    """Over this share of a training stage, `temperature` and `noise` move from their first value to
+    their second."""
     temperature: Annotated[list[PositiveFloat], Field(min_length=2, max_length=2)] = [1.0, 0.5]
-    """Of the softmax, at the start and at the end."""
+    """The temperature of the softmax over the slots' scores, at the start and at the end of
+    exploration."""
     noise: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] = [1.0, 0.1]
-    """The variance of the scores' noise, at the start and at the end."""
+    """The variance of the noise that training adds to the slots' scores, at the start and at the
+    end of exploration."""
     decoys: CountOrZero = 3
-    """Made-up slots added to each training sample."""
+    """Training adds this many made-up slots to each sample, so that the selector learns to ignore
+    objects that it has never seen."""
     order: Literal["arrival", "time"] = "arrival"
-    """What `hindsight` ranks by. `time` suits episodes that begin at the last task's object."""
+    """How the dwell-time loss (`hindsight`) picks the first slot. `arrival` favours the object that
+    the robot visits early. `time` favours the one that it visits late, which suits episodes that
+    begin at the previous task's object."""
     flat: bool = True
-    """Whether `hindsight` takes all slots for objects in one plane. Otherwise it learns both."""
+    """If true, the dwell-time loss assumes that all slots are objects in one plane. If false, it
+    learns a curved map from the image to the robot's state, and learns which slots to discount."""
     evidence: Literal["dwell", "all"] = "dwell"
-    """What `hindsight` goes by: where the robot dwells, or also where it ends and what is named."""
+    """What makes an object relevant in the dwell-time loss. With `dwell` it is the time that the
+    robot spends there. With `all`, ending there and being named in the instruction count too."""
 
 
 class RandomSelector(Section):
     kind: Literal["random"] = "random"
     k: Count = 2
-    """Places to fill, by chance."""
+    """How many slots are drawn at random from each camera that gives slots."""
 
 
 class PlainSelector(Section):
     kind: Literal["all", "global"]
-    """`all` passes every slot on. `global` has no slots: every camera is a whole view."""
+    """`all` passes every slot to the router. `global` uses no slots, and passes the dense features
+    of every camera."""
 
 
 class Skill(Section):
     name: str
-    """As CLIP reads it, and as traces show it."""
+    """The skill's name. CLIP embeds it, and traces show it."""
     columns: Annotated[list[NonNegativeInt], Field(min_length=1)]
-    """Those of the action that it moves."""
+    """The columns of the action that this skill moves, counted from 0."""
     sign: Literal[-1, 0, 1] = 0
-    """The direction, or 0 for any."""
+    """The direction of the motion is 1 for positive, -1 for negative or 0 for any."""
     switch: bool = False
-    """The column holds a setting, as a gripper's does, and the skill is to change it."""
+    """If true, the column holds a setting such as a gripper's, and the skill is to change that
+    setting."""
     state_column: NonNegativeInt | None = None
-    """Where the state holds that switch's present setting."""
+    """The column of the state that holds the switch's present setting. Without it, a change on an
+    episode's first step goes unnoticed."""
 
 
 class Router(Section):
     width: Width = 128
-    """Of the transformer that joins words and slots."""
+    """The width of each token in the router, the transformer that reads the instruction with the
+    visual tokens and picks a skill."""
     layers: CountOrZero = 1
-    """Its depth."""
+    """The number of the router's transformer layers."""
     expansion: Expansion = 2.0
-    """A feed-forward layer's hidden size, over its width."""
+    """The hidden size of each feed-forward layer is this multiple of `width`."""
     foresight: bool = False
-    """Whether the chosen slots' forecast is passed on beside them."""
+    """If true, the world model's one-step forecast of each selected slot is passed on with that
+    slot."""
     swaps: Share = 0.1
-    """The share of samples that get an implausible skill, so that the head learns to obey."""
+    """The share of training samples with skill-swap augmentation. Such a sample gets an implausible
+    skill and another sample's actions for it, so that the head learns to obey the skill."""
     skills: Count | Annotated[list[Skill], Field(min_length=1)] = 8
-    """A count, a preset (`calvin`, `tabletop`) or a list."""
+    """The skills to choose from, as a count, a preset (`calvin`, `tabletop`) or a list. Counted
+    skills have numbers for names. Listed ones are taught by the `skill` loss, with a weight of 0.02
+    unless a stage sets it."""
     templates: Annotated[list[str], Field(min_length=1)] = [
         "the robot arm is going to {skill}.",
         "the robot will {skill}.",
         "a robot gripper is about to {skill}.",
         "next, {skill}.",
     ]
-    """Sentences around `{skill}`, whose embeddings are averaged."""
+    """Sentences with `{skill}` where a skill's name goes. The mean of their CLIP embeddings
+    represents the skill."""
 
     @field_validator("skills", mode="before")
     @classmethod
@@ -189,7 +218,7 @@ class Model(Section):
 
     @property
     def model(self) -> "Model":
-        """These sections alone, without those that a subclass adds."""
+        """The policy's own sections, without those that a subclass adds."""
         return Model(**{name: getattr(self, name) for name in Model.model_fields})
 
     def slot_cameras(self, cameras: Iterable[str]) -> list[str]:
@@ -197,6 +226,19 @@ class Model(Section):
         if self.selector.kind == "global":
             return []
         return list(cameras)[: self.world.slot_cameras]
+
+    def dense_cameras(self, cameras: Collection[str]) -> list[str]:
+        """The cameras that reach the head as dense features."""
+        return [camera for camera in cameras if camera not in self.slot_cameras(cameras)]
+
+    @property
+    def extractor_uses_encoder(self) -> bool:
+        return self.selector.kind != "global" and self.world.uses_encoder
+
+    def uses_encoder(self, cameras: Collection[str]) -> bool:
+        """Whether any of these cameras' images would go through the shared encoder."""
+        for_dense = self.dense_cameras(cameras) and not self.encoder.views
+        return bool(for_dense or (cameras and self.extractor_uses_encoder))
 
     @model_validator(mode="after")
     def _has_slots_to_choose(self) -> Self:
@@ -236,7 +278,7 @@ class Model(Section):
             )
         if self.execution.ensemble is not None and self.head.is_random:
             raise Conflict(
-                f"this {self.head.kind} head draws one way among several, and their average may "
+                f"this {self.head.kind} head samples one of several motions, whose average may "
                 "be none of them. Set execution.ensemble=null, or use act or regression",
                 "execution.ensemble",
                 "head.kind",

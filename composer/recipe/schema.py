@@ -40,20 +40,22 @@ class Reevaluation(Model):
 
 class Recipe(Model):
     seed: Seed = 0
-    """Of weights, batches and noise. A recording is the same for all seeds."""
+    """The random seed of the starting weights, the batches and the training noise. Recorded
+    demonstrations are the same for every seed."""
     data: Data = Data()
     augmentation: Augmentation = Augmentation()
     stages: Annotated[
         dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], Stage], Field(min_length=1)
     ]
-    """By name, in their order. Null removes one that is inherited."""
+    """The training stages, by name, in the order in which they run. Setting a stage to null removes
+    one that is inherited."""
     hardware: Hardware = Hardware()
     checkpoint: Checkpoint = Checkpoint()
     evaluation: Evaluation = Evaluation()
 
     @property
     def skill_names(self) -> list[str]:
-        """A skill keeps its name only if some stage ties that name to a motion."""
+        """The listed names if a stage trains the router by the skill loss, or else numbers."""
         skills = self.router.skills
         if isinstance(skills, list) and self._teaches("router", "skill"):
             return [skill.name for skill in skills]
@@ -61,6 +63,7 @@ class Recipe(Model):
 
     @property
     def can_plan(self) -> bool:
+        """Whether the policy can rank several sampled chunks by their forecasts."""
         kinds_fit = self.selector.kind == "topk" and self.head.is_random
         return (
             kinds_fit

@@ -16,7 +16,7 @@ WORLD_GROUPS: frozenset[LossGroup] = frozenset({"extractor", "dynamics"})
 
 
 class Loss:
-    """Declares a loss on its field in `Losses`. All else that is known of it follows from this."""
+    """Annotates a field of `Losses` with the loss's group and the parts that it trains."""
 
     def __init__(self, group: LossGroup, *trains: Part, extra: bool = False) -> None:
         """An `extra` loss exists only for an extractor that lists it in its `extra_losses`."""
@@ -25,22 +25,27 @@ class Loss:
 
 class Points(Section):
     state: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
-    """The state's columns that are x and y in the scene camera's image."""
+    """The two columns of the state that are x and y in the first camera's image."""
     action: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
-    """The action's."""
+    """The two columns of the action that are x and y in that image."""
     extent: Annotated[float, Field(gt=0)]
-    """Their value at the image's far edge. They are mirrored and shifted with it."""
+    """The value that those columns have at the image's right and bottom edges. They are 0 at the
+    left and the top."""
 
 
 class Augmentation(Section):
     shift: CountOrZero = 0
-    """The most pixels by which a whole view is moved. A camera with slots never is."""
+    """Training shifts each image at random by up to this many pixels. It applies to cameras with
+    dense features, and never to those that give slots."""
     rewordings: CountOrZero = 0
-    """Variants of each instruction, with near-synonyms and stray words, to train on as well."""
+    """Training also uses this many variants of each instruction, with near-synonyms and stray
+    words. Long instructions and those in other scripts than the Latin are not varied."""
     mirror: Literal["left_right", "up_down", "diagonal", "antidiagonal"] | None = None
-    """Adds each episode's mirror image. Task, cameras and instruction must be the same in it."""
+    """Adds each episode's mirror image about this axis to the training data. The task, the cameras
+    and the instruction must stay valid in the mirror."""
     points: Points | None = None
-    """For a robot that moves in the image's plane."""
+    """Says which columns are positions in the image, so that they are mirrored and shifted with it.
+    It is for a robot that moves in the image's plane."""
 
     @model_validator(mode="after")
     def _knows_what_to_mirror(self) -> Self:
@@ -56,35 +61,47 @@ class Augmentation(Section):
 
 class Losses(Section):
     slots: Annotated[Weight, Loss("extractor", "encoder", "world")] = 0.0
-    """Teaches the slot extractor, by all the losses that its `world.kind` has."""
+    """Trains the slot extractor, by the weighted sum of all the losses that its `world.kind`
+    has."""
     background: Annotated[Weight, Loss("extractor", "world", extra=True)] = 0.0
-    """For `colour`: teaches what is not an object, in the data's own scenes."""
+    """Trains the model of the empty background in the data's own scenes. Only `world.kind=colour`
+    has it."""
     saliency: Annotated[Weight, Loss("extractor", "world", extra=True)] = 0.0
-    """For `colour`: the same for scenes that are new."""
+    """Trains the network that tells objects from the background in unfamiliar scenes. Only
+    `world.kind=colour` has it."""
     affinity: Annotated[Weight, Loss("extractor", "world", extra=True)] = 0.0
-    """For `colour`: teaches which pixels belong together."""
+    """Trains the embedding that says which pixels belong to one object. Only `world.kind=colour`
+    has it."""
     reconstruction: Annotated[Weight, Loss("extractor", "encoder", "world", extra=True)] = 0.0
-    """Teaches slots' appearance, by rebuilding the frame or its features from them."""
+    """Trains the slots' appearance, by reconstructing the image (`colour`) or its features
+    (`slot_attention`) from them."""
     forecast: Annotated[Weight, Loss("dynamics", "world", "dynamics")] = 0.0
-    """Teaches the dynamics, by the next slots."""
+    """Trains the world model's dynamics to predict the next slots from the actions."""
     next_frame: Annotated[Weight, Loss("dynamics", "world", "dynamics", extra=True)] = 0.0
-    """For `colour`: teaches the dynamics, by the next frame."""
+    """Trains the dynamics by decoding the predicted slots and comparing them with the next image.
+    Only `world.kind=colour` has it."""
     action: Annotated[Weight, Loss("policy", "encoder", "world", "selector", "router", "head")] = (
         0.0
     )
-    """Teaches the head, and through it the router and the selector."""
+    """The imitation loss. It trains the head, and through the head every other part that the stage
+    trains."""
     skill: Annotated[Weight, Loss("policy", "router")] = 0.0
-    """Teaches the router, from labelled motion."""
+    """Trains the router to pick the listed skill that the demonstrated motion shows. If skills are
+    listed and no stage sets this weight, it is 0.02 wherever the router learns with the action
+    loss."""
     orthogonality: Annotated[Weight, Loss("policy", "router")] = 0.0
-    """Keeps the skills' embeddings apart."""
+    """Keeps the skills' embeddings apart from each other."""
     hindsight: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
-    """Teaches the selector, from where the demonstration went."""
+    """The selector loss, also called the dwell-time loss. It trains the selector to pick the
+    objects at which the robot spends its time in the demonstration."""
     entropy: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
-    """Keeps the selector from locking on to one slot."""
+    """Rewards an uncertain selection early in a stage, so that the selector does not lock on to one
+    slot."""
     information: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
-    """Keeps the selector from ignoring the scene."""
+    """Rewards a selection that differs between scenes, so that the selector does not choose by the
+    instruction alone."""
     progress: Annotated[Weight, Loss("selector", "selector")] = 0.0
-    """Teaches the score that planning ranks chunks by."""
+    """Trains an estimate of how much of the task is done. Planning ranks sampled chunks by it."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -105,29 +122,34 @@ LOSSES = {
 
 class Optimizer(Section):
     kind: Literal["adamw", "muon"] = "adamw"
-    """`muon` orthogonalises the updates of weight matrices, and is AdamW for the rest."""
+    """`adamw` is AdamW. `muon` orthogonalises the updates of weight matrices, and uses AdamW for
+    all other weights."""
     lr: Annotated[float, Field(gt=0)] = 1e-3
-    """The peak learning rate."""
+    """The learning rate at the end of the warm-up, where it is highest."""
     weight_decay: Weight = 0.0
-    """Of all but biases and norms."""
+    """The weight decay. Biases and normalisation layers are exempt."""
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
-    """The share of steps before a cosine decay."""
+    """The learning rate rises for this share of the stage's steps, and then falls along a
+    cosine."""
     clip: Annotated[float, Field(gt=0)] | None = 1.0
-    """The gradient's largest norm."""
+    """Gradients are clipped to this norm. Null turns clipping off."""
 
 
 class Stage(Section):
     train: Annotated[list[Part], Field(min_length=1)]
-    """The parts that learn. The others are frozen. `dynamics` is a part of `world`."""
+    """The parts that this stage trains. All others are frozen. `world` is the whole world model,
+    which includes `dynamics`."""
     losses: Losses
-    """A weight for each."""
+    """The weight of each loss in this stage. A loss with the weight 0 is not trained on."""
     steps: Steps
-    """0 skips the stage."""
+    """The number of optimiser steps. A stage with 0 steps is skipped."""
     batch_size: Annotated[int, Field(ge=1, le=limits.BATCH)] = 64
-    """Clips for a world loss, decisions for a policy loss. All processes share it."""
+    """The number of samples in one step, over all processes together. A sample is a short clip for
+    the world model's losses, and one decision for the policy's."""
     optimizer: Optimizer = Optimizer()
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The decay of the weight average that the stage ends with, or 0 for none."""
+    """The decay of an exponential moving average of the weights, which replaces them when the stage
+    ends. 0 turns it off."""
 
     @model_validator(mode="after")
     def _every_part_has_a_loss(self) -> Self:
@@ -141,21 +163,25 @@ class Stage(Section):
 
 class Hardware(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a GPU if there is one."""
+    """The device to train on. `auto` takes a GPU if there is one."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of training. `auto` takes bf16 where it is native."""
+    """The precision of training. `auto` takes bf16 where the hardware supports it natively, and
+    fp32 elsewhere."""
     devices: Count = 1
-    """Training processes to start on this machine. Under torchrun or srun, those decide."""
+    """How many training processes to start on this machine. Under torchrun or srun, the launcher
+    decides instead."""
     workers: CountOrZero = 0
-    """Loader processes for each of them. They leave two cores free."""
+    """How many data loader processes each training process gets. Fewer are started if they would
+    not leave two cores free."""
     compile: bool = False
-    """Whether training goes through `torch.compile`. On a CPU that needs a C++ compiler."""
+    """If true, training uses `torch.compile`. On a CPU that needs a C++ compiler."""
 
 
 class Checkpoint(Section):
     every_steps: PositiveInt = 1000
-    """How often a stage is saved."""
+    """A checkpoint is saved after every so many steps of a stage."""
     best_of: Count = 1
-    """How many of the last checkpoints to choose the policy from, by rollouts."""
+    """This many of the last checkpoints are rolled out in the environment, and the best becomes the
+    policy. With 1, the last is taken without rollouts."""
     episodes: Annotated[int, Field(ge=1, le=limits.EPISODES)] = 100
-    """Rollouts for each of them."""
+    """How many episodes each of those checkpoints is rolled out for."""
