@@ -11,7 +11,9 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from composer.recipe import extractors, heads
 from composer.recipe import model as recipe
+from composer.system.errors import InputError
 from composer.system.limits import require_within
+from composer.system.memory import memory_bytes
 from perception.encoders import ConvEncoder, Encoder, HubEncoder, TimmEncoder
 from perception.extractors.base import Extractor, Inputs
 from perception.extractors.colour.extractor import ColourExtractor
@@ -38,35 +40,61 @@ EXTRACTORS: dict[str, Callable[..., Extractor]] = {
     "distilled": DistilledExtractor,
     "slot_attention": SlotAttentionExtractor,
 }
+WEIGHT_BYTES = 8
+"""The least memory for each weight: 4 bytes, and as many for its copy in saving or loading."""
 
 
 @contextmanager
 def at_most(weights: int) -> Iterator[None]:
-    """Refuses a module that is being built as soon as it has more, and before they are filled."""
-    built = 0
+    """Refuses a module that is being built once it has more weights, or more than memory holds.
+
+    The layer that crosses the limit is not filled, but those before it are: see `require_room`.
+    """
+    built, memory = 0, memory_bytes()
 
     def count(_: nn.Module, name: str, weight: torch.Tensor | None) -> None:
         nonlocal built
         built += 0 if weight is None else weight.numel()
         require_within(built, weights, "The model", "weights or more")
+        if WEIGHT_BYTES * built > memory:
+            raise InputError(
+                f"The model has {built:,} weights or more, and this machine's {memory / 1e9:.1f} "
+                "GB of memory cannot hold them. Lower the width or the depth of the head or the "
+                "router, or use a larger machine."
+            )
 
     with register_module_parameter_registration_hook(count):
         yield
 
 
+def require_room(build: Callable[[], nn.Module], weights: int) -> None:
+    """Builds a module without storage, so that `at_most` refuses it before memory is filled."""
+    with torch.random.fork_rng([]), torch.device("meta"), at_most(weights):
+        build()
+
+
+def _with_storage() -> torch.device:
+    """For code of others, which may read its tensors' values even under `require_room`."""
+    return torch.device("cpu")
+
+
 def build_encoder(model: recipe.Model, saved: dict[str, Any] | None) -> Encoder:
+    """`saved` is a stored encoder's `config`. With it, nothing is downloaded."""
     match model.encoder:
         case recipe.TimmEncoder() as encoder:
-            return TimmEncoder(encoder.name, encoder.size, encoder.stages, encoder.norm, saved)
+            with _with_storage():
+                return TimmEncoder(encoder.name, encoder.size, encoder.stages, encoder.norm, saved)
         case recipe.HubEncoder() as encoder:
-            return HubEncoder(encoder.name, encoder.size, saved)
+            with _with_storage():
+                return HubEncoder(encoder.name, encoder.size, saved)
         case recipe.ConvEncoder() as encoder:
             return ConvEncoder(encoder.size, encoder.widths)
 
 
 def build_extractor(world: extractors.World, inputs: Inputs) -> Extractor:
     if isinstance(world, extractors.PluginExtractor):
-        return world.build(inputs)
+        with _with_storage():
+            return world.build(inputs)
     not_its_own = {"kind", "cameras", "names", "forecast_steps", "neighbours", "position_code"}
     return EXTRACTORS[world.kind](inputs, **world.model_dump(exclude=not_its_own))
 
@@ -88,7 +116,7 @@ def build_readout(
     model: recipe.Model, encoder: Encoder, size: tuple[int, int]
 ) -> Keypoints | Cells:
     if model.encoder.readout == "grid":
-        with torch.no_grad():
+        with torch.no_grad(), encoder.mean.device:
             return Cells(*encoder(torch.zeros(1, *size, 3, dtype=torch.uint8)).shape[1:])
     return Keypoints(encoder.channels, hidden_layer=model.encoder.readout == "keypoints")
 
@@ -137,4 +165,5 @@ def build_head(head: heads.Head, widths: Widths) -> ActionHead:
         case heads.RegressionHead():
             return RegressionHead(build_trunk(head, widths))
     assert isinstance(head, heads.PluginHead)
-    return head.build(widths)
+    with _with_storage():
+        return head.build(widths)

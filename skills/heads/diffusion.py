@@ -24,13 +24,14 @@ class DiffusionHead(JoiningHead):
         super().__init__()
         self.denoiser, self.sampler = denoiser, sampler
         self.levels = [round(LEVELS * (1 - step / steps)) - 1 for step in range(steps)]
-        self.schedule: Any = DDPMScheduler(
-            num_train_timesteps=LEVELS,
-            beta_schedule="squaredcos_cap_v2",
-            prediction_type="sample",
-            clip_sample=False,
-        )
-        self.schedule.set_timesteps(timesteps=self.levels)
+        with torch.device("cpu"):  # Its values are read here, wherever the head is being built.
+            self.schedule: Any = DDPMScheduler(
+                num_train_timesteps=LEVELS,
+                beta_schedule="squaredcos_cap_v2",
+                prediction_type="sample",
+                clip_sample=False,
+            )
+            self.schedule.set_timesteps(timesteps=self.levels)
         self.signal: list[float] = self.schedule.alphas_cumprod.tolist()
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
