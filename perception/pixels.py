@@ -12,8 +12,13 @@ LogOdds = Float[Tensor, "batch all_pixels"]
 """That each pixel shows an object."""
 
 
+def rows_at(table: Tensor, index: Int[Tensor, "batch some"]) -> Tensor:
+    """Picks rows from each sample's own table, which has the shape (batch, rows, width)."""
+    return table.gather(1, index[..., None].expand(-1, -1, table.shape[2]))
+
+
 def colours_at(images: Images, index: PixelIndex) -> Float[Tensor, "batch pixels 3"]:
-    return images.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, 3)) / 255
+    return rows_at(images.flatten(1, 2), index) / 255
 
 
 def positions_of(index: Tensor, height: int, width: int) -> Float[Tensor, "... 2"]:

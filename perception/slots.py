@@ -1,5 +1,8 @@
 """What a slot holds: its geometry, and then whatever its extractor adds."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
@@ -20,6 +23,13 @@ MAGNIFICATION = 10.0
 
 def is_present(slots: Slots) -> Bool[Tensor, "*batch slots"]:
     return slots[..., SIZE] > 0
+
+
+def columns_of(slots: Slots, columns: Sequence[int]) -> Float[Tensor, "*batch slots columns"]:
+    """`slots[..., columns]`, by slices. A list would be copied to the GPU, and wait for it."""
+    starts = [n for n, column in enumerate(columns) if not n or column != columns[n - 1] + 1]
+    runs = pairwise([*starts, len(columns)])
+    return torch.cat([slots.narrow(-1, columns[start], end - start) for start, end in runs], -1)
 
 
 def pooled(

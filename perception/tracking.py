@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from jaxtyping import Float, Int
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from perception.slots import CENTRE, SIZE, Slots, is_present
+from perception.assignment import assign
+from perception.slots import CENTRE, SIZE, Slots, columns_of, is_present
 
 NEWCOMER = 0.8
 """Beyond this distance, an object takes a vacant slot rather than another object's."""
+SIZE_WEIGHT = 0.3
+"""Of size against identity. An object's visible size changes when it is partly hidden."""
+ORIGIN_POSITION_WEIGHT = 0.2
+"""Of position against identity, across a whole episode, in which an object may move far."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,7 @@ class Tracker:
         """The order of `found` that puts each object where `expected` has it."""
         both = is_present(expected)[:, :, None] & is_present(found)[:, None]
         cost = (self._distance(expected, found, position_code) - NEWCOMER) * both
-        tables = cost.detach().nan_to_num().cpu().numpy()
-        orders = [linear_sum_assignment(table)[1] for table in tables]
-        return torch.from_numpy(np.stack(orders)).to(found.device)[..., None]
+        return assign(cost.detach().nan_to_num())[..., None]
 
     def aligned(self, found: Slots, expected: Slots) -> Slots:
         return found.take_along_dim(self.match(expected, found), dim=1)
@@ -46,17 +47,16 @@ class Tracker:
 
     def origins(self, slots: Slots, first: Slots) -> Float[Tensor, "batch slots 2"]:
         """Where each slot's object was in a much earlier frame, or else where it is now."""
-        far = self._distance(slots, first, 0.2).masked_fill(~is_present(first)[:, None], torch.inf)
-        gap, nearest = far.min(-1, keepdim=True)
+        distance = self._distance(slots, first, ORIGIN_POSITION_WEIGHT)
+        gap, nearest = distance.masked_fill(~is_present(first)[:, None], torch.inf).min(-1, True)
         earlier = first[..., CENTRE].take_along_dim(nearest, dim=1)
         return torch.where(gap < NEWCOMER / 2, earlier, slots[..., CENTRE])
 
     def _distance(self, some: Slots, others: Slots, position: float) -> Tensor:
         """In identity, in size and, with the weight `position`, in the image."""
-        ours, theirs = (
-            torch.cat(
-                [position * s[..., CENTRE], 0.3 * s[..., SIZE, None], s[..., self.identity]], -1
-            )
-            for s in (some, others)
-        )
-        return torch.cdist(ours, theirs)
+
+        def features(slots: Slots) -> Tensor:
+            centre, size = position * slots[..., CENTRE], SIZE_WEIGHT * slots[..., SIZE, None]
+            return torch.cat([centre, size, columns_of(slots, self.identity)], -1)
+
+        return torch.cdist(features(some), features(others))

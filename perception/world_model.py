@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
@@ -33,6 +33,9 @@ class Scene(NamedTuple):
 
 
 class WorldModel(nn.Module):
+    looks: Int[Tensor, " columns"]
+    """The columns of a slot that describe its object's appearance, whatever its position."""
+
     def __init__(
         self,
         extractor: Extractor,
@@ -50,8 +53,8 @@ class WorldModel(nn.Module):
         self.slot_width = extractor.width + len(sizes) * (len(sizes) > 1)
         codes = range(extractor.width, self.slot_width)
         self.tracker = Tracker([*range(extractor.width)[extractor.identity], *codes])
-        self.looks = [*range(CENTRE.stop, GEOMETRY), *self.tracker.identity]
-        """The columns that say what a thing is like, wherever it is."""
+        looks = torch.tensor([*range(CENTRE.stop, GEOMETRY), *self.tracker.identity])
+        self.register_buffer("looks", looks, persistent=False)
         self.dynamics = Dynamics(self.slot_width, state_width, action_width, neighbours)
 
     def forward(

@@ -32,18 +32,18 @@ def swap_skills(
 ) -> Targets:
     labels, own = targets.skill, torch.arange(len(probs), device=probs.device)
     suitable = (probs[:, labels] < UNLIKELY) & (labels != labels[:, None])
-    evenly = suitable / labels.bincount()[labels]
+    evenly = suitable / (labels == labels[:, None]).sum(-1)
     swapped = (torch.rand_like(probs[:, 0]) < share) & suitable.any(-1)
     donor = torch.where(swapped, torch.multinomial(evenly + 1e-12, 1)[:, 0], own)
     skill, actions, valid = (part[donor] for part in targets)
     # A switch stays as this robot has it, unless throwing it is the skill.
-    switches = [(index, list(s.columns)) for index, s in enumerate(skills) if s.switch]
+    switches = [(n, column) for n, s in enumerate(skills) if s.switch for column in s.columns]
     settings = previous.clone()
-    for index, columns in switches:
-        extremes = actions[..., columns].amax(1), actions[..., columns].amin(1)
-        thrown = extremes[skills[index].sign < 0]
-        settings[:, columns] = torch.where((skill == index)[:, None], thrown, settings[:, columns])
-    for _, columns in switches:
-        held = settings[:, None, columns]
-        actions[..., columns] = torch.where(swapped[:, None, None], held, actions[..., columns])
+    for index, column in switches:
+        values = actions[..., column]
+        thrown = values.amin(1) if skills[index].sign < 0 else values.amax(1)
+        settings[:, column] = torch.where(skill == index, thrown, settings[:, column])
+    for _, column in switches:
+        held = settings[:, column, None]
+        actions[..., column] = torch.where(swapped[:, None], held, actions[..., column])
     return Targets(skill, actions, valid)

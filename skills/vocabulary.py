@@ -7,6 +7,9 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+LEAST_THROW = 0.5
+"""A switch counts as thrown if its column changes by more than this."""
+
 
 class Skill(Protocol):
     @property
@@ -35,7 +38,8 @@ def settings_before(
     previous = previous.clone()
     for skill in skills:
         if skill.state_column is not None:
-            previous[:, list(skill.columns)] = state[:, skill.state_column, None].to(previous.dtype)
+            for column in skill.columns:
+                previous[:, column] = state[:, skill.state_column]
     return previous
 
 
@@ -50,14 +54,16 @@ def label_chunks(
     change = (actions - previous[:, None]) * valid[..., None]
     strengths = []
     for skill in skills:
-        columns = list(skill.columns)
         if skill.switch:
-            thrown = _size(change[..., columns], skill.sign).amax(1) > 0.5
+            thrown = _size(change, skill).amax(1) > LEAST_THROW
             strengths.append(torch.where(thrown, torch.inf, -torch.inf))
         else:
-            strengths.append(_size(mean[:, columns], skill.sign))
+            strengths.append(_size(mean, skill))
     return torch.stack(strengths, -1).argmax(-1)
 
 
-def _size(motion: Tensor, sign: int) -> Tensor:
-    return sign * motion.sum(-1) if sign else motion.norm(dim=-1)
+def _size(motion: Tensor, skill: Skill) -> Tensor:
+    """How far the motion goes in the skill's columns and direction."""
+    # Indexing by a list would copy the list to the GPU, and wait for it.
+    own = torch.stack([motion[..., column] for column in skill.columns], -1)
+    return skill.sign * own.sum(-1) if skill.sign else own.norm(dim=-1)

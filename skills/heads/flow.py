@@ -14,6 +14,9 @@ from skills.trunks.base import Network, given
 
 Times = Literal["beta", "uniform"]
 
+BETA_LEAN = 1.5
+"""The first parameter of the Beta distribution of 1 - time, as in pi0. 1 would be uniform."""
+
 
 class FlowHead(JoiningHead):
     def __init__(self, velocity: nn.Module, *, steps: int, times: Times = "beta") -> None:
@@ -22,7 +25,7 @@ class FlowHead(JoiningHead):
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         noise = torch.randn_like(actions)
-        time = draw_times(len(actions), self.times).to(actions.device)
+        time = draw_times(len(actions), self.times, actions.device)
         guess = self.velocity(noise.lerp(actions, time[..., None]), time, condition)
         return {"action": LOSS_SCALE * masked_mean((guess - (actions - noise)).square(), valid)}
 
@@ -40,6 +43,9 @@ def _end(velocity: Network, time: float, actions: Actions) -> Actions:
     return actions + (1 - time) * velocity(actions, actions.new_full((len(actions), 1), time))
 
 
-def draw_times(count: int, times: Times) -> Tensor:
+def draw_times(count: int, times: Times, device: torch.device | None = None) -> Tensor:
     """`beta` leans to the noisy end, where only the condition can tell what to do."""
-    return 1 - torch.distributions.Beta(1.5 if times == "beta" else 1.0, 1.0).sample((count, 1))
+    one = torch.ones((), device=device)
+    lean = BETA_LEAN if times == "beta" else 1
+    # Checking the arguments would read them back from the device.
+    return 1 - torch.distributions.Beta(lean * one, one, validate_args=False).sample((count, 1))

@@ -13,7 +13,7 @@ from skills.heads.base import LOSS_SCALE, Valid, masked_mean
 from skills.heads.flow import FlowHead
 from skills.heads.joining import Join
 
-STRIDES = (1.0, 0.5, 0.25)
+STRIDES = tuple(0.5**halvings for halvings in range(3))
 """Shorter ones count as 0, which is the flow's own velocity."""
 TAUGHT_SHARE = 0.25
 """The part of a batch that also teaches strides."""
@@ -33,7 +33,7 @@ class ShortcutHead(FlowHead):
         return super().sample(_striding(condition, noise.new_full((1, 1), stride)), noise, join)
 
     def _stride_loss(self, condition: Condition, actions: Actions, valid: Valid) -> Tensor:
-        stride = actions.new_tensor(STRIDES)[torch.randint(len(STRIDES), (len(actions), 1))]
+        stride = 0.5 ** torch.randint(len(STRIDES), (len(actions), 1), device=actions.device)
         time = (torch.rand_like(stride) / stride).floor() * stride
         start, half = torch.randn_like(actions).lerp(actions, time[..., None]), stride / 2
         guess = self.velocity(start, time, _striding(condition, stride))

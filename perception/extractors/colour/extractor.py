@@ -141,7 +141,8 @@ class ColourExtractor(Extractor):
             log_odds = self.background(images)
             budget = max(1, round(self.coverage * log_odds.shape[1]))
             familiar = (log_odds > 0).sum(-1) <= budget
-            if torch.compiler.is_exporting():
+            # Asking which frames are familiar would make a GPU wait, and ONNX cannot ask.
+            if not images.is_cpu or torch.compiler.is_exporting():
                 log_odds = log_odds.where(familiar[:, None], self.saliency(images))
             elif not familiar.all():
                 log_odds[~familiar] = self.saliency(images[~familiar])

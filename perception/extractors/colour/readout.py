@@ -40,7 +40,8 @@ class SlotReadout(nn.Module):
         pixel_area: float,
     ) -> Slots:
         batch, _, rows, columns = features.shape
-        column, row = ((position + 1) / 2 * position.new_tensor([columns, rows])).long().unbind(-1)
+        x, y = ((position + 1) / 2).unbind(-1)
+        column, row = (x * columns).long(), (y * rows).long()
         cell = (torch.arange(batch, device=row.device)[:, None] * rows + row) * columns + column
         grid = self.values(features.permute(0, 2, 3, 1).float()).flatten(0, 2)
         values = grid.index_select(0, cell.flatten()).unflatten(0, cell.shape).mT.contiguous()
@@ -49,7 +50,7 @@ class SlotReadout(nn.Module):
         centre, spread = shape[..., CENTRE], shape[..., SPREAD] / MAGNIFICATION
         xy, value = position.mT.contiguous(), pooled(attention, values.mT)
         # How the values lean to either side of the centre is what tells shapes apart.
-        leaning = torch.stack([pooled(attention, (values * x).mT) for x in xy.split(1, 1)], -2)
+        leaning = torch.stack([pooled(attention, (values * z).mT) for z in xy.split(1, 1)], -2)
         leaning = (leaning - centre[..., None] * value[..., None, :]) / spread[..., None]
         appearance = self.appearance(torch.cat([value, 4 * leaning.flatten(-2)], -1))
 

@@ -74,7 +74,8 @@ def _cut(labels: Labels, spot: Spots, zoom: Tensor, turn: float) -> tuple[Colour
     """Each crop has a thing at `spot`, so that small things come up as often as large ones."""
     count = len(zoom)
     frames, height, width = labels.owner.shape
-    frame, middle = labels.places[torch.randint(len(labels.places), (count,))].split([1, 2], 1)
+    drawn = torch.randint(len(labels.places), (count,), device=zoom.device)
+    frame, middle = labels.places[drawn].split([1, 2], 1)
     along, across = _axes(turn * torch.randn_like(zoom), spot)
     flip = torch.randn_like(zoom).sign()
     x = (along * (flip / zoom)[:, None, None] + middle[:, :1, None]).clamp(0.5, width - 0.5)

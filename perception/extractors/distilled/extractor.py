@@ -26,7 +26,6 @@ from perception.extractors.distilled.grouping import (
     compete,
     foreground_cells,
     merging,
-    rows_at,
     seeds,
 )
 from perception.extractors.distilled.labels import Labels, label_frames
@@ -41,7 +40,7 @@ from perception.extractors.distilled.student import (
 )
 from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
-from perception.pixels import Images, full_precision, positions_of
+from perception.pixels import Images, full_precision, positions_of, rows_at
 from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
 
 LABELS_VERSION = 1
@@ -90,6 +89,8 @@ class DistilledExtractor(Extractor):
         self.inputs, self.count, self.frames = inputs, slots, frames
         self.teachers = detector, segmenter, describer
         self.labels: Labels | None = None
+        self.has_robot = False
+        """Whether the teachers found the robot. Otherwise the steadier cannot learn."""
         self.weights = {"foreground": 4, "grouping": 3, "votes": 0.3, "seeds": 0.5}
         self.weights |= {"identity": 2, "names": 0.2, "steadying": 0.1}
         self.student = Student()
@@ -112,6 +113,7 @@ class DistilledExtractor(Extractor):
 
         facts = [LABELS_VERSION, self.teachers, examples.bf16, names, said, *images]
         self.labels = Labels(**examples.cached(facts, label))
+        self.has_robot = bool((self.labels.name == ROBOT).any())
 
     @torch.no_grad()
     def forward(
@@ -141,7 +143,7 @@ class DistilledExtractor(Extractor):
         maps = self.student(crops.colours)
         with full_precision(frames.state):
             losses = student_losses(maps, crops, labels, self._name_logits)
-        if self.steadier and (labels.name == ROBOT).any():
+        if self.steadier and self.has_robot:
             images, state = frames.images[0].flatten(0, 1), frames.state.flatten(0, 1)
             with torch.no_grad(), _evaluating(self):
                 robot = _robot(images, self._find(images))

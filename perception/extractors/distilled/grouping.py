@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from perception.extractors.distilled.student import Keys, Maps, kinship
+from perception.pixels import rows_at
 from perception.slots import Attention
 
 Grid = Float[Tensor, "batch rows columns"]
@@ -57,7 +58,3 @@ def merging(same: Bool[Tensor, "batch slots slots"]) -> Float[Tensor, "batch slo
     order = torch.arange(count, device=same.device)
     first = torch.where(same | (order[:, None] == order), order[:, None], count).amin(1)
     return (order[:, None] == first.gather(1, first)[:, None]).float()
-
-
-def rows_at(table: Float[Tensor, "batch rows width"], index: Int[Tensor, "batch some"]) -> Tensor:
-    return table.gather(1, index[..., None].expand(-1, -1, table.shape[2]))

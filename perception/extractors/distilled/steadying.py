@@ -20,7 +20,10 @@ Points = Float[Tensor, "batch 2"]
 
 DOUBT = 3.0
 """A shift of this many times the keypoint's own noise is believed by two thirds."""
+NOISE_UPDATE_RATE = 0.02
+"""The weight of one batch in the running estimate of that noise."""
 LEAST_CELLS = 12
+"""With fewer cells in its mask, the robot counts as out of view."""
 MARGIN = 0.2
 """The most of each side that training hides, so that the keypoint is not where the arm enters."""
 
@@ -50,14 +53,19 @@ class Steadier(nn.Module):
 
     def loss(self, robot: Robot, state: State) -> Tensor:
         """Rows 2n and 2n + 1 are from one episode."""
-        pairs = _is_seen(robot).view(-1, 2).all(1)
-        if not pairs.any():
+        is_usable = _is_seen(robot).view(-1, 2).all(1)
+        if robot.is_cpu and not is_usable.any():  # A GPU would have to wait for the answer.
             return 0 * self.linear.bias.sum()
-        seen = self._keypoint(_varied(robot)).view(-1, 2, 2)[pairs]
-        shift = seen - self._expected(state).view(-1, 2, 2)[pairs]
-        wobble, travel = (x.diff(dim=1).norm(dim=-1).mean() + 1e-3 for x in (shift, seen))
-        self.noise.lerp_(shift.detach().diff(dim=1).norm(dim=-1).quantile(0.5) / 2**0.5, 0.02)
-        return (wobble / travel).log() + shift.mean(1).norm(dim=-1).mean() / travel.detach()
+
+        def mean_length(vectors: Points) -> Tensor:
+            return (vectors.norm(dim=-1) * is_usable).sum() / is_usable.sum().clamp(min=1)
+
+        seen = self._keypoint(_varied(robot)).view(-1, 2, 2)
+        shift = seen - self._expected(state).view(-1, 2, 2)
+        wobble, travel = (mean_length(x.diff(dim=1)[:, 0]) + 1e-3 for x in (shift, seen))
+        measured = _median(shift.detach().diff(dim=1)[:, 0].norm(dim=-1), is_usable) / 2**0.5
+        self.noise.lerp_(measured.where(is_usable.any(), self.noise), NOISE_UPDATE_RATE)
+        return (wobble / travel).log() + mean_length(shift.mean(1)) / travel.detach()
 
     def _keypoint(self, robot: Robot) -> Points:
         heat = self.heat(robot.contiguous(memory_format=torch.channels_last)).float()
@@ -69,6 +77,13 @@ class Steadier(nn.Module):
     def _expected(self, state: State) -> Points:
         with full_precision(state):
             return 0.2 * (self.linear(state) + self.bend(state))
+
+
+def _median(values: Tensor, counted: Tensor) -> Tensor:
+    """The median of the `counted` values. Torch's own would wait for the device to count them."""
+    ordered, count = values.masked_fill(~counted, torch.inf).sort().values, counted.sum()
+    lower, upper = ordered.gather(0, torch.stack([(count - 1).clamp(min=0), count]) // 2)
+    return lower.lerp(upper, 0.5)
 
 
 def _is_seen(robot: Robot) -> Tensor:

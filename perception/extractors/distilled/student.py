@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from perception.pixels import full_precision, grid_positions
+from perception.pixels import full_precision, grid_positions, rows_at
 
 EMBEDDING, DESCRIPTOR = 4, 16
 UNIT = 8.0
@@ -73,13 +73,14 @@ class Student(nn.Module):
 
 def cell_places(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
     """x and y from the image's middle, in `UNIT`."""
-    return grid_positions(grid) * grid.new_tensor(grid.shape[:-3:-1]) / UNIT
+    (rows, columns), (x, y) = grid.shape[-2:], grid_positions(grid).unbind(-1)
+    return torch.stack([x * columns, y * rows], -1) / UNIT
 
 
 def descriptors_at(maps: Maps, cell: Int[Tensor, "batch cells"]) -> Tensor:
     columns, table = maps.seed.shape[2], maps.descriptor.flatten(2).mT
     coarse = cell // columns // 2 * maps.descriptor.shape[3] + cell % columns // 2
-    return table.gather(1, coarse[..., None].expand(-1, -1, DESCRIPTOR))
+    return rows_at(table, coarse)
 
 
 def kinship(queries: Keys, keys: Keys) -> Float[Tensor, "batch queries cells"]:
