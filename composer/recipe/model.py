@@ -261,11 +261,11 @@ class Model(Section):
                 "head.horizon",
             )
         execute, delay = self.execution.execute, self.execution.delay
-        if delay > execute or execute + delay > self.head.horizon:
+        if delay > execute or 2 * delay > self.head.horizon:
             raise Conflict(
                 f"a chunk of {self.head.horizon} cannot cover {execute} steps and a delay of "
-                f"{delay}. The delay may be at most execution.execute, and the two together at "
-                "most head.horizon",
+                f"{delay}. The delay may be at most execution.execute, and at most half of "
+                "head.horizon",
                 "execution.delay",
                 "execution.execute",
                 "head.horizon",

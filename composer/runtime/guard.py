@@ -99,7 +99,7 @@ class Guard(nn.Module):
     def motion(self, before: State, after: State) -> Tensor:
         """The largest move of a column, as a share of its span."""
         moves = (self.state.nearest_turn(after, before) - before).abs() / self.spans
-        return F.pad(moves, (0, 1)).amax()
+        return F.pad(moves, (0, 1)).max()
 
     def reason_to_hold(
         self, language: Language, scores: Float[Tensor, " slots"], watch: Watch, steps: Tensor
@@ -107,7 +107,7 @@ class Guard(nn.Module):
         """0, `UNKNOWN_WORDS` or `NOT_IN_VIEW`. `steps` have passed since the last decision."""
         reason, unseen = torch.tensor(0), watch.unseen
         if self.checks_instruction and self.envelope.sees_targets:
-            unseen = torch.where(scores.amax() > IN_VIEW_SCORE, 0.0, unseen + steps)
+            unseen = torch.where(scores.max() > IN_VIEW_SCORE, 0.0, unseen + steps)
             reason = torch.where(unseen > self.envelope.patience, NOT_IN_VIEW, reason)
         if self.checks_instruction and self.known_words is not None:
             cosines = F.normalize(language.words[0].float(), dim=-1) @ self.known_words.T

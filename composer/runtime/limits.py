@@ -62,7 +62,9 @@ class ActionLimits(nn.Module):
 
         lifted = UNBOUNDED if margin is None else 0
         slack = (margin or 0) * (columns.high - columns.low) + lifted
-        self.low, self.high = columns.low - slack, columns.high + slack
+        # A velocity may always come down to 0.
+        self.low = (columns.low - slack).minimum(self.still(columns.low))
+        self.high = (columns.high + slack).maximum(self.still(columns.high))
         self.step, self.lead = (
             x * (1 + (margin or 0)) + lifted for x in (columns.step, each("lead"))
         )

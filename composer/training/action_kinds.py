@@ -10,7 +10,9 @@ from composer.policy.spec import Spec
 
 WINDOWS, WINDOW = 5000, 4
 FOLLOWS = 0.5
-"""A state column follows a target if it is off by under this share of the target's deviation."""
+"""A state column follows a target if it is off by under this share of the target's size."""
+CLEARLY = 0.5
+"""A column that was never 0 is a velocity if motion explains this share of its variance."""
 TELLS, TELLS_SWITCH = 0.95, 0.6
 """The correlation from which a state column tells the value of a setting, or of a two-way one."""
 
@@ -21,7 +23,7 @@ def how_to_hold(frames: FrameCache, spec: Spec) -> list[dict[str, Any]]:
     state = frames.state[rows].astype(np.float64)
     actions = around_mean(frames.action[rows].astype(np.float64), spec.action_periods)
     first_actions = np.median(frames.action[frames.first_rows], 0)
-    velocities = _explain_motion_by_value(frames, spec)
+    by_value, by_change = _explained_by_motion(frames, spec)
     holds: list[dict[str, Any]] = []
     for column, action in enumerate(actions.T):
         period = spec.action_periods.get(column)
@@ -30,11 +32,14 @@ def how_to_hold(frames: FrameCache, spec: Spec) -> list[dict[str, Any]]:
         )
         errors = np.sqrt(np.square(gaps).mean(0))
         is_switch = column in spec.switches or len(np.unique(action)) <= 2
-        if errors.min(initial=np.inf) < FOLLOWS * action.std() and not is_switch:
+        size = max(action.std(), abs(action.mean()) / 10)
+        may_be_zero = action.min() <= 0 <= action.max() or by_value[column] > CLEARLY
+        if errors.min(initial=np.inf) < FOLLOWS * size and not is_switch:
             follower = int(errors.argmin())
             lead = np.abs(gaps[:, follower]).max()
             holds.append({"state_column": follower, "gain": 1, "lead": lead})
-        elif velocities[column] and action.min() <= 0 <= action.max() and not is_switch:
+        # Motion explains a position's change far better than its value.
+        elif 2 * by_value[column] >= by_change[column] and may_be_zero and not is_switch:
             holds.append({"is_velocity": True})
         else:
             told = _told_by_state(action, state, TELLS_SWITCH if is_switch else TELLS)
@@ -42,14 +47,15 @@ def how_to_hold(frames: FrameCache, spec: Spec) -> list[dict[str, Any]]:
     return holds
 
 
-def _explain_motion_by_value(frames: FrameCache, spec: Spec) -> np.ndarray:
-    """For each column: does the state's motion go with its value, rather than with its change?"""
-    rows = frames.sampler([0]).draw(0, WINDOWS, WINDOW + 1).rows
+def _explained_by_motion(frames: FrameCache, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
+    """How well the state's motion explains each column's value, and how well its change."""
+    windows = frames.sampler([0]).draw(0, WINDOWS, WINDOW + 1)
+    rows = windows.rows
     states, actions = (values[rows].astype(np.float64) for values in (frames.state, frames.action))
     motion = shortest(states[:, -1] - states[:, 0], spec.state_periods)
-    values = actions[:, :-1].mean(1)
+    values = (actions[:, :-1] * windows.valid[:, 1:, None]).sum(1)
     changes = shortest(actions[:, -1] - actions[:, 0], spec.action_periods)
-    return _explained_share(values, motion) >= _explained_share(changes, motion)
+    return _explained_share(values, motion), _explained_share(changes, motion)
 
 
 def _explained_share(targets: np.ndarray, inputs: np.ndarray) -> np.ndarray:
