@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import shlex
 import time
@@ -82,7 +83,7 @@ def _ablate(options: argparse.Namespace, out: Path) -> None:
 
 
 def _compare(evaluated: dict[str, dict[str, list[Path]]], jobs: list[Job], out: Path) -> None:
-    """`evaluated` has each seed's folder, by arm and test."""
+    """Writes the table. `evaluated` has each seed's folder, by arm and test."""
     from composer.evaluation.results import PATHS
     from composer.evaluation.table import comparison
 
@@ -148,8 +149,12 @@ def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
 
 
 def _words(text: str) -> list[str]:
+    """Splits as a shell does. Where a backslash separates folders, it escapes nothing."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = lexer.escape.replace(os.sep, "")
     try:
-        return shlex.split(text)
+        return list(lexer)
     except ValueError as error:
         raise InputError(
             f"'{text}': {error}. Write overrides as you would for composer.fit."
@@ -166,7 +171,7 @@ def _layered(*layers: list[str]) -> list[str]:
 
 
 def _slug(overrides: str) -> str:
-    """A folder's name. Where characters had to go, a checksum keeps two names apart."""
+    """A folder's name for an arm. Where characters had to go, a checksum keeps two apart."""
     slug = re.sub(r"[^\w.=+-]+", "_", overrides).strip("._")[:100]
     return slug if slug and slug == overrides else f"{slug}-{zlib.crc32(overrides.encode()):08x}"
 

@@ -46,6 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
         return
     if recipe.hardware.devices > 1 and not is_launched():
         relaunch(recipe, sources, sys.argv[1:] if arguments is None else arguments)
+        return
 
     def claim() -> Path:
         default = Path("runs", sources.path.stem)

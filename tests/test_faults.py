@@ -54,7 +54,7 @@ def test_killed_at_any_moment_a_run_resumes_to_the_same_bytes(workshop, unbroken
         ("torch.save", 2, half_saved),
         (STEP, 4, KILL),
         (STEP, 5, KILL),
-        ("composer.checkpoint.save_model", 2, KILL),
+        ("composer.policy.weights.save_model", 2, KILL),
         ("composer.training.run.publish", 1, KILL),
     ]
     for number, moment in enumerate(moments):
@@ -76,7 +76,11 @@ def test_a_signal_saves_the_step_that_it_interrupts(workshop, unbroken, number):
 
 @pytest.mark.parametrize(
     "moment",
-    [("composer.data.cache.resized", 1), ("torch.save", 4), ("composer.checkpoint.save_model", 1)],
+    [
+        ("composer.data.cache.resized", 1),
+        ("torch.save", 4),
+        ("composer.policy.weights.save_model", 1),
+    ],
     ids=["cache", "checkpoint", "policy"],
 )
 def test_a_full_disk_is_named_and_costs_nothing(workshop, unbroken, moment):
@@ -147,8 +151,8 @@ def test_a_damaged_or_newer_checkpoint_is_named(workshop, unbroken):
     shutil.copytree(unbroken, "run", ignore=shutil.ignore_patterns("results.json"))
     command = ["run/recipe.yaml", "--out", "run", "--resume"]
     (saved,) = Path("run/checkpoints").glob("world-*")
-    torch.save(torch.load(saved) | {"format": 3}, saved)
-    with pytest.raises(InputError, match=f"{saved.name} has format 3"):
+    torch.save(torch.load(saved) | {"format": 99}, saved)
+    with pytest.raises(InputError, match=f"{saved.name} has format 99"):
         fit.main(command)
     saved.write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match=f"{saved.name} is damaged"):

@@ -1,5 +1,6 @@
-"""Sets evaluations side by side."""
+"""The Markdown table in which `composer.ablate` sets evaluations side by side."""
 
+import re
 from statistics import mean
 from typing import Any
 
@@ -16,17 +17,23 @@ LEGEND = (
 def comparison(arms: dict[str, dict[str, list[Results]]]) -> str:
     """Markdown: a row for each test of each arm, with seeds pooled."""
     cells = [
-        {"Arm": arm or "unchanged", "Test": test.replace("evaluation.", ""), **_figures(seeds)}
+        {"Arm": arm or "unchanged", "Test": test, **_figures(seeds)}
         for arm, tests in arms.items()
         for test, seeds in tests.items()
     ]
     columns = dict.fromkeys(name for row in cells for name in row)
     names = [name for name in columns if any(row.get(name) for row in cells)]
     rows = [names, *([row.get(name, "") for name in names] for row in cells)]
+    rows = [list(map(_escaped, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
     return "\n".join([*lines, "", LEGEND, ""])
+
+
+def _escaped(text: str) -> str:
+    """A cell that Markdown shows as it is written, on one line."""
+    return re.sub(r"[\\|*`<]|\](?=\()|(?<!\w)_", r"\\\g<0>", " ".join(text.split()))
 
 
 def _figures(seeds: list[Results]) -> dict[str, str]:

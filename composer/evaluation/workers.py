@@ -16,7 +16,7 @@ from composer.recipe.evaluation import Evaluation
 from composer.recipe.schema import Reevaluation
 from composer.runtime.agent import Agent
 from composer.system.console import track
-from composer.system.devices import one_thread
+from composer.system.devices import one_thread, processes_that_fit
 from composer.system.processes import in_processes
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Worker:
     settings: Evaluation
     out: Path
     successes: list[bool] = field(default_factory=list)
-    """Of the episodes that it has played."""
+    """The outcomes of the episodes that it has played so far."""
 
 
 Play = Callable[[Worker, int], T]
@@ -42,7 +42,7 @@ def play_all(
     play: Play[T], episodes: Sequence[int], agent: Agent, run: Path, recipe: Reevaluation, out: Path
 ) -> Iterator[T]:
     """Yields each episode's result in order. `run` holds the agent's saved policy."""
-    if workers := _environment(agent, recipe).workers(recipe.evaluation):
+    if workers := worker_count(agent, _environment(agent, recipe), recipe.evaluation):
         # The settings go as JSON, so that they can be a cache's key.
         assignment = (run, recipe.model_dump_json(), agent.device.type, out)
         job = partial(_play_in_new_process, play, assignment)
@@ -51,6 +51,15 @@ def play_all(
         worker = _worker(agent, recipe, out)
         with worker.env, one_thread():
             yield from (play(worker, n) for n in track(episodes, "Rolling out", len(episodes)))
+
+
+def worker_count(agent: Agent, environment: Environment, settings: Evaluation) -> int:
+    """How many new processes play. Unless the user says, no more than the device has room for."""
+    wanted = environment.workers(settings)
+    if settings.workers or not wanted:
+        return wanted
+    weight_bytes = sum(w.nbytes for part in (agent.policy, agent.text) for w in part.parameters())
+    return processes_that_fit(wanted, agent.device, weight_bytes)
 
 
 def _play_in_new_process(play: Play[T], assignment: tuple[Path, str, str, Path], episode: int) -> T:

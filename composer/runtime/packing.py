@@ -19,14 +19,22 @@ LEAST_WEIGHTS = 2**17
 
 @torch.no_grad()
 def round_large_layers(module: nn.Module) -> None:
+    """Rounds their weights to half precision, in place. They stay fp32 tensors."""
     for layer in _large_layers(module):
         if (rounded := layer.weight.half()).isfinite().all():
             layer.weight.copy_(rounded)
 
 
+def can_pack() -> bool:
+    """Whether FBGEMM runs here. Some releases of torch call their engine "x86" on ARM too."""
+    has_avx2 = torch.cpu.get_capabilities().get("avx2", False)
+    return has_avx2 and torch.backends.quantized.engine in ("x86", "fbgemm")
+
+
 @torch.no_grad()
 def pack_large_layers(module: nn.Module) -> None:
-    if torch.backends.quantized.engine in ("x86", "fbgemm"):
+    """Replaces the `forward` of each large layer whose weights half precision holds exactly."""
+    if can_pack():
         for layer in _large_layers(module):
             if layer.weight.is_cpu and torch.equal(layer.weight, layer.weight.half().float()):
                 layer.forward = Packed(layer)  # type: ignore[method-assign, assignment]
@@ -70,7 +78,7 @@ class Packed:
 
 
 def _large_layers(module: nn.Module) -> Iterator[Layer]:
-    """Not a backbone's own subclasses, which may do more than their parents."""
+    """The layers worth packing. A backbone's own subclasses may do more, and are left out."""
     for layer in module.modules():
         is_dense = type(layer) is nn.Linear or (
             (type(layer) is nn.Conv2d or isinstance(layer, nn.Conv1d | nn.ConvTranspose1d))

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +29,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_whole(path: Path, text: str) -> None:
+    """Writes `text` as UTF-8, in one atomic replacement."""
     with replacing(path) as file:
         file.write(text.encode())
 
@@ -42,13 +43,27 @@ def building(target: Path) -> Iterator[Path]:
         folder.mkdir()
         yield folder
         if is_taken(target):
-            beside = folder.rename(first_free(target))
+            _move_folder(folder, beside := first_free(target))
             raise InputError(f"Another process has written '{target}'. This one's is '{beside}'.")
-        folder.rename(target)
+        _move_folder(folder, target)
+
+
+def _move_folder(source: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):
+        target.rmdir()  # Windows renames nothing onto a folder, even an empty one.
+    source.rename(target)
+
+
+def remove_whole(folder: Path) -> None:
+    """Removes a folder, if it is there. A kill leaves no half of it under its own name."""
+    if folder.exists():
+        scratch = tempfile.mkdtemp(UNFINISHED, f".{folder.name}.", folder.parent)
+        folder.rename(Path(scratch, "content"))
+    sweep(folder)
 
 
 def sweep(target: Path) -> None:
-    """Removes what killed processes left of their tries at `target`."""
+    """Removes the scratch folders that killed processes left while they built `target`."""
     for scratch in target.parent.glob(f".{glob.escape(target.name)}.*{UNFINISHED}"):
         shutil.rmtree(scratch)
 

@@ -10,10 +10,12 @@ from composer.system.errors import InputError
 from composer.system.folders import user_path
 from composer.system.installation import require_own_packages
 
+DEVICES = ("auto", "cpu", "cuda", "mps")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def run_command(main: Callable[[], None]) -> None:
+    """Runs a command, and turns what the user can mend into a message and an exit status."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -51,6 +53,4 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: a GPU, if any"
-    )
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: a GPU, if any")

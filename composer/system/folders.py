@@ -20,7 +20,7 @@ def cache_folder() -> Path:
 
 
 def user_path(text: str) -> Path:
-    """A shell leaves `~` as it is in `--out=~/runs`, and in quotes."""
+    """A path with `~` expanded, which a shell does not do in `--out=~/runs` or in quotes."""
     return Path(text).expanduser()
 
 
@@ -69,7 +69,7 @@ def is_blank(folder: Path) -> bool:
 def claimed(
     named: Path | None, default: Path, resume: bool = False, remedy: str = NAME_ANOTHER
 ) -> Iterator[Path]:
-    """The folder that a command writes to, locked against any other. Left empty, it is removed."""
+    """Yields the folder that a command writes to, locked. If it stays empty, it is removed."""
     from filelock import FileLock, Timeout
 
     while True:
@@ -90,7 +90,9 @@ def claimed(
     try:
         yield folder
     finally:
-        (folder / LOCK).unlink(missing_ok=True)
+        # Windows cannot remove a held file. There, filelock itself removes it on release.
+        with suppress(FileNotFoundError, PermissionError):
+            (folder / LOCK).unlink()
         lock.release()
         with suppress(OSError):
             for path in made:
@@ -98,6 +100,6 @@ def claimed(
 
 
 def require_run(path: Path | None) -> None:
-    """Checks what was given to --reuse."""
+    """Checks that the folder given to --reuse holds a run."""
     if path and not (path / "recipe.yaml").is_file():
         raise InputError(f"'{path}' holds no run to reuse. Name a folder that composer.fit wrote.")

@@ -15,11 +15,11 @@ PANELS_A_ROW = 4
 
 
 def write_report(runs: Mapping[Path, dict[str, Any]], path: Path) -> None:
-    """`runs` are results by their folders, to whose traces the page links."""
+    """Writes the report of `runs`, which are results by their folders. It links to their traces."""
     shown = [
         {
             "name": folder.absolute().name if len(runs) == 1 else str(folder),
-            "link": quote(Path(os.path.relpath(folder, path.parent)).as_posix()),
+            "link": _link(folder, path.parent),
             "results": results,
             "episodes": sorted(
                 results["per_episode"] or results.get("recorded_episodes", []),
@@ -32,6 +32,14 @@ def write_report(runs: Mapping[Path, dict[str, Any]], path: Path) -> None:
         for folder, results in runs.items()
     ]
     write_html("report.html.jinja", path, runs=shown)
+
+
+def _link(folder: Path, start: Path) -> str:
+    """A relative link, except between two drives on Windows, which have none."""
+    try:
+        return quote(Path(os.path.relpath(folder, start)).as_posix())
+    except ValueError:
+        return folder.absolute().as_uri()
 
 
 def _curves(history: list[dict[str, float]]) -> str:

@@ -1,16 +1,15 @@
 """The processes that train one run, as torchrun or srun started them. Usually there is one.
 
-The first is the leader: it alone talks, writes the run folder and evaluates. A process that is
+Rank 0 alone prints, writes the run folder and evaluates. A process that is
 alone needs no torch for any of this, so that bad input is still refused at once.
 """
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
@@ -19,8 +18,8 @@ from composer.system.errors import InputError
 
 T = TypeVar("T")
 
-PATIENCE = timedelta(days=7)
-"""For the others, while one process records, caches or finds slots."""
+WAIT_FOR_RANK_ZERO = timedelta(days=7)
+"""How long the others wait while rank 0 records, caches or finds slots."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class DistributedContext:
     cluster: Any = None
     """Lightning's view of the launcher."""
     group: Any = None
-    """For all but gradients. It runs on the CPU."""
+    """A process group on the CPU, for all that is exchanged but gradients."""
 
     @property
     def is_rank_zero(self) -> bool:
@@ -48,7 +47,7 @@ class DistributedContext:
         return values
 
     def on_rank_zero(self, work: Callable[[], T]) -> T:
-        """The others wait, and get its result, or its complaint."""
+        """Runs `work` on rank 0. Every process gets its result, or raises its `InputError`."""
         outcome: Any = None
         try:
             outcome = work() if self.is_rank_zero else None
@@ -60,20 +59,22 @@ class DistributedContext:
 
 
 def is_launched() -> bool:
-    """By Lightning's rule, under which a shell in an allocation of several tasks is not."""
+    """Whether torchrun or srun started this process. As in Lightning, a shell does not count."""
     in_shell = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
     return "LOCAL_RANK" in os.environ or (int(os.getenv("SLURM_NTASKS", 1)) > 1 and not in_shell)
 
 
-def relaunch(recipe: Recipe, sources: Sources, arguments: list[str]) -> NoReturn:
-    """Becomes torchrun, which runs `composer.fit` once for each of `hardware.devices`."""
+def relaunch(recipe: Recipe, sources: Sources, arguments: list[str]) -> None:
+    """Runs `composer.fit` under torchrun, once for each of `hardware.devices`, and waits."""
     _require_even_shares(recipe, sources, devices := recipe.hardware.devices)
-    torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={devices}"]
-    os.execv(sys.executable, [sys.executable, *torchrun, "-m", "composer.fit", *arguments])
+    from torch.distributed.run import main as torchrun
+
+    torchrun(["--standalone", f"--nproc-per-node={devices}", "-m", "composer.fit", *arguments])
 
 
 @contextmanager
 def joined(recipe: Recipe, sources: Sources) -> Iterator[DistributedContext]:
+    """Joins the launcher's other processes, if there are any, for the length of the block."""
     if not is_launched():
         yield DistributedContext()
         return
@@ -93,9 +94,10 @@ def joined(recipe: Recipe, sources: Sources) -> Iterator[DistributedContext]:
     os.environ.update(MASTER_ADDR=cluster.main_address, MASTER_PORT=str(cluster.main_port))
     console.quiet = rank > 0
     console.print(f"Waiting until {'torchrun' if by_torchrun else 'srun'} has started all {size}.")
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", rank=rank, world_size=size)
+    has_nccl = device.type == "cuda" and dist.is_nccl_available()  # Windows has none.
+    dist.init_process_group("nccl" if has_nccl else "gloo", rank=rank, world_size=size)
     try:
-        group = dist.new_group(backend="gloo", timeout=PATIENCE)
+        group = dist.new_group(backend="gloo", timeout=WAIT_FOR_RANK_ZERO)
         machines = len(
             set(DistributedContext(rank, size, group=group).all_gather(cluster.node_rank()))
         )

@@ -1,4 +1,4 @@
-"""Brings batches to the trainer, from other processes where there are cores for them."""
+"""The trainer's DataLoader, with worker processes where there are cores for them."""
 
 import shutil
 import signal
@@ -13,12 +13,14 @@ from composer.system.errors import InputError
 from composer.system.processes import cores, serve_parent
 from composer.training.batches import Batches
 
-AHEAD = 2
+PREFETCH = 2
 """The batches that each worker has ready."""
 SHARED_MEMORY = Path("/dev/shm")
 
 
 class StepsFrom:
+    """An endless sampler of step numbers. A batch depends on nothing but its step's number."""
+
     def __init__(self, first: int) -> None:
         self.first = first
 
@@ -27,26 +29,26 @@ class StepsFrom:
 
 
 def batch_loader(
-    batches: Batches, first_step: int, workers: int, neighbours: int, device: torch.device
+    batches: Batches, first_step: int, workers: int, local_processes: int, device: torch.device
 ) -> DataLoader:
-    """`neighbours` are the training processes on this machine, this one included."""
+    """A loader of the batches from `first_step` on, in one of this machine's `local_processes`."""
     workers = max(0, min(workers, cores() - 2))
     if workers and SHARED_MEMORY.is_dir():
         size = sum(part.nbytes for part in tree_leaves(batches[first_step]))
-        _require_shared_memory(size * (AHEAD * workers + 1) * neighbours)
+        _require_shared_memory(size * (PREFETCH * workers + 1) * local_processes)
     return DataLoader(
         batches,
         batch_size=None,
         sampler=StepsFrom(first_step),
         num_workers=workers,
-        prefetch_factor=AHEAD if workers else None,
+        prefetch_factor=PREFETCH if workers else None,
         pin_memory=device.type == "cuda",
         worker_init_fn=_outlast_signals,
     )
 
 
 def _require_shared_memory(size: int) -> None:
-    """A worker that finds too little dies of a bus error."""
+    """Refuses to start workers that would run out of shared memory and die of a bus error."""
     if size > (free := shutil.disk_usage(SHARED_MEMORY).free):
         raise InputError(
             f"Loader workers need {size / 1e6:.0f} MB of shared memory, and {free / 1e6:.0f} MB "
@@ -55,6 +57,6 @@ def _require_shared_memory(size: int) -> None:
 
 
 def _outlast_signals(_: int) -> None:
-    """A scheduler signals every process of a job, and the trainer needs these until it saves."""
+    """Makes a worker ignore the signals that a scheduler sends, until the trainer has saved."""
     serve_parent()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -18,6 +18,9 @@ from composer.training.losses import dynamics_losses, extractor_losses, policy_l
 from composer.training.optimizers import build_optimizer, warm_cosine
 
 LOG_EVERY = 20
+"""Steps between readings of the losses. Reading a value makes the host wait for a GPU."""
+AGREEMENT_EVERY = 4
+"""Steps between samples of how often the router chooses the labelled skill."""
 
 
 class StageModule(lightning.LightningModule):
@@ -32,7 +35,10 @@ class StageModule(lightning.LightningModule):
         self.agreement = MulticlassAccuracy(max(len(policy.spec.skills), 2), validate_args=False)
         self.history: list[dict[str, float]] = []
         """Mean losses since the entry before, and the step."""
+        # These wait on the device until they are next read.
         self._recent: list[dict[str, Tensor]] = []
+        self._skills: list[tuple[Tensor, ...]] = []
+        self._gradient_norms: dict[int, Tensor] = {}
         self._trained = [module for part in stage.train for module in policy.parts()[part]]
         policy.requires_grad_(False)
         for module in self._trained:
@@ -60,11 +66,11 @@ class StageModule(lightning.LightningModule):
             batch = augmented(batch, self.augmentation, policy.spec.scene_camera)
             more, skills = policy_losses(policy, batch, self.weights, progress)
             losses |= more
-            if skills and self.global_step % 4 == 0:
-                self.agreement.update(*skills)
+            if skills and self.global_step % AGREEMENT_EVERY == 0:
+                self._skills.append(tuple(part.detach() for part in skills))
         total = torch.stack([w * losses[n] for n, w in self.weights.items() if n in losses]).sum()
         self._recent.append({n: loss.detach() for n, loss in {"total": total, **losses}.items()})
-        # The factor is 1, or else NaN. Through the gradients, all processes hear of it at once.
+        # The factor is 1 unless the loss is not finite. Then every process gets NaN gradients.
         return total * (1 + 0 * total.detach())
 
     def optimizer_step(self, *arguments: Any, **named: Any) -> None:
@@ -83,10 +89,15 @@ class StageModule(lightning.LightningModule):
     def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
         trained = [p for g in optimizer.param_groups for p in g["params"] if p.grad is not None]
         limit = self.stage.optimizer.clip or math.inf
-        if not torch.nn.utils.clip_grad_norm_(trained, limit, foreach=True).isfinite():
-            raise FloatingPointError(
-                f"the loss or its gradient is not finite at step {self.global_step}"
-            )
+        self._gradient_norms[self.global_step] = torch.nn.utils.clip_grad_norm_(trained, limit)
+
+    def require_finite_steps(self) -> None:
+        """Raises if any loss or gradient since the last call was not finite. Call before saving."""
+        norms, self._gradient_norms = self._gradient_norms, {}
+        finite = torch.stack(list(norms.values())).isfinite().tolist() if norms else []
+        if not all(finite):
+            step = list(norms)[finite.index(False)]
+            raise FloatingPointError(f"the loss or its gradient is not finite at step {step}")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["history"] = self.history
@@ -95,22 +106,26 @@ class StageModule(lightning.LightningModule):
         self.history = checkpoint["history"]
 
     def _seed_step(self) -> None:
-        """A step's noise depends on its number alone, so a resumed run draws the same."""
+        """Seeds torch from the step's number, so that a resumed run draws the same noise."""
         entropy = [*self.seed, self.global_step, self.global_rank]
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def _record(self, done: int) -> None:
+        """Every few steps, adds the mean losses to the history and to TensorBoard."""
         if done % min(LOG_EVERY, math.ceil(self.stage.steps / 10)) and done < self.stage.steps:
             return
+        self.require_finite_steps()
         names = self._recent[0]
         means = {name: torch.stack([r[name] for r in self._recent]).mean().item() for name in names}
-        if self.agreement.update_called:
+        if self._skills:
+            self.agreement.update(*map(torch.cat, zip(*self._skills, strict=True)))
             means["skill_agreement"] = self.agreement.compute().item()
             self.agreement.reset()
         self._recent.clear()
+        self._skills.clear()
         self.history.append({"step": done, **means})
         (then, before), self._logged = self._logged, (perf_counter(), done)
         speed = (done - before) * self.stage.batch_size / (self._logged[0] - then)

@@ -1,9 +1,9 @@
 """Runs a recipe's stages in order, each under a fresh Lightning Trainer."""
 
+import gc
 import logging
 import warnings
 import zlib
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +12,9 @@ from typing import NamedTuple
 import lightning
 import torch
 import torch.utils.deterministic
-from lightning.pytorch.callbacks import WeightAveraging
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
-from torch import Tensor
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from composer.data.cache import FrameCache
 from composer.policy.model import Policy
@@ -29,7 +26,7 @@ from composer.system.devices import uses_bf16
 from composer.system.errors import InputError
 from composer.system.processes import keep_freed_memory
 from composer.training.batches import Batches
-from composer.training.callbacks import CheckpointCallback
+from composer.training.callbacks import CheckpointCallback, RampedEMA
 from composer.training.checkpoints import (
     CheckpointFiles,
     candidates,
@@ -59,6 +56,8 @@ class Job(NamedTuple):
 
 @dataclass
 class Training:
+    """A policy, its data, and the stages that train it."""
+
     recipe: Recipe
     policy: Policy
     frames: FrameCache
@@ -82,11 +81,15 @@ class Training:
         for name, stage in self.recipe.stages.items():
             if name in jobs:
                 histories[name] = self._fit_stage(jobs[name])
+                # A Trainer is a reference cycle. It holds the EMA on the device, and the mapped
+                # file of slots, which Windows cannot delete until that is freed.
+                gc.collect()
             else:
                 console.print(f"Stage {name} is skipped: {self._reason_to_skip(stage)}.")
         return histories
 
     def jobs(self) -> list[Job]:
+        """The stages that will run. Each one's checkpoint is named by a digest of its inputs."""
         jobs, key, extractor_key = [], self.frames.key, self.frames.key
         for name, stage in self.recipe.stages.items():
             if not self._reason_to_skip(stage):
@@ -99,7 +102,7 @@ class Training:
         return jobs
 
     def require_same_data(self) -> None:
-        """Under the same recipe, a checkpoint of another name was trained on other frames."""
+        """Refuses to resume on changed data, which shows as a checkpoint of another name."""
         own = {job.checkpoint.stem for job in self.jobs()}
         for path in self.store.glob("*.ckpt"):
             if path.name.partition(".")[0] not in own:
@@ -168,8 +171,8 @@ class Training:
             every = self.recipe.checkpoint.every_steps
             saver = CheckpointCallback(checkpoint, every, self.candidates(job), advance, context)
             trainer = self._trainer(name, stage, saver)
-            neighbours = context.size // context.machines
-            loader = batch_loader(batches, done, hardware.workers, neighbours, self.device)
+            local_processes = context.size // context.machines
+            loader = batch_loader(batches, done, hardware.workers, local_processes, self.device)
             try:
                 trainer.fit(
                     module, loader, ckpt_path=checkpoint if done else None, weights_only=True
@@ -183,7 +186,7 @@ class Training:
         return module.history
 
     def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
-        """Where to keep every frame's frozen slots, if the stage would redo them."""
+        """The file for every frame's precomputed slots, if the stage sees frames more than once."""
         if not self.policy.vision.slot_count or stage.steps * stage.batch_size <= len(self.frames):
             return None
         return self.store / f"slots-{world_key(self.recipe, earlier)}.npy"
@@ -192,7 +195,7 @@ class Training:
         for chatty in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
         # The average is updated first, so that a checkpoint holds this step's.
-        averaging = [WeightAveraging(multi_avg_fn=_ramped_average(stage.ema))] if stage.ema else []
+        averaging = [RampedEMA(stage.ema, self.device)] if stage.ema else []
         # Deterministic mode would spend time on marking memory that no one reads.
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         context = self.context
@@ -218,14 +221,3 @@ class Training:
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-
-
-def _ramped_average(decay: float) -> Callable[[list[Tensor], list[Tensor], Tensor], None]:
-    """The decay starts low, or a short stage would keep its starting weights."""
-
-    def update(average: list[Tensor], current: list[Tensor], updates: Tensor) -> None:
-        if average[0].is_floating_point():
-            ramp = (1 + int(updates)) / (10 + int(updates))
-            get_ema_multi_avg_fn(min(decay, ramp))(average, current, updates)
-
-    return update

@@ -37,7 +37,7 @@ def draw_paths(columns: Mapping[str, Mapping[str, Evaluated]], path: Path) -> No
 def _draw(axes: Axes, folder: Path, episodes: list[dict[str, Any]]) -> None:
     axes.add_patch(Circle((0, OBSTACLE_HEIGHT), CLEARANCE, color="#d5d8de"))
     for episode in episodes:
-        lines = (folder / episode["trace"]).read_text().splitlines()
+        lines = (folder / episode["trace"]).read_bytes().splitlines()
         x, y = np.array([json.loads(line)["state"] for line in lines]).T
         style: dict[str, Any] = PASSED if episode["success"] else FAILED
         axes.plot(x - episode["measures"]["offset"], y, **style)

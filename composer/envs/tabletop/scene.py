@@ -14,7 +14,7 @@ BOWL_PROFILE = [(0, 0.004), (0.042, 0.004), (0.056, 0.032), (0.06, 0.032), (0.04
 
 
 def build_model(look: Look) -> mujoco.MjModel:
-    spec = mujoco.MjSpec.from_string(Path(__file__).with_name("scene.xml").read_text())
+    spec = mujoco.MjSpec.from_string(Path(__file__).with_name("scene.xml").read_text("utf-8"))
     _add_bowl_wall(spec)
     add_distractors(spec)
     return look.compile(spec)

@@ -19,8 +19,8 @@ from composer.training.frozen import Sentences
 STEP = "composer.training.stage.StageModule.training_step"
 
 
-def keep_weights(policy, *_):
-    torch.save(policy.state_dict(), f"rank{os.environ['RANK']}.pt")
+def keep_weights(_callback, _trainer, module):
+    torch.save(module.policy.state_dict(), f"rank{os.environ['RANK']}.pt")
 
 
 def spoil_batch(module, batch):
@@ -28,13 +28,13 @@ def spoil_batch(module, batch):
 
 
 def test_two_processes_train_as_one_and_resume_to_the_same_bytes(workshop):
-    at_the_end = ("composer.training.trainer.note_endings", 1, keep_weights)
-    leader, other = context("--out", "run", at=[at_the_end] * 2)
-    assert (leader.status, other.status) == (0, 0), leader.said + other.said
+    at_the_end = ("composer.training.callbacks.CheckpointCallback.on_train_end", 3, keep_weights)
+    first_rank, other = context("--out", "run", at=[at_the_end] * 2)
+    assert (first_rank.status, other.status) == (0, 0), first_rank.said + other.said
     first, second = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
     assert all(torch.equal(first[name], second[name]) for name in first)
     assert len(list(workshop.glob("cache/frames/*/*.json"))) == 1
-    assert "in 2 processes" in leader.said and "Finished" not in other.said
+    assert "in 2 processes" in first_rank.said and "Finished" not in other.said
     results = json.loads(Path("run/results.json").read_bytes())
     assert list(results["training"]) == ["world", "policy", "finetune"]
     assert len(results["recorded_episodes"]) == len(list(Path("run/traces").glob("*.jsonl"))) == 1
