@@ -162,8 +162,8 @@ class Stage(Section):
 
 
 class Hardware(Section):
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """The device to train on. `auto` takes a GPU if there is one."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """The device to train on. `auto` takes a CUDA GPU or Apple's (`mps`), if there is one."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """The precision of training. `auto` takes bf16 where the hardware supports it natively, and
     fp32 elsewhere."""
