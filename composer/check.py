@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from hashlib import sha256
 
 from composer.data.sheet import contact_sheet
 from composer.data.survey import in_words, survey
@@ -35,7 +36,11 @@ def main(arguments: list[str] | None = None) -> None:
         dataset = open_dataset(options.data, options.state)
         found = survey(dataset)
         if sheet is None:
-            sheet = cache_folder() / "sheets" / f"{dataset.fingerprint()[:16]}.png"
+            sheet = (
+                cache_folder()
+                / "sheets"
+                / f"{sha256(bytes(dataset.root.absolute())).hexdigest()[:16]}.png"
+            )
             sheet.parent.mkdir(parents=True, exist_ok=True)
         contact_sheet(dataset).save(sheet, "png")
         found["contact_sheet"] = str(sheet)

@@ -130,6 +130,9 @@ def test_a_replay_buffer_hides_the_blocks_pose(tmp_path):
     group.create_array("data/state", data=np.tile(steps[:, None], 5))
     group.create_array("data/action", data=np.tile(steps[:, None], 2))
     group.create_array("meta/episode_ends", data=np.array([3, 7]))
+    assert len(composer.open_dataset(tmp_path)[0][0]["state"]) == 5, "Only Push-T's state is cut."
+    group.create_array("data/keypoint", data=np.ones((7, 9, 2)))
+    group.create_array("data/n_contacts", data=np.ones((7, 1)))
     data = composer.open_dataset(tmp_path)
     frame = data[1][2]
     assert [len(episode) for episode in data] == [3, 4]

@@ -44,9 +44,8 @@ class FrameCache:
         }
         self._starts = np.array([ids.start for ids in stretches])
         self._rows = np.cumsum([0, *map(len, stretches)])
-        stored = _digest(
-            VERSION, dataset.fingerprint(), str(stretches), [*self.image_shapes.items()]
-        )
+        versions, shapes = dataset.versions(), [*self.image_shapes.items()]
+        stored = _digest(VERSION, versions, dataset.variant(), str(stretches), shapes)
         self.folder = cache_folder() / "frames" / stored
         self._row_bytes = {
             "state": 4 * example["state"].size,
@@ -70,7 +69,9 @@ class FrameCache:
         self.play = self._usable([span for span in dataset.play if span not in spoilt])
         if not self.episodes:
             raise InputError(f"No episode is longer than data.action_offset={self.offset}.")
-        self.key = _digest(summary["content"], self.offset, str(self.episodes), str(self.play))
+        self.key = _digest(
+            summary["content"], self.offset, *map(_by_position, (self.episodes, self.play))
+        )
         """Stands for all that training can learn from the data, wherever that has been moved."""
         self.first_rows, self.lengths = self._places(self.episodes)
         self.instructions = [span.instruction for span in self.episodes]
@@ -171,6 +172,11 @@ def _write_rows(
                 file.write(content)
                 checksums += zlib.crc32(content).to_bytes(4)
     return bytes(checksums)
+
+
+def _by_position(spans: Sequence[Span]) -> str:
+    """The spans as text. What the dataset calls an episode has no effect on training."""
+    return str([replace(span, number=span.position) for span in spans])
 
 
 def _digest(*facts: object) -> str:

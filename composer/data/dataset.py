@@ -3,20 +3,25 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from composer.system.errors import InputError
+from composer.data.other_formats import LFS_POINTER, is_lfs_pointer
+from composer.system.errors import InputError, suggest
 from composer.system.limits import require_frame_within
 
 LEAST_RANGE = 2e-3
 """A column that varies less counts as constant."""
+ROBOT_FACTS = (
+    *("angles", "switches", "action_limit", "action_repeat", "fps"),
+    *("state_names", "action_names", "simulator", "simulator_options"),
+)
 
 
 class Frame(TypedDict):
@@ -26,10 +31,22 @@ class Frame(TypedDict):
     action: np.ndarray
 
 
+class Fields(NamedTuple):
+    """The stored fields that a user names as the state and the action. Empty means the usual."""
+
+    state: Sequence[str] = ()
+    action: Sequence[str] = ()
+
+
+USUAL_FIELDS = Fields()
+
+
 class Unreadable(InputError):
-    """A frame cannot be read: it `alone`, or the rest of its episode too."""
+    """A frame cannot be read. Unless it is that frame `alone`, nor can the rest of its episode."""
 
     def __init__(self, file: object, problem: str, alone: bool = False) -> None:
+        if is_lfs_pointer(str(file)):
+            problem = LFS_POINTER
         super().__init__(f"{file}: {problem}. Mend or replace the file.")
         self.file, self.problem, self.alone = str(file), problem, alone
 
@@ -43,9 +60,11 @@ class Span:
     changes: tuple[tuple[int, str], ...] = ()
     """Each later instruction, after the step from which it holds."""
     number: int = 0
-    """Among all the dataset's episodes, even where only some are used."""
+    """The dataset's own number for the episode. If a reader gives none, they count from 0."""
     weight: float = 1.0
     """How often each of its frames is drawn, against other episodes'."""
+    position: int = field(default=0, repr=False)
+    """Its index among all the dataset's episodes, even where only some are used."""
 
     def said_at(self, step: int) -> str:
         return [self.instruction, *(text for start, text in self.changes if start <= step)][-1]
@@ -63,8 +82,17 @@ class Span:
 
 
 class Dataset(ABC):
+    """A sequence of episodes. `data[i]` goes by position, and `data.episode(n)` by number."""
+
     spans: list[Span]
     description: str
+    cameras: Mapping[str, Any] = {}
+    """Where each camera is stored. `frames` reads only these, so unused cameras cost nothing."""
+    state_fields: Sequence[str] = ()
+    action_fields: Sequence[str] = ()
+    """The stored fields that are joined into the state and the action."""
+    has_usual_fields = True
+    """False if the user named other fields than the format's usual ones."""
     play: Sequence[Span] = ()
     """Stretches without an instruction, for the world model alone."""
     reserved: frozenset[int] = frozenset()
@@ -90,13 +118,12 @@ class Dataset(ABC):
     """The Gymnasium id of the environment that has adopted this data, for rollouts."""
     simulator_options: Mapping[str, Any] = {}
 
-    def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
-        """`state` names the fields that make up the robot's state, if not the format's usual."""
-        self.root, self.state_fields = root, list(state)
+    def __init__(self, root: Path) -> None:
+        self.root = root
 
     @abstractmethod
     def frames(self, ids: range) -> Iterator[Frame]:
-        """Part of one of `stretches`. It keeps no file open after, and threads may share it."""
+        """Reads consecutive frames of one of `stretches`. Threads may call it at the same time."""
 
     @abstractmethod
     def files(self) -> Iterable[Path | str]:
@@ -111,13 +138,35 @@ class Dataset(ABC):
         return self.only(kept) if kept else None
 
     def unannotated(self) -> list[Span]:
-        """What could become `play`."""
+        """The frames that belong to no episode, which `data.play` can add to `play`."""
         return []
 
     def only(self, spans: Iterable[Span]) -> Self:
         part = copy(self)
         part.spans = list(spans)
         return part
+
+    def describe_as(self, other: "Dataset") -> None:
+        """Takes over all that another dataset knows of the robot and its simulator."""
+        for name in ROBOT_FACTS:
+            setattr(self, name, getattr(other, name))
+
+    def with_cameras(self, names: Collection[str]) -> Self:
+        """A copy that reads no other camera."""
+        part = copy(self)
+        part.cameras = {name: place for name, place in self.cameras.items() if name in names}
+        return part
+
+    def episode(self, number: int) -> "Episode":
+        """The episode with this number of the dataset's own."""
+        for span in self.spans:
+            if span.number == number:
+                return Episode(self, span)
+        numbers = [span.number for span in self.spans]
+        raise InputError(
+            f"'{self.root}' has no episode {number}. Its {len(self)} episodes have numbers from "
+            f"{min(numbers)} to {max(numbers)}."
+        )
 
     def example(self) -> Frame:
         """The first frame of the first episode that has one to read."""
@@ -143,16 +192,13 @@ class Dataset(ABC):
                 joined.append(ids)
         return joined
 
-    def fingerprint(self) -> str:
-        """Changes when any file of the dataset does."""
-        digest = hashlib.sha256(f"{self.root.absolute()} {self.state_fields}".encode())
-        for path in self.files():
-            try:
-                status = os.stat(path)  # noqa: PTH116 (there may be millions)
-                digest.update(b"%d %d\n" % (status.st_size, status.st_mtime_ns))
-            except FileNotFoundError:
-                digest.update(b"missing\n")
-        return digest.hexdigest()
+    def versions(self) -> dict[str, str]:
+        """For each dataset on disk that this one reads, a digest of its files' sizes and times."""
+        return {str(self.root.absolute()): version_of(self.files())}
+
+    def variant(self) -> str:
+        """Describes all else that the frames depend on, such as the chosen fields."""
+        return f"{self.state_fields} {self.action_fields}"
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -165,21 +211,38 @@ class Dataset(ABC):
 
 
 class Reader(Dataset):
-    """A format on disk."""
+    """A dataset in one format on disk. Its constructor sets `spans`."""
 
     looks_like: str
-    """For the message about a path that no reader recognises."""
-    has_fields = False
-    """Whether its features have names, by which a user can choose the state."""
+    """Describes the format, in the message about a path that no reader recognises."""
+
+    def __init__(self, root: Path, fields: Fields = USUAL_FIELDS) -> None:
+        super().__init__(root)
+        self.fields = fields
 
     @staticmethod
     @abstractmethod
-    def recognises(root: Path) -> bool: ...
+    def recognises(root: Path) -> bool:
+        """Whether this file or folder is in the reader's format."""
+
+    def choose_fields(
+        self, kind: Literal["state", "action"], usual: Sequence[str], stored: Collection[str]
+    ) -> None:
+        """Sets `state_fields` or `action_fields` to those the user named, or else to `usual`."""
+        chosen = list(getattr(self.fields, kind) or usual)
+        for name in chosen:
+            if name not in stored:
+                raise InputError(
+                    f"'{self.root}' has no field '{name}'. Name the fields that hold the robot's "
+                    f"own {kind}, as in data.{kind}=[a,b]. {suggest(name, stored)}"
+                )
+        self.has_usual_fields &= chosen == list(usual)
+        setattr(self, f"{kind}_fields", chosen)
 
 
 @dataclass(frozen=True)
 class Episode(Sequence):
-    """Going through it in order is far quicker than indexing, above all for video."""
+    """A sequence of frames. Iterating is far quicker than indexing, above all for video."""
 
     dataset: Dataset
     span: Span
@@ -199,3 +262,33 @@ class Episode(Sequence):
     def _from(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
         for step, frame in enumerate(self.dataset.frames(self.span.ids[start:stop]), start):
             yield {**frame, "instruction": self.span.said_at(step)}
+
+
+def numbered(spans: Sequence[Span]) -> list[Span]:
+    """Gives each span its position, which is also its number unless the numbers are distinct."""
+    has_own = len({span.number for span in spans}) == len(spans)
+    return [
+        replace(span, position=position, number=span.number if has_own else position)
+        for position, span in enumerate(spans)
+    ]
+
+
+def column_names(widths: Mapping[str, int]) -> list[str]:
+    """Names such as `eef_pos.0`, for the columns of fields whose own columns have no names."""
+    return [
+        name if width == 1 else f"{name}.{column}"
+        for name, width in widths.items()
+        for column in range(width)
+    ]
+
+
+def version_of(files: Iterable[Path | str]) -> str:
+    """Changes when the size or the modification time of any file does."""
+    digest = hashlib.sha256()
+    for path in files:
+        try:
+            status = os.stat(path)  # noqa: PTH116 (there may be millions)
+            digest.update(b"%d %d\n" % (status.st_size, status.st_mtime_ns))
+        except FileNotFoundError:
+            digest.update(b"missing\n")
+    return digest.hexdigest()

@@ -1,43 +1,55 @@
 """LeRobot's datasets, read in place. Their stored statistics are never used."""
 
-import io
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from composer.data.dataset import Frame, Reader, Span, Unreadable
-from composer.data.lerobot_index import INFO, Clip, Entry, Index
-from composer.data.video import TOLERANCE, frame_times, video_frames
-from composer.system.errors import InputError, suggest
+from composer.data.dataset import (
+    USUAL_FIELDS,
+    Fields,
+    Frame,
+    Reader,
+    Span,
+    Unreadable,
+    column_names,
+)
+from composer.data.lerobot_index import INFO, Entry, Index
+from composer.data.lerobot_rows import Rows
+from composer.data.video import TOLERANCE, Clip, frame_times, video_frames
+from composer.system.limits import require_frame_within
 
-Table = Any
-"""pyarrow's, which takes too long to import for any other format to wait for it."""
+USUAL_FEATURES = {"state": ("observation.state", "state"), "action": ("action", "actions")}
+"""LeRobot's names, then those of openpi's converters."""
+ANNOTATION = re.compile(r"annotation\..*(task_description|language_instruction)")
+"""GR00T's columns of instructions. Its other annotations, such as validity, are not sentences."""
 
 
 class LeRobotDataset(Reader):
     looks_like = f"a LeRobot folder (it holds {INFO}) or Hub id"
-    has_fields = True
 
-    def __init__(self, root: Path, state: Sequence[str] = ()) -> None:
-        super().__init__(root, state)
+    def __init__(self, root: Path, fields: Fields = USUAL_FIELDS) -> None:
+        super().__init__(root, fields)
         self.index = index = Index(root)
-        self.description = f"a LeRobot {index.version} dataset"
+        self.description, self.fps = f"a LeRobot {index.version} dataset", index.fps
         self._notes: list[str] = []
         self._off_rate: list[Entry] = []
         self.cameras = {
             key.removeprefix("observation.").removeprefix("images."): key
-            for key, feature in index.features.items()
-            if feature["dtype"] in ("video", "image") and self._is_usable(key)
+            for key in self._camera_features()
         }
-        self.state_fields = self._fields("observation.state", state)
-        self.action_fields = self._fields("action")
+        self._choose("state")
+        self._choose("action")
+        self.state_names = self._column_names(self.state_fields)
+        self.action_names = self._column_names(self.action_fields)
+        self._task_columns = (*filter(ANNOTATION.fullmatch, index.features), "task_index")
         self.starts = [0, *accumulate(entry.length for entry in index.entries)]
         self.spans = list(map(self._span, index.entries, self.starts))
         self.reserved = self._reserved()
@@ -55,14 +67,16 @@ class LeRobotDataset(Reader):
     def notes(self) -> list[str]:  # type: ignore[override]
         """Made on demand, since the videos of episodes with unusual timestamps are opened."""
         in_order, by_time = set[int](), set[int]()
-        for entry in self._off_rate:
+        used = {span.number for span in self.spans}
+        for entry in (entry for entry in self._off_rate if entry.episode_index in used):
             for key in entry.clips.keys() & self.cameras.values():
                 with suppress(Unreadable):  # It is named when its frames are read.
                     paired = len(frame_times(entry.clips[key], self.index.fps)) == entry.length
                     (in_order if paired else by_time).add(entry.episode_index)
         findings = {
             "Their videos have one frame for each row, so row n gets frame n.": in_order,
-            "Their videos do not have one frame for each row, so the timestamps decide.": by_time,
+            "Their videos do not have one frame for each row, so the timestamps decide, "
+            "or else frame_index.": by_time,
         }
         return self._notes + [
             f"In {len(episodes)} of {len(self)} episodes, the timestamps do not count from 0 at "
@@ -77,22 +91,20 @@ class LeRobotDataset(Reader):
         pictures = [key for key in self.cameras.values() if key not in entry.clips]
         rows = self._rows(entry, *self.state_fields, *self.action_fields, *pictures)
         whole = self._whole_rows(entry, rows)
-        stamps, steps = _stamps(rows), slice(first, min(whole, first + len(ids)))
-        rows = rows.slice(0, whole).slice(first, len(ids))
-        if len(rows):
-            state, action = (
-                _vectors(entry, rows, f) for f in (self.state_fields, self.action_fields)
-            )
+        steps = slice(first, min(whole, first + len(ids)))
+        if steps.start < steps.stop:
+            state = rows.vectors(self.state_fields, steps)
+            action = rows.vectors(self.action_fields, steps)
             images = [
-                self._filmed(entry, entry.clips[key], stamps, steps)
+                self._filmed(entry, entry.clips[key], rows, steps)
                 if key in entry.clips
-                else _pictures(entry, rows, key)
+                else rows.pictures(key, steps, self.root)
                 for key in self.cameras.values()
             ]
-            for step in range(len(rows)):
+            for step in range(len(state)):
                 seen = dict(zip(self.cameras, map(next, images), strict=True))
                 yield Frame(images=seen, state=state[step], action=action[step])
-        if len(rows) < len(ids):
+        if whole < first + len(ids):
             raise Unreadable(entry.rows, f"the episode's row {whole} is missing or out of place")
 
     def files(self) -> list[Path]:
@@ -108,100 +120,112 @@ class LeRobotDataset(Reader):
         clip = entry.clips.get(self.cameras.get(camera or "", ""))
         return str(clip.file if clip else entry.rows)
 
-    def _is_usable(self, key: str) -> bool:
-        feature = self.index.features[key]
-        facts = feature.get("info") or feature.get("video_info") or {}
-        if facts.get("is_depth_map") or facts.get("video.is_depth_map"):
-            self._notes.append(f"{key} is a depth map, and is left out.")
-        elif key in self.index.videos and not any(
-            entry.clips[key].file.exists() for entry in self.index.entries
-        ):
-            self._notes.append(f"{key} is listed but has no files, and is left out.")
-        else:
-            return True
-        return False
+    def _camera_features(self) -> list[str]:
+        """Without depth maps, and without a listed camera that has no files while others do."""
+        colour = []
+        for key, feature in self.index.features.items():
+            facts = feature.get("info") or feature.get("video_info") or {}
+            if facts.get("is_depth_map") or facts.get("video.is_depth_map"):
+                self._notes.append(f"{key} is a depth map, and is left out.")
+            elif feature["dtype"] in ("video", "image"):
+                colour.append(key)
+        stored = [
+            key
+            for key in colour
+            if key not in self.index.videos
+            or any(entry.clips[key].file.exists() for entry in self.index.entries)
+        ]
+        if not stored:  # A copy that lacks its videos, which must not pass for state-only data.
+            return colour
+        absent = (key for key in colour if key not in stored)
+        self._notes += [f"{key} is listed but has no files, and is left out." for key in absent]
+        return stored
 
-    def _fields(self, usual: str, named: Sequence[str] = ()) -> list[str]:
+    def _choose(self, kind: Literal["state", "action"]) -> None:
         """The usual feature, or else its parts, such as `action.arm` and `action.gripper`."""
         numeric = [
-            k for k, f in self.index.features.items() if f["dtype"] not in ("video", "image")
+            key
+            for key, feature in self.index.features.items()
+            if feature["dtype"] not in ("video", "image", "string")
         ]
-        parts = [key for key in numeric if key.startswith(f"{usual}.")]
-        fields = list(named) or ([usual] if usual in numeric or not parts else parts)
-        for field in fields:
-            if field not in numeric:
-                raise InputError(
-                    f"{self.root / INFO} has no feature '{field}'. {suggest(field, numeric)}"
-                    + " Name the robot's own state with data.state." * (usual != "action")
-                )
-        return fields
+        found = (
+            [name] if name in numeric else [key for key in numeric if key.startswith(f"{name}.")]
+            for name in USUAL_FEATURES[kind]
+        )
+        self.choose_fields(kind, next(filter(None, found), USUAL_FEATURES[kind][:1]), numeric)
+
+    def _column_names(self, keys: Sequence[str]) -> list[str]:
+        """Those of a single feature as they are. Several features' get their feature's in front."""
+        if len(keys) == 1:
+            return _listed(self.index.features[keys[0]].get("names"))
+        names = []
+        for key in keys:
+            feature = self.index.features[key]
+            own, width = _listed(feature.get("names")), int(np.prod(feature.get("shape") or 1))
+            require_frame_within((width,), f"{self.root / INFO}: {key}")
+            names += (
+                [f"{key}.{n}" for n in own] if len(own) == width else column_names({key: width})
+            )
+        return names
 
     def _span(self, entry: Entry, start: int) -> Span:
-        ids = range(start, start + entry.length)
+        ids, number = range(start, start + entry.length), entry.episode_index
         try:
             rows = self._rows(entry)
+            said = self._instructions(entry, rows)[: entry.length] or [""]
         except Unreadable:
-            return Span(ids)  # It is named when its frames are read.
-        if not (abs(_stamps(rows) * self.index.fps - np.arange(len(rows))) <= TOLERANCE).all():
+            return Span(ids, number=number)  # The fault is named when its frames are read.
+        if not _are_close(rows.stamps * self.index.fps, np.arange(len(rows))):
             self._off_rate.append(entry)
-        said = [self.index.tasks.get(task, "") for task in _tasks(rows)][: entry.length] or [""]
         changes = [(n, said[n]) for n in range(1, len(said)) if said[n] != said[n - 1]]
-        return Span(ids, said[0], tuple(changes))
+        return Span(ids, said[0], tuple(changes), number)
+
+    def _instructions(self, entry: Entry, rows: Rows) -> list[str]:
+        """Each row's sentence, from the first of the task columns that has one."""
+        tasks, said = self.index.tasks, [""] * len(rows)
+        for column in self._task_columns:
+            if all(said) or (cells := rows.scalars(column)) is None:
+                continue
+            texts = [tasks.get(n, n if isinstance(n, str) else None) for n in cells.tolist()]
+            if tasks and None in texts:
+                unknown = cells[texts.index(None)]
+                raise Unreadable(entry.rows, f"task {unknown} is not in the list of tasks")
+            said = [earlier or text or "" for earlier, text in zip(said, texts, strict=True)]
+        return said
 
     def _reserved(self) -> frozenset[int]:
-        """Those in a split of another name than `train`, unless that one has them too."""
-        splits = {
-            name: range(*map(int, bounds.split(":")))
-            for name, bounds in (self.index.info.get("splits") or {}).items()
-            if isinstance(bounds, str)
-            and bounds.replace(":", "", 1).isdigit()
-            and ":" in bounds[1:-1]
-        }
-        if "train" not in splits:
-            return frozenset()
+        """The episodes in a split of another name than `train`, unless that one has them too."""
+        splits = self.index.splits
         return frozenset(
-            number
-            for number, (index, *_) in enumerate(self.index.entries)
-            if index not in splits["train"] and any(index in split for split in splits.values())
+            span.number
+            for span in (self.spans if "train" in splits else ())
+            if span.number not in splits["train"]
+            and any(span.number in split for split in splits.values())
         )
 
-    def _rows(self, entry: Entry, *columns: str) -> Table:
-        try:
-            status = entry.rows.stat()
-            table = _table(entry.rows, columns, (status.st_size, status.st_mtime_ns))
-            return table.take(
-                np.flatnonzero(table["episode_index"].to_numpy() == entry.episode_index)
-            )
-        except FileNotFoundError:
-            raise Unreadable(entry.rows, "the file is missing") from None
-        except KeyError as error:
-            raise Unreadable(entry.rows, f"the column {error} is missing") from error
-        except (OSError, ValueError) as error:
-            raise Unreadable(entry.rows, "the file is truncated or damaged") from error
+    def _rows(self, entry: Entry, *columns: str) -> Rows:
+        return Rows(entry, columns, self._task_columns, self.index.fps)
 
-    def _whole_rows(self, entry: Entry, rows: Table) -> int:
-        """How many rows come before the first gap. After it, actions would meet wrong images."""
+    def _whole_rows(self, entry: Entry, rows: Rows) -> int:
+        """How many rows are sound. After a lost row, actions would meet the wrong images."""
         if len(rows) > entry.length:
             raise Unreadable(entry.rows, f"the episode has {len(rows)} rows, not {entry.length}")
-        if unknown := set(_tasks(rows)) - self.index.tasks.keys() if self.index.tasks else None:
-            raise Unreadable(entry.rows, f"task {unknown.pop()} is not in the list of tasks")
-        if "frame_index" in rows.column_names:
-            steps = rows["frame_index"].to_numpy()
-        elif len(rows) < entry.length:
-            stamps = _stamps(rows)
-            steps = ((stamps - stamps[:1]) * self.index.fps).round()
-        else:
-            return len(rows)
+        self._instructions(entry, rows)  # Raises for a task that is not listed.
+        steps = rows.scalars("frame_index")
+        if len(rows) == entry.length and (steps is None or (np.diff(steps) > 0).all()):
+            return len(rows)  # Gaps are meant: the episode's length was updated with them.
+        if steps is None:
+            steps = ((rows.stamps - rows.stamps[:1]) * self.index.fps).round()
         return int(np.append(steps != np.arange(len(rows)), True).argmax())
 
-    def _filmed(
-        self, entry: Entry, clip: Clip, stamps: np.ndarray, steps: slice
-    ) -> Iterator[np.ndarray]:
+    def _filmed(self, entry: Entry, clip: Clip, rows: Rows, steps: slice) -> Iterator[np.ndarray]:
         """Row n gets frame n if there is a frame for each row, and else that of its timestamp."""
-        fps = self.index.fps
+        fps, stamps = self.index.fps, rows.stamps
         shown = frame_times(clip, fps)
         if len(shown) == entry.length:
             return video_frames(clip, shown, steps, fps)
+        if (kept := _kept_frames(rows, shown, fps)) is not None:
+            return video_frames(clip, shown[kept], steps, fps)
         if not np.isfinite(stamps).all():
             raise Unreadable(entry.rows, "a timestamp is not a number")
         # A late start means that rows were cut away, or that the writer stamps the end of each
@@ -216,45 +240,26 @@ class LeRobotDataset(Reader):
         return video_frames(clip, times, steps, fps)
 
 
-def _pictures(entry: Entry, rows: Table, key: str) -> Iterator[np.ndarray]:
-    from PIL import Image
-
-    for cell in rows[key].to_pylist():
-        try:
-            image = np.array(Image.open(io.BytesIO(cell["bytes"])).convert("RGB"))
-        except (OSError, SyntaxError, TypeError, Image.DecompressionBombError) as error:
-            raise Unreadable(entry.rows, f"an image of {key} is missing or damaged") from error
-        yield image
-
-
-@lru_cache(maxsize=4)
-def _table(path: Path, columns: tuple[str, ...], version: object) -> Table:
-    """Kept, since a file may hold thousands of episodes in one block."""
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(path) as file:
-        names, needed = file.schema_arrow.names, ["episode_index", "timestamp", *columns]
-        if missing := [name for name in needed if name not in names]:
-            raise KeyError(missing[0])
-        optional = [name for name in ("frame_index", "task_index") if name in names]
-        return file.read([*dict.fromkeys(needed + optional)], use_threads=False)
+def _kept_frames(rows: Rows, shown: np.ndarray, fps: float) -> np.ndarray | None:
+    """The rows' frames, if rows were cut from a whole video and the rest kept their frame_index."""
+    kept = rows.scalars("frame_index")
+    if kept is None or kept.dtype.kind not in "iu" or kept.min() < 0 or kept.max() >= len(shown):
+        return None
+    # Consecutive numbers from 0 may have been renumbered, and those from 1 may merely count from 1.
+    was_cut = kept[0] > 1 or kept[-1] - kept[0] >= len(kept)
+    is_at_rate = _are_close((shown - shown[0]) * fps, np.arange(len(shown)))
+    return kept if was_cut and is_at_rate else None
 
 
-def _stamps(rows: Table) -> np.ndarray:
-    return np.asarray(rows["timestamp"].to_numpy(), np.float64)
+def _are_close(steps: np.ndarray, expected: np.ndarray) -> bool:
+    return bool((abs(steps - expected) <= TOLERANCE).all())
 
 
-def _tasks(rows: Table) -> list[int]:
-    return rows["task_index"].to_pylist() if "task_index" in rows.column_names else []
-
-
-def _vectors(entry: Entry, rows: Table, fields: list[str]) -> np.ndarray:
-    """A feature of one number is stored as that number, and not as a list."""
-    parts = []
-    for field in fields:
-        try:
-            values = np.stack(rows[field].to_numpy()).reshape(len(rows), -1)
-            parts.append(values if values.dtype.kind == "f" else values.astype(np.float32))
-        except (TypeError, ValueError) as error:
-            raise Unreadable(entry.rows, f"{field} is not numbers of one length") from error
-    return np.hstack(parts)
+def _listed(names: Any) -> list[str]:
+    """A feature's `names` are a list, lists by group such as `motors`, or positions by name."""
+    if isinstance(names, dict):
+        by_position = all(isinstance(value, int) for value in names.values())
+        names = sorted(names, key=names.__getitem__) if by_position else list(names.values())
+    if isinstance(names, list):
+        return [name for part in names for name in _listed(part)]
+    return [names] if isinstance(names, str) else []

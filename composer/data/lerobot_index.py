@@ -1,25 +1,27 @@
 """LeRobot's `meta/` folder: where each episode's rows and videos are, in v2.0, v2.1 and v3.0."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from composer.data.video import Clip
 from composer.system import limits
 from composer.system.errors import InputError
 
 INFO = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 TEMPLATE = re.compile(r"([^{}]|\{\w+(:\d{0,3}d?)?\})*")
-
-
-class Clip(NamedTuple):
-    file: Path
-    start: float = 0.0
-    end: float = math.inf
+"""A path with plain numbers to fill in. Python's format strings can do much more."""
+PLACEHOLDERS = {
+    "chunk": ("chunk_index", "episode_chunk", "chunk_id", "chunk"),
+    "file": ("file_index", "file_id"),
+    "episode": ("episode_index", "episode_id", "episode"),
+    "camera": ("video_key", "image_key", "camera_key", "camera"),
+}
+"""What recorders call each part of a path template. The first or second is LeRobot's own."""
 
 
 class Entry(NamedTuple):
@@ -48,10 +50,13 @@ class Index:
                 )
             self.features: dict[str, Any] = self.info["features"]
             self.fps = float(self.info["fps"])
+            if not 0 < self.fps < float("inf"):
+                raise ValueError(f"fps is {self.fps}")
             self.videos = [key for key, f in self.features.items() if f["dtype"] == "video"]
             entries = self._joined() if self.version == "v3.0" else self._separate()
             self.entries = sorted((e for e in entries if e.length), key=lambda e: e.episode_index)
             self.tasks = self._tasks()
+            self.splits = self._splits()
         except InputError:
             raise
         except KeyError as error:
@@ -83,8 +88,20 @@ class Index:
                 yield Entry(row["episode_index"], row["length"], rows, clips)
 
     def _shared_file(self, template: str, row: dict[str, Any], prefix: str, key: str = "") -> Path:
-        numbers = {name: row[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
-        return self.root / self.info[template].format(video_key=key, **numbers)
+        chunk, file = row[f"{prefix}/chunk_index"], row[f"{prefix}/file_index"]
+        return self._path(
+            template, chunk=chunk, file=file, episode=row["episode_index"], camera=key
+        )
+
+    def _path(self, template: str, **parts: int | str) -> Path:
+        values = {name: parts[part] for part, names in PLACEHOLDERS.items() for name in names}
+        try:
+            return self.root / self.info[template].format_map(values)
+        except KeyError as error:
+            raise InputError(
+                f"{self.root / INFO}: {template} needs {error}, which is unknown. "
+                "Write it with {episode_chunk}, {episode_index} and {video_key}, as LeRobot does."
+            ) from None
 
     def _separate(self) -> Iterator[Entry]:
         for row in self._lines("meta/episodes.jsonl"):
@@ -95,9 +112,7 @@ class Index:
     def _own_file(self, template: str, number: int, key: str = "") -> Path:
         """Some datasets' templates name the wrong chunk, so a file is also looked for by name."""
         chunk = number // self.info.get("chunks_size", 1000)
-        path = self.root / self.info[template].format(
-            episode_index=number, episode_chunk=chunk, video_key=key
-        )
+        path = self._path(template, chunk=chunk, file=number, episode=number, camera=key)
         return path if path.exists() else self._by_name.get((key, path.name), path)
 
     @cached_property
@@ -114,6 +129,13 @@ class Index:
         # Some writers leave the text in the column that pandas keeps its index in.
         return {
             row["task_index"]: row.get("task", row.get("__index_level_0__")) or "" for row in rows
+        }
+
+    def _splits(self) -> dict[str, range]:
+        return {
+            name: range(int(found[1]), int(found[2]))
+            for name, bounds in (self.info.get("splits") or {}).items()
+            if (found := re.fullmatch(r"(\d+):(\d+)", str(bounds)))
         }
 
     def _lines(self, name: str) -> list[dict[str, Any]]:

@@ -27,6 +27,7 @@ class Mirrored(Dataset):
         self.original, self.mirror, self.points = original, settings.mirror, settings.points
         self.spans = original.spans + [span.moved(self._gap) for span in original.spans]
         self.play = original.play
+        self.describe_as(original)
 
     def frames(self, ids: range) -> Iterator[Frame]:
         start = ids.start % self._gap
@@ -53,8 +54,11 @@ class Mirrored(Dataset):
     def files(self) -> Iterable[Path | str]:
         return self.original.files()
 
-    def fingerprint(self) -> str:
-        return f"{self.original.fingerprint()} {self.mirror} {self.points}"
+    def versions(self) -> dict[str, str]:
+        return self.original.versions()
+
+    def variant(self) -> str:
+        return f"{self.original.variant()} {self.mirror} {self.points}"
 
     def file_of(self, frame_id: int, camera: str | None = None) -> str:
         return self.original.file_of(frame_id % self._gap, camera)

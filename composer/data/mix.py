@@ -10,18 +10,6 @@ from composer.data.dataset import Dataset, Frame, Span
 from composer.data.images import resized
 from composer.system.errors import InputError
 
-FROM_THE_FIRST = (
-    "angles",
-    "switches",
-    "action_limit",
-    "action_repeat",
-    "simulator",
-    "simulator_options",
-    "fps",
-    "state_names",
-    "action_names",
-)
-
 
 class Mix(Dataset):
     """The first dataset decides the images' sizes and the simulator."""
@@ -30,10 +18,10 @@ class Mix(Dataset):
         self, parts: Sequence[Dataset], weights: Sequence[float], cameras: Sequence[str]
     ) -> None:
         super().__init__(parts[0].root)
+        parts = [part.with_cameras(cameras) for part in parts]
         self.parts, self.first = parts, parts[0].example()
         self.sizes = {camera: self.first["images"][camera].shape[:2] for camera in cameras}
-        for name in FROM_THE_FIRST:
-            setattr(self, name, getattr(parts[0], name))
+        self.describe_as(parts[0])
         others = ", ".join(str(part.root) for part in parts[1:])
         self.description = f"a mix of {others} and {parts[0].description}"
         self.starts = [0, *accumulate(part.stretches()[-1].stop for part in parts)]
@@ -56,8 +44,11 @@ class Mix(Dataset):
     def files(self) -> Iterator[Path | str]:
         return (file for part in self.parts for file in part.files())
 
-    def fingerprint(self) -> str:
-        return " ".join(part.fingerprint() for part in self.parts)
+    def versions(self) -> dict[str, str]:
+        return {root: version for part in self.parts for root, version in part.versions().items()}
+
+    def variant(self) -> str:
+        return " ".join(f"{part.root} {part.variant()}" for part in self.parts)
 
     def file_of(self, frame_id: int, camera: str | None = None) -> str:
         part, own_id = self._part(frame_id)

@@ -8,8 +8,6 @@ from composer.system.errors import suggest
 
 
 def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: int) -> None:
-    if not cameras:
-        raise sources.error("data.root", "the dataset has no camera, and a policy needs one.")
     for camera in recipe.data.cameras or []:
         if camera not in cameras:
             raise sources.error(
@@ -41,7 +39,7 @@ def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: in
                 f"there is no column {beyond[0]}: the {name} has {widths[name]}, counted from 0.",
             )
     used = recipe.data.cameras or cameras
-    if recipe.augmentation.shift and recipe.slot_cameras(used) == used:
+    if used and recipe.augmentation.shift and recipe.slot_cameras(used) == used:
         raise sources.error(
             "augmentation.shift",
             "it moves only cameras that reach the router whole, and every camera here "

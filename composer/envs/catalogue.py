@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import gymnasium
 from pydantic import ValidationError
 
-from composer.data.dataset import Dataset
-from composer.data.readers import read_dataset
-from composer.data.splits import with_held_out
+from composer.data.dataset import Dataset, Fields
+from composer.data.readers import read_dataset, require_cameras
+from composer.data.splits import chosen_episodes, with_held_out
 from composer.envs.base import Environment, RecordableEnvironment
 from composer.envs.calvin.definition import Calvin
 from composer.envs.libero import Libero
@@ -74,21 +74,33 @@ def rollout_environment(simulator: str | None, settings: Evaluation) -> Environm
     return found
 
 
-def open_dataset(path: str | Path, state: Sequence[str] = ()) -> Dataset:
+def open_dataset(
+    path: str | Path,
+    state: Sequence[str] = (),
+    action: Sequence[str] = (),
+    cameras: Sequence[str] = (),
+) -> Dataset:
     """Opens demonstrations in any known format, on disk or by their Hub id.
 
-    `state` names the fields of a LeRobot or HDF5 dataset that make up the robot's proprioception.
+    `state` and `action` name the stored fields to join into each, if not the format's usual ones.
+    With `cameras`, no other camera is read.
     """
-    dataset = read_dataset(path, state)
+    dataset = read_dataset(path, Fields(state, action))
     for environment in environments().values():
         if dataset.simulator is None:
             environment.adopt(dataset)
+    if not dataset.has_usual_fields:  # A simulator gives the usual state and takes usual actions.
+        dataset.simulator, dataset.simulator_options = None, {}
+    if cameras:
+        require_cameras(dataset, cameras)
+        return dataset.with_cameras(cameras)
     return dataset
 
 
 def open_split(root: str, settings: Data) -> Dataset:
     """Opens a dataset as a recipe's `data` section says, with its held-out episodes marked."""
-    return with_held_out(open_dataset(root, settings.state), settings)
+    dataset = open_dataset(root, settings.state, settings.action, settings.cameras or ())
+    return with_held_out(chosen_episodes(dataset, settings.episodes), settings)
 
 
 def with_options(environment: Environment | None, recipe: Settings, sources: Sources) -> Settings:

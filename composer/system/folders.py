@@ -1,7 +1,6 @@
 """Where files go, and who may write there."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count, filterfalse, takewhile
@@ -22,12 +21,6 @@ def cache_folder() -> Path:
 def user_path(text: str) -> Path:
     """A path with `~` expanded, which a shell does not do in `--out=~/runs` or in quotes."""
     return Path(text).expanduser()
-
-
-def is_hub_id(name: str) -> bool:
-    """Whether this is a Hugging Face id, `owner/name`, and `owner` is no folder here."""
-    found = re.fullmatch(r"(\w[\w.-]*)/\w[\w.-]*", name, re.ASCII)
-    return found is not None and not Path(found[1]).exists()
 
 
 def is_taken(path: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from composer.data.dataset import Dataset
+from composer.data.readers import UnknownCamera
 from composer.data.splits import training_part
 from composer.data.suitability import check_fit, check_mirror
 from composer.envs.base import Environment
@@ -75,7 +76,7 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
 
 def training_data(settings: Data, dataset: Dataset) -> Dataset:
     """The episodes to train on, with those of `data.mix`."""
-    mixed_in = [open_split(other.root, settings) for other in settings.mix]
+    mixed_in = [open_split(other.root, settings.of_mixed(other)) for other in settings.mix]
     return training_part(settings, dataset, mixed_in)
 
 
@@ -83,6 +84,8 @@ def _open_named(root: str, recipe: Recipe, sources: Sources) -> Dataset:
     try:
         dataset = open_split(root, recipe.data)
         frame = dataset.example()
+    except UnknownCamera as error:
+        raise sources.error("data.cameras", error) from None
     except InputError as error:
         raise sources.error("data.root", error) from None
     widths = {"action": len(frame["action"]), "state": len(frame["state"])}

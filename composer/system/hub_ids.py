@@ -1,0 +1,12 @@
+"""Tells an id on the Hugging Face Hub from a path."""
+
+import re
+from pathlib import Path
+
+HUB_ID = re.compile(r"(\w[\w.-]*)/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
+
+
+def is_hub_id(name: str) -> bool:
+    """Whether this is `owner/name` where `owner` is no folder here, or `owner/name@revision`."""
+    found = HUB_ID.fullmatch(name)
+    return found is not None and not Path(name if found[2] else found[1]).exists()
