@@ -1,7 +1,9 @@
 """The parts of CALVIN's protocol that need no simulator."""
 
 import json
+from unittest.mock import MagicMock
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -13,7 +15,9 @@ from composer.envs.calvin.chains import CHAINS, fnv1, official_chain, start_scen
 from composer.envs.calvin.definition import Calvin
 from composer.envs.calvin.rules import TASKS
 from composer.envs.calvin.sentences import own_wordings, sentences_for
+from composer.evaluation.episodes import episode_seed
 from composer.evaluation.statistics import summarise
+from composer.recipe.evaluation import Evaluation
 from composer.runtime.agent import Agent
 from composer.system.errors import InputError
 
@@ -34,6 +38,18 @@ def test_the_first_chain_starts_where_it_should():
     assert scene[:6].tolist() == [0.28, 0.22, 0, 0.088, 1, 1]
     assert scene[[11, 17, 23]] == pytest.approx([1.88594, 1.48814, 1.46840], abs=1e-5)
     assert scene[[6, 12, 18]] == pytest.approx([-0.241, 0.23, 0.070], abs=1e-3)
+
+
+def test_only_seed_0_plays_the_official_chains(monkeypatch):
+    monkeypatch.setattr("composer.envs.calvin.env.Simulator", MagicMock())
+    monkeypatch.setattr("composer.envs.calvin.env.random_start", MagicMock())
+    env = gymnasium.make("composer/Calvin-v0", disable_env_checker=True).unwrapped
+    chains = []
+    for seed in (0, 1):
+        for episode in range(3):
+            env.reset(seed=episode_seed(Evaluation(seed=seed), episode))
+            chains.append(env.chain)
+    assert chains[:3] == [official_chain(n) for n in range(3)] and len(set(chains)) == 6
 
 
 def test_chains_are_scored_as_the_protocol_says():

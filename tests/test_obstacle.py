@@ -7,6 +7,9 @@ from gymnasium.utils.env_checker import check_env
 
 import composer
 from composer import ablate, evaluate, fit, record
+from composer.envs.conventions import SEEDS_APART
+from composer.evaluation.episodes import episode_seed
+from composer.recipe.evaluation import Evaluation
 from composer.system.errors import InputError
 
 
@@ -32,7 +35,7 @@ def test_success_is_to_keep_clear_and_come_back(xs, succeeds):
     assert finish(gymnasium.make("composer/Obstacle-v0", offset=0), xs)["success"] == succeeds
 
 
-def test_the_exam_is_25_offsets_from_3_starts():
+def test_the_test_split_is_25_offsets_from_3_starts():
     env = gymnasium.make("composer/Obstacle-v0")
     check_env(env.unwrapped, skip_render_check=True)
     starts = [env.reset(seed=seed) for seed in range(75)]
@@ -40,9 +43,18 @@ def test_the_exam_is_25_offsets_from_3_starts():
     assert len(pairs) == 75 and {x for x, _ in pairs} == {-0.02, 0, 0.02}
 
 
+def test_another_evaluation_seed_gives_other_starts():
+    env = gymnasium.make("composer/Obstacle-v0")
+    seeds = [episode_seed(Evaluation(seed=seed), n) for seed in range(3) for n in range(75)]
+    starts = [env.reset(seed=seed) for seed in seeds]
+    assert len({(seen["state"][0], info["measures"]["offset"]) for seen, info in starts}) == 225
+    assert seeds[75] == SEEDS_APART
+
+
 def test_demonstrations_go_both_ways_and_each_action_is_the_next_x(tmp_path):
     record.main(["obstacle", "--episodes", "40", "--out", str(tmp_path / "data")])
     data = composer.open_dataset(tmp_path / "data")
+    assert (data.fps, data.state_names, data.action_names) == (None, ("x", "height"), ("next_x",))
     assert data.simulator == "composer/Obstacle-v0"
     assert 10 < sum(episode[20]["state"][0] < 0 for episode in data) < 30
     assert [f["action"][0] for f in data[0][:-1]] == [f["state"][0] for f in data[0][1:]]

@@ -10,7 +10,7 @@ import composer
 from composer import record
 from composer.data.calvin import ACTION_UNITS
 from composer.envs.tabletop.distractors import LOOKS
-from composer.envs.tabletop.realistic import arm, toys
+from composer.envs.tabletop.realistic import arm, distractors
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge
 from composer.envs.tabletop.wordings import wordings
 from composer.recipe.loader import load_recipe
@@ -50,7 +50,7 @@ def test_an_idle_robot_fails_at_the_step_limit(env, kind):
 def test_nothing_is_solved_at_reset(env):
     for seed in range(50):
         env.reset(seed=seed)
-        assert not any(Judge(env.unwrapped.world, task).success() for task in TASKS)
+        assert not any(Judge(env.unwrapped.simulator, task).success() for task in TASKS)
 
 
 def test_the_scene_does_not_reveal_the_task(env):
@@ -68,7 +68,7 @@ def test_no_sentence_serves_two_tasks_or_two_splits(version):
     assert len(sentences) == len(set(sentences))
 
 
-def test_no_toy_and_no_start_belongs_to_two_splits(env):
+def test_no_distractor_and_no_start_belongs_to_two_splits(env):
     for trait in ("shapes", "colours"):
         everything = [item for looks in LOOKS.values() for item in getattr(looks, trait)]
         assert len(everything) == len(set(everything))
@@ -82,7 +82,7 @@ def test_the_default_is_the_exam():
         assert observation["instruction"] in wordings(exam.unwrapped.task, "exam")
 
 
-def test_toys_move_and_masks_name_every_object(env):
+def test_distractors_move_and_masks_name_every_object(env):
     env.reset(seed=2, options={"distractors": 5})
     before = env.unwrapped.segmentation()
     for _ in range(10):
@@ -169,9 +169,9 @@ def test_the_scene_does_not_reveal_the_task_in_v1(realistic):
 
 def test_the_look_leaves_the_robots_motion_alone(env, realistic):
     states = []
-    for world in (env, realistic):
-        play(world, 1, world.unwrapped.expert_action, task="stack", distractors=0)
-        states.append(world.unwrapped.world.robot_obs())
+    for either in (env, realistic):
+        play(either, 1, either.unwrapped.expert_action, task="stack", distractors=0)
+        states.append(either.unwrapped.simulator.robot_obs())
     np.testing.assert_allclose(*states, atol=1e-6)
 
 
@@ -184,7 +184,7 @@ def test_every_held_out_sentence_of_v1_has_a_word_that_training_lacks(split):
 
 
 def test_no_shape_or_pattern_of_v1_belongs_to_two_splits():
-    for traits in (toys.SHAPES_OF, toys.PATTERNS_OF):
+    for traits in (distractors.SHAPES_OF, distractors.PATTERNS_OF):
         everything = [trait for own in traits.values() for trait in own]
         assert len(everything) == len(set(everything))
 
@@ -210,11 +210,11 @@ def test_noise_is_new_in_each_frame_and_follows_the_seed(realistic):
 
 
 def test_the_camera_option_of_v1_moves_it_five_centimetres_and_three_degrees(env):
-    nominal = env.unwrapped.world.model.camera("static")
+    nominal = env.unwrapped.simulator.model.camera("static")
     with gymnasium.make("composer/Tabletop-v1", camera=True) as changed:
         for seed in range(5):
             changed.reset(seed=seed)
-            camera = changed.unwrapped.world.model.camera("static")
+            camera = changed.unwrapped.simulator.model.camera("static")
             assert np.linalg.norm(camera.pos - nominal.pos) == pytest.approx(0.05)
             assert np.degrees(2 * np.arccos(abs(camera.quat @ nominal.quat))) == pytest.approx(3)
 
@@ -243,3 +243,9 @@ def test_one_kind_of_task_can_be_recorded_in_v1(tmp_path):
     assert dataset.simulator == "composer/Tabletop-v1"
     assert all(re.search("button|switch", span.instruction) for span in dataset.spans)
     assert dataset.example()["images"]["static"].shape == (192, 192, 3)
+
+
+def test_a_recording_has_the_simulators_rate_and_named_columns(recording, plain_env):
+    data = composer.open_dataset(recording)
+    assert data.fps == plain_env.metadata["render_fps"] == 20
+    assert (data.state_names[6], data.action_names[5]) == ("gripper_width", "delta_yaw")

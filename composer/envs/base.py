@@ -7,13 +7,14 @@ which is imported only when it is made.
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import gymnasium
 
-from composer.data.dataset import Dataset
+from composer.data.dataset import Dataset, Unreadable
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.section import Section
 from composer.system.errors import InputError
@@ -64,7 +65,7 @@ class Environment:
     entry_point: ClassVar[str]
     """The `gymnasium.Env`, as `module:Class`. It takes `split` and the options."""
     description: ClassVar[str]
-    """Of data that was recorded here, as results name it."""
+    """How results name the data that was recorded here."""
     options: ClassVar[type[Section]] = Section
     """Its own keys in a recipe's `evaluation` section."""
     requirement: ClassVar[Requirement | None] = None
@@ -76,11 +77,28 @@ class Environment:
     """Whether `segmentation()` covers every task's objects, as `evaluation.drop_targets` needs."""
     renders_slowly: ClassVar[bool] = False
     """If so, evaluation renders only what the policy uses, and leaves out pages and skill tests."""
+    fps: ClassVar[float | None] = None
+    """Its steps in a simulated second, if it has a clock."""
+    state_names: ClassVar[tuple[str, ...]] = ()
+    action_names: ClassVar[tuple[str, ...]] = ()
+    """One for each column of its state, and of its action."""
 
     def adopt(self, dataset: Dataset) -> None:
         """If the data came from here, sets its `simulator` and adds what else is known of it."""
         if dataset.origin.get("environment") == self.id:
             dataset.simulator, dataset.description = self.id, self.description
+            self.label(dataset)
+
+    def label(self, dataset: Dataset) -> None:
+        """Gives data from here its frame rate, and its column names unless it has other columns."""
+        if self.fps:
+            dataset.fps = self.fps / dataset.action_repeat
+        with suppress(Unreadable):  # It is named when the frames are checked.
+            frame = dataset.example()
+            if len(frame["state"]) == len(self.state_names):
+                dataset.state_names = self.state_names
+            if len(frame["action"]) == len(self.action_names):
+                dataset.action_names = self.action_names
 
     def check(self, settings: Evaluation, data_root: str | None) -> None:
         """Raises a `Conflict` for settings that are valid one by one, but cannot be run."""
@@ -100,7 +118,7 @@ class Environment:
         return count if (count := settings.workers or usual) > 1 else 0
 
     def conditions(self, settings: Evaluation, data_root: str | None) -> dict[str, Any]:
-        """What else a score depends on. It is added to the results."""
+        """Whatever else a score depends on. It is added to the results."""
         if "mujoco" in self.libraries:
             return {"simulator": self.id, "renderer": os.environ.get("MUJOCO_GL", "default")}
         return {"simulator": self.id}
@@ -125,6 +143,7 @@ class Environment:
             self.requirement.require()
 
     def try_out(self, policy: PolicySpec, settings: Evaluation) -> None:
+        """Makes the simulator and takes one step in it, so that a fault shows at once."""
         with self.make(policy, settings) as env:
             env.reset(seed=0)
             env.step(env.action_space.sample())

@@ -12,7 +12,7 @@ from composer.data.dataset import Dataset
 from composer.data.hdf5 import Hdf5Dataset
 from composer.envs import split_number
 from composer.envs.base import Environment, PolicySpec, Requirement
-from composer.envs.conventions import checked_action, observation_space, start_for
+from composer.envs.conventions import SEEDS_APART, checked_action, observation_space, start_for
 from composer.recipe.evaluation import Evaluation
 from composer.system.errors import InputError
 from composer.system.installation import pip_install
@@ -29,6 +29,9 @@ class Libero(Environment):
     description = "LIBERO demonstrations"
     requirement, is_optional = Requirement("libero", pip_install("libero")), True
     libraries = ("robosuite", "mujoco")
+    fps = 20
+    state_names = ("x", "y", "z", "rotation_x", "rotation_y", "rotation_z", "finger_1", "finger_2")
+    action_names = (*(f"delta_{name}" for name in state_names[:6]), "gripper")
 
     def adopt(self, dataset: Dataset) -> None:
         if not isinstance(dataset, Hdf5Dataset) or "bddl_file_name" not in dataset.origin:
@@ -39,6 +42,7 @@ class Libero(Environment):
             "data.action_offset=1 pairs them as a robot meets them."
         ]
         has_usual_state = dataset.state_fields == ["ee_states", "gripper_states"]
+        self.label(dataset)
         if has_usual_state and list(dataset.cameras) == list(VIEWS):
             # LIBERO itself finds a task's demonstrations by this name.
             tasks = [path.stem.removesuffix("_demo") for path in dataset.paths]
@@ -51,7 +55,10 @@ class Libero(Environment):
 
 
 class LiberoEnv(gymnasium.Env):
-    """Seeds go round the tasks. The exam takes each task's stored starts in turn."""
+    """In the test split, seeds cycle through the tasks, and through each task's stored starts.
+
+    Other splits, and seeds from 1,000,000 on, let LIBERO draw a start.
+    """
 
     def __init__(
         self,
@@ -69,7 +76,7 @@ class LiberoEnv(gymnasium.Env):
         self.tasks = _tasks_named(tasks)
         self.side, self.split = side, split_number(split)
         self.across = slice(None, None, -1 if mirrored else 1)
-        self.world: Any = None
+        self.simulator: Any = None
         self.task: Any = None
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
         self.observation_space = observation_space(
@@ -88,34 +95,36 @@ class LiberoEnv(gymnasium.Env):
         is_drawn = isinstance(start, np.random.Generator)
         number = int(start.integers(2**32)) if isinstance(start, np.random.Generator) else start
         turn, task = divmod(number, len(self.tasks))
+        if seed is not None and self.split == split_number("exam"):
+            task = seed % SEEDS_APART % len(self.tasks)  # So that every task has an even share.
         suite, index = self.tasks[task]
-        if self.world is None or self.task != suite.get_task(index):
+        if self.simulator is None or self.task != suite.get_task(index):
             self.close()
             self.task, file = suite.get_task(index), suite.get_task_bddl_file_path(index)
-            self.world = OffScreenRenderEnv(
+            self.simulator = OffScreenRenderEnv(
                 bddl_file_name=file, camera_heights=self.side, camera_widths=self.side
             )
-        self.world.seed(number % 2**32)
-        self.world.reset()
+        self.simulator.seed(number % 2**32)
+        self.simulator.reset()
         if not is_drawn:
             stored = suite.get_task_init_states(index)
-            self.world.set_init_state(stored[turn % len(stored)])
+            self.simulator.set_init_state(stored[turn % len(stored)])
         for _ in range(SETTLING):
-            seen, *_ = self.world.step(np.zeros(7))
+            seen, *_ = self.simulator.step(np.zeros(7))
         self.steps = 0
         return self._observe(seen, False)
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         """The gripper closes at +1."""
-        seen, _, success, _ = self.world.step(checked_action(action, 7))
+        seen, _, success, _ = self.simulator.step(checked_action(action, 7))
         self.steps += 1
         observation, info = self._observe(seen, bool(success))
         return observation, float(success), bool(success), self.steps >= STEPS, info
 
     def close(self) -> None:
-        if self.world is not None:
-            self.world.close()
-            self.world = None
+        if self.simulator is not None:
+            self.simulator.close()
+            self.simulator = None
 
     def _observe(self, seen: dict[str, Any], success: bool) -> tuple[dict, dict[str, Any]]:
         from robosuite.utils.transform_utils import quat2axisangle
@@ -129,7 +138,7 @@ class LiberoEnv(gymnasium.Env):
 
 
 def _tasks_named(names: Sequence[str]) -> list[tuple[Any, int]]:
-    """Each as its suite and its number there."""
+    """The tasks that these names stand for, each as its suite and its number there."""
     from libero.libero.benchmark import get_benchmark
 
     known: dict[str, list[tuple[Any, int]]] = {}

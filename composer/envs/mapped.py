@@ -37,7 +37,7 @@ class Mapped(Environment):
         )
 
     def workers(self, settings: Evaluation) -> int:
-        """None unless asked for: it may be a robot, or be known to this process alone."""
+        """No new processes unless asked: it may be a robot, or registered in this process alone."""
         return settings.workers if settings.workers > 1 else 0
 
     def conditions(self, settings: Evaluation, data_root: str | None) -> dict[str, Any]:

@@ -24,9 +24,10 @@ class PushT(Environment):
     requirement = Requirement("gym_pusht", pip_install("pusht"))
     libraries = ("gym-pusht", "pymunk")
     has_masks = True
+    fps, state_names, action_names = 10, ("x", "y"), ("target_x", "target_y")
 
     def adopt(self, dataset: Dataset) -> None:
-        """Push-T's buffers do not name their task, so they are known by their contents."""
+        """Recognises Push-T's replay buffers by their contents, since they do not name a task."""
         if not isinstance(dataset, ReplayBuffer):
             return
         if (dataset.state.shape[1:], dataset.action.shape[1:]) != ((5,), (2,)):
@@ -37,12 +38,13 @@ class PushT(Environment):
         if {"keypoint", "n_contacts"} <= dataset.array_names or (has_its_images and is_in_pixels):
             # The other three columns are the block's pose, which no robot would know.
             dataset.state = dataset.state[:, :2]
+            self.label(dataset)
             if has_its_images:
                 dataset.simulator, dataset.description = self.id, self.description
 
 
 class PushTEnv(gymnasium.Env):
-    """In the exam, a seed gives the start that it gives in gym-pusht. Other splits have others."""
+    """In the test split, a seed gives the same start as in gym-pusht. Other splits have others."""
 
     def __init__(self, split: str = "exam") -> None:
         PushT().require_installed()
@@ -71,12 +73,12 @@ class PushTEnv(gymnasium.Env):
         import shapely
         from gym_pusht.envs.pusht import pymunk_to_shapely
 
-        world: Any = self.inner.unwrapped
+        simulator: Any = self.inner.unwrapped
         x, y = np.meshgrid(*2 * [(np.arange(SIDE) + 0.5) * TABLE / SIDE])
-        parts = pymunk_to_shapely(world.block, world.block.shapes).geoms
+        parts = pymunk_to_shapely(simulator.block, simulator.block.shapes).geoms
         return {
             "block": np.any([shapely.contains_xy(part, x, y) for part in parts], 0),
-            "pusher": np.hypot(x - world.agent.position.x, y - world.agent.position.y)
+            "pusher": np.hypot(x - simulator.agent.position.x, y - simulator.agent.position.y)
             < PUSHER_RADIUS,
         }
 

@@ -1,4 +1,4 @@
-"""What a policy asks of the computer and of the robot."""
+"""A policy's costs: the latency of its decisions, its size, and the jitter of its actions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ Costs = dict[str, Any]
 
 
 def costs_of(trace: Trace) -> Costs:
-    """Plain data, for one episode."""
+    """One episode's costs, as JSON data. Jitter is the second difference of the scaled actions."""
     policy = trace.agent.policy
     actions = np.stack([step.action for step in trace.steps[:: trace.action_repeat]])
     scaled = actions / policy.action_normalizer.half_range.cpu().numpy()

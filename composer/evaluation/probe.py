@@ -1,4 +1,4 @@
-"""Holds a policy's slots against the simulator's true masks. The policy never sees those."""
+"""Measures a policy's slots against the simulator's true masks, which the policy never sees."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,15 +16,16 @@ from perception.metrics import STANDS_FOR, foreground_ari, ious
 Segmentation = dict[str, np.ndarray]
 Samples = dict[str, list[float]]
 Evidence = tuple[Samples, Samples]
-"""By measure, and each object's IoU."""
+"""The samples of each measure, and those of each object's IoU."""
 
 FORECAST_STEPS = 3
+"""The world model's forecast is compared with the truth after this many policy steps."""
 MOVED = 1.0
 """An object counts as moving if its mask's centre shifts by more pixels than this."""
 
 
 class Probe:
-    """Collects the evidence from every decision of every episode that it is shown."""
+    """Collects IoU, selection, tracking and forecast measures at every decision of a rollout."""
 
     def __init__(
         self, agent: Agent, segment: Callable[[], Segmentation], drops_targets: bool
@@ -113,7 +114,7 @@ def summarise_slots(evidence: Sequence[Evidence]) -> dict[str, Any]:
 
 
 def probe_for(agent: Agent, env: gymnasium.Env, settings: Evaluation) -> Probe | None:
-    """There is none without slots or true masks, nor where a decision acts only later."""
+    """A probe, or None without slots, without true masks, or under `execution.delay`."""
     is_delayed = agent.policy.model.execution.delay
     if is_delayed or not agent.slot_count or not env.has_wrapper_attr("segmentation"):
         return None
@@ -121,5 +122,5 @@ def probe_for(agent: Agent, env: gymnasium.Env, settings: Evaluation) -> Probe |
 
 
 def _centre(mask: np.ndarray) -> np.ndarray:
-    """x, then y."""
+    """The mask's centre in pixels, as x and y."""
     return np.argwhere(mask).mean(0)[::-1]

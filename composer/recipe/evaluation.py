@@ -12,49 +12,60 @@ class GymMapping(Section):
     """Any Gymnasium environment, and where its observations hold what the policy takes."""
 
     id: str
-    """For `gymnasium.make`. With `PACKAGE:ID`, evaluating imports that package."""
+    """The id to pass to `gymnasium.make`. With `PACKAGE:ID`, that package is imported first."""
     options: dict[str, JsonValue] = {}
-    """For `gymnasium.make`."""
+    """These keyword arguments are passed to `gymnasium.make`."""
     images: dict[str, str] = {}
-    """Each camera's key in the observation, or `render`. The usual is `images.CAMERA`."""
+    """Maps each of the policy's cameras to a key of the observation, or to `render` for the
+    environment's own picture. A camera that is left out is read from `images.CAMERA`."""
     state: Annotated[list[str], Field(min_length=1)] = ["state"]
-    """The keys to join, with `""` for the whole observation."""
+    """These keys of the observation are joined to make the robot's state. The key `""` stands for
+    the whole observation."""
     state_columns: list[NonNegativeInt] | None = None
-    """The columns of that to keep. Null keeps all."""
+    """Only these columns of the joined state are kept. With null, all are."""
     instruction: str | None = None
-    """Its key in the observation or `info`. Null takes `instruction`, if that is there."""
+    """The instruction is read from this key of the observation or of `info`. With null, it is read
+    from `instruction` if that is there, and is empty otherwise."""
     success: str = "success"
-    """Its key in `info`, or `terminated`."""
+    """Success is read from this key of `info`. With `terminated`, every episode that terminates is
+    a success."""
     steps: PositiveInt = 1000
-    """A time limit, beside the environment's own."""
+    """An episode ends after this many steps, if the environment has not ended it before."""
 
 
 class Evaluation(Section):
-    """The keys that every environment takes. Any others are `options`, for it to check."""
+    """The keys that every environment takes. An environment may add keys of its own."""
 
     model_config = ConfigDict(extra="allow")
 
     env: GymMapping | None = None
-    """Any Gymnasium environment to roll out in, in place of the data's own."""
+    """The policy is rolled out in this Gymnasium environment. With null, it is rolled out in the
+    environment that its data came from, if there is one."""
     episodes: Annotated[int, Field(ge=0, le=limits.EPISODES)] = 200
-    """0 skips evaluation."""
+    """This many episodes are rolled out. With 0, evaluation is skipped."""
     seed: Seed = 0
-    """Another gives other starts."""
+    """Chooses the episodes' starts. Where a benchmark has fixed starts, seed 0 gives those, and any
+    other seed draws new ones."""
     split: Literal["exam", "tune", "train"] = "exam"
-    """`exam` is for final figures, and `tune` for choosing settings."""
+    """`exam` is the test split, for final figures. `tune` is the validation split, for choosing
+    settings. `train` has the conditions in which demonstrations are recorded."""
     workers: CountOrZero = 0
-    """Processes that share the episodes. 0 chooses by the cores, and takes one for `env`."""
+    """This many processes share the episodes, and each loads the policy. With 0, the number follows
+    from the cores and from the GPU's free memory; under `env` it is 1."""
     instruction: str | None = None
-    """One sentence for all episodes."""
+    """The policy gets this sentence in every episode, in place of the environment's."""
     drop_targets: bool = False
-    """Bars the slots of the task's objects, which are found by the simulator's masks."""
+    """Keeps the selector from choosing the slots of the task's objects, to test whether the policy
+    relies on them. The simulator's true masks tell which slots those are."""
     candidates: Count = 1
-    """Chunks to plan among. 1 is no planning."""
+    """Each decision samples this many action chunks, and takes the one whose forecast shows the
+    most progress. With 1, there is no such planning."""
     pictures: NonNegativeInt = 3
-    """Successes, and as many failures, that each process draws."""
+    """Each process draws a picture of this many successes, and of as many failures."""
     recorded: PositiveInt = 5
-    """Episodes to trace where there is no simulator."""
+    """Where there is no simulator, this many recorded episodes are traced."""
 
     @property
     def options(self) -> dict[str, Any]:
+        """The further keys, which the environment checks."""
         return dict(self.model_extra or {})

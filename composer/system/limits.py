@@ -7,7 +7,7 @@ from composer.system.errors import InputError
 RECIPE_BYTES, RECIPE_VALUES, NESTING = 2**17, 20_000, 32
 """Values are counted with aliases written out. `extends` may nest as deep as sections may."""
 COUNT, WIDTH, BATCH, STEPS, EPISODES = 4096, 16_384, 2**20, 10**9, 10**6
-"""Of layers, slots, skills and the like; of a layer; of samples; of a stage; of rollouts."""
+"""The most layers, slots or skills; a layer's width; a batch; a stage's steps; rollouts."""
 WEIGHTS = 10**10
 JSON_BYTES = 2**27
 SIDE, COLUMNS = 8192, 16_384

@@ -20,7 +20,7 @@ GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def cores() -> int:
-    """Those that this process may use, which under SLURM or taskset is not all."""
+    """The number of cores that this process may use, which SLURM or taskset may limit."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -47,7 +47,7 @@ def serve_parent(*_: object) -> None:
 def in_processes(
     work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int = 0
 ) -> Iterator[Result]:
-    """Results in the jobs' order. Each process is fresh, since no renderer survives a fork."""
+    """Yields `work(job)` in order, from spawned processes, since no renderer survives a fork."""
     workers = min(workers or min(cores(), MOST_WORKERS), len(jobs) or 1)
     if GLIBC:
         GLIBC.malloc_trim(0)  # What training has freed and kept, the workers now need.

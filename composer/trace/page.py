@@ -98,7 +98,7 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
 
 
 def _runs(owners: np.ndarray) -> list[list[int]]:
-    """Pairs of a slot and a number of pixels, row after row."""
+    """A run-length encoding, row after row: pairs of a slot and a number of pixels."""
     flat = owners.ravel()
     starts = np.flatnonzero(np.diff(flat, prepend=flat[0] - 1))
     return np.column_stack([flat[starts], np.diff(starts, append=flat.size)]).tolist()

@@ -43,7 +43,7 @@ def _link(folder: Path, start: Path) -> str:
 
 
 def _curves(history: list[dict[str, float]]) -> str:
-    """One panel for each loss."""
+    """A stage's training curves as a data URL, with one panel for each loss."""
     names = [name for name in history[0] if name not in ("step", "total")]
     rows = -(-len(names) // PANELS_A_ROW)
     figure = Figure(figsize=(8, 1.6 * rows))

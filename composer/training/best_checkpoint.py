@@ -15,13 +15,16 @@ from composer.training.checkpoints import load_trained_parts, read_checkpoint
 from composer.training.trainer import Training
 
 FIRST_SEED = 2**53
-"""Beyond the starts of every `evaluation.seed`."""
+"""The first episode's seed. It lies beyond those of every `evaluation.seed`."""
 
 
 def choose_checkpoint(
     training: Training, agent: Agent, environment: Environment
 ) -> dict[str, Any] | None:
-    """Leaves the best one loaded, or of equals the latest. None if there is nothing to choose."""
+    """Loads the checkpoint with the most successes, and returns what was tried, if anything was.
+
+    Ties go to the latest.
+    """
     for job in training.jobs()[-1:]:
         # A stage that was trained under other `checkpoint` settings may have kept fewer.
         kept = {step: path for step, path in training.candidates(job).items() if path.exists()}

@@ -12,9 +12,9 @@ from skills.trunks.transformer import Block
 from skills.trunks.unet import Residual
 
 REGIONS = (Encoder, EncoderLayer, Block, Residual)
-"""Their shapes are fixed and they never branch on values. Alike ones are compiled only once."""
+"""The modules to compile. They have fixed shapes, and alike ones are compiled only once."""
 MOST_SHAPES = 64
-"""For one kind of region. A U-Net alone has more than torch allows."""
+"""The most compilations of one kind of region. A U-Net needs more than torch's default."""
 
 
 @contextmanager

@@ -12,6 +12,12 @@ from torch import Tensor, nn
 from composer.recipe.stages import Optimizer
 
 QUINTIC = [(3.4445, -4.775, 2.0315)]
+"""The Newton-Schulz iteration's coefficients, as Muon's authors give them."""
+NEWTON_SCHULZ_STEPS = 5
+LEAST_SIDE = 64
+"""A matrix with a shorter side is left to AdamW."""
+ADAMW_RMS = 0.2
+"""The usual size of AdamW's updates. Muon's are scaled to it, so one learning rate serves both."""
 MOMENTUM = 0.95
 
 
@@ -32,7 +38,11 @@ class Muon(torch.optim.AdamW):
             for group in self.param_groups:
                 shapes = defaultdict(list)
                 for weight in group["params"]:
-                    if weight.grad is not None and weight.ndim == 2 and min(weight.shape) >= 64:
+                    if (
+                        weight.grad is not None
+                        and weight.ndim == 2
+                        and min(weight.shape) >= LEAST_SIDE
+                    ):
                         shapes[tuple(sorted(weight.shape))].append(weight)
                 for shape, weights in shapes.items():
                     self._step_matrices(weights, shape, group["lr"], group["weight_decay"])
@@ -55,13 +65,15 @@ class Muon(torch.optim.AdamW):
                 wide(gradient.lerp(state["momentum"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM))
             )
             weight.grad = None
-        updates = zeropower_via_newtonschulz(torch.stack(directions), 5, QUINTIC, dtype=self.dtype)
+        updates = zeropower_via_newtonschulz(
+            torch.stack(directions), NEWTON_SCHULZ_STEPS, QUINTIC, dtype=self.dtype
+        )
         for weight, update in zip(weights, updates, strict=True):
-            # The factor gives updates the size of AdamW's, so that one learning rate serves both.
-            wide(weight).mul_(1 - lr * decay).add_(update, alpha=-lr * 0.2 * shape[1] ** 0.5)
+            wide(weight).mul_(1 - lr * decay).add_(update, alpha=-lr * ADAMW_RMS * shape[1] ** 0.5)
 
 
 def build_optimizer(module: nn.Module, settings: Optimizer, bf16: bool) -> torch.optim.Optimizer:
+    """An optimiser of the weights that need gradients. Biases and norms get no weight decay."""
     trained = [weight for weight in module.parameters() if weight.requires_grad]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
@@ -76,4 +88,5 @@ def build_optimizer(module: nn.Module, settings: Optimizer, bf16: bool) -> torch
 
 
 def warm_cosine(step: int, steps: int, warmup: float) -> float:
+    """The learning rate's factor: a cosine decay, with a linear warm-up over that share of it."""
     return min(1, (step + 1) / max(1, warmup * steps)) * (1 + math.cos(math.pi * step / steps)) / 2

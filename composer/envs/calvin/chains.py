@@ -40,7 +40,7 @@ class Chain(NamedTuple):
 
 
 def official_chain(number: int) -> Chain:
-    """It draws only the chains of its own start, so no list of all of them has to be kept."""
+    """The protocol's chain of this number. Only the chains of its start have to be drawn."""
     places = [(start, rank) for start, share in enumerate(SHARES) for rank in range(share)]
     start, rank = places[np.random.RandomState(0).permutation(CHAINS)[number]]
     return Chain(STARTS[start], _drawn(start, rank)[0])
@@ -83,7 +83,7 @@ def fixture_values(state: State) -> list[float]:
 
 
 def fnv1(text: str) -> int:
-    """As pyhash has it: from 0, not from FNV's own offset, and over UTF-16."""
+    """The FNV-1 hash as pyhash computes it: from 0, not from FNV's offset, and over UTF-16."""
     value = 0
     for byte in text.encode("utf-16-le"):
         value = (value * 0x01000193) % 2**32 ^ byte

@@ -1,4 +1,4 @@
-"""CALVIN as the commands know it, with the scoring of its long-horizon protocol."""
+"""CALVIN's options and recorder, and the scoring of its long-horizon protocol."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +15,7 @@ from composer.envs.base import Outcome, PolicySpec, RecordableEnvironment
 from composer.envs.calvin import CAMERA_SIDES, REQUIREMENT
 from composer.envs.calvin.chains import CHAINS, LENGTH
 from composer.envs.calvin.sentences import Sentences, sentences_for
+from composer.envs.conventions import CALVIN_STATE, RELATIVE_ACTION
 from composer.recipe.data import absolute
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.section import Conflict, Section
@@ -45,18 +46,20 @@ class Calvin(RecordableEnvironment):
     libraries = ("pybullet",)
     renders_slowly = True
     recipe, cameras, state, action = "calvin_scripted", ("static", "wrist"), 15, 7
+    fps, state_names, action_names = 30, CALVIN_STATE, RELATIVE_ACTION
 
     def adopt(self, dataset: Dataset) -> None:
-        """Other robots' data comes in CALVIN's layout too, but not with its cameras' sizes."""
+        """Recognises CALVIN's own data by its cameras' sizes, since others use its layout too."""
         super().adopt(dataset)
         if isinstance(dataset, CalvinDataset) and not dataset.origin:
             with suppress(Unreadable):  # It is named when the frames are checked.
                 images = dataset.example()["images"]
                 if {camera: len(image) for camera, image in images.items()} == CAMERA_SIDES:
                     dataset.simulator = self.id
+                    self.label(dataset)
 
     def check(self, settings: Evaluation, data_root: str | None) -> None:
-        if settings.episodes > CHAINS and settings.split == "exam":
+        if settings.episodes > CHAINS and _is_official(settings):
             raise Conflict(f"CALVIN has {CHAINS} chains. Ask for no more", "episodes")
         _sentences(settings, data_root)
 
@@ -79,6 +82,7 @@ class Calvin(RecordableEnvironment):
             "simulator": self.id,
             "simulator_commit": commit(),
             "renderer": RENDERER,
+            "official_chains": _is_official(settings),
             "sentences": sentences.source,
             "sentences_by_task": sentences.by_task,
             "warnings": rendering_warnings(data_root),
@@ -102,7 +106,11 @@ class Calvin(RecordableEnvironment):
 
     def remarks(self, results: Mapping[str, Any]) -> list[str]:
         rates = ", ".join(f"{rate:.1%}" for rate in results["rates"])
-        return [f"Chains with 1 to 5 tasks done: {rates}", f"Sentences: {results['sentences']}"]
+        chains = "Official" if results["official_chains"] else "Drawn"
+        return [
+            f"Chains with 1 to 5 tasks done: {rates}",
+            f"{chains} chains. Sentences: {results['sentences']}",
+        ]
 
     def record(
         self, out: Path, episodes: int, seed: int, cameras: Sequence[str], **options: Any
@@ -111,6 +119,11 @@ class Calvin(RecordableEnvironment):
 
         chosen = CalvinRecording(**options)
         record(self.id, out, episodes, seed, chosen.scenes, chosen.hold)
+
+
+def _is_official(settings: Evaluation) -> bool:
+    """Whether these are the protocol's 1,000 chains. Other seeds and splits draw their own."""
+    return settings.split == "exam" and settings.seed == 0
 
 
 def _sentences(settings: Evaluation, data_root: str | None) -> Sentences:

@@ -22,7 +22,7 @@ TASK_STEPS = 360
 
 
 class CalvinEnv(gymnasium.Env):
-    """In the exam, seed n is official chain n, modulo 1,000. Other splits draw their own."""
+    """In the test split, seed n below 1,000,000 is official chain n mod 1,000. Others draw one."""
 
     def __init__(
         self, split: str = "exam", sentences: Mapping[str, str] | None = None, scene: str = "D"

@@ -22,7 +22,7 @@ STUCK_STEPS, BACKING_STEPS = 20, 8
 
 
 class Expert:
-    """Made at the start of a task. It knows nothing of the oracle, and acts until it is stopped."""
+    """The scripted expert for one task. It does not check for success, and acts until stopped."""
 
     def __init__(self, simulator: Simulator, tasks: Sequence[Task], action_repeat: int = 1) -> None:
         """It does the first of `tasks`, and is asked for an action every `action_repeat` steps."""
@@ -64,7 +64,7 @@ class Expert:
         return aim._replace(yaw=aim.yaw + turn)
 
     def _rotate(self) -> Aim:
-        """Left is anticlockwise from above."""
+        """Turns the block. Left is anticlockwise from above."""
         if self.see.held != self.task.thing:
             return self._grasp(self.task.thing)
         aim = self._on_the_table(0)
@@ -169,21 +169,21 @@ class Expert:
         return self.arm.reach(aim, approach)
 
     def _slide_door(self, side: int) -> Aim:
-        """With the handle between the open fingers."""
+        """Slides the door, with its handle between the open fingers."""
         aim = Aim(self.see.fixture("door handle"), OPEN, LEANING)
         if self._is_at(aim.point, 0.05, 0.02, 0.03) and self.see.gap > 0.05:
             return aim._replace(point=aim.point + 0.12 * side * RIGHT)
         return self._go(aim, 0.025 * UP - 0.08 * BACK)
 
     def _move_drawer(self, way: int) -> Aim:
-        """With the closed fingers between the handle and the front."""
+        """Moves the drawer, with the closed fingers between the handle and the front."""
         aim = Aim(self.see.fixture("drawer handle"), CLOSED)
         if self._is_at(aim.point, 0.04, 0.035, 0.02):
             return aim._replace(point=aim.point + 0.12 * way * BACK)
         return self._go(aim, 0.09 * UP)
 
     def _go(self, aim: Aim, approach: np.ndarray) -> Aim:
-        """With empty fingers. It first lets go of whatever the task before left in them."""
+        """Aims with empty fingers, after letting go of whatever the task before left in them."""
         held = self.see.held
         if held and self.see.position(held)[2] > REST_HEIGHT + 0.02:
             (left, _, _), (right, _, _) = self.see.simulator.surfaces["table"]

@@ -10,7 +10,7 @@ from composer.envs.calvin.rules import COLOURS
 from composer.envs.calvin.simulator import Simulator
 
 REST_HEIGHT, BLOCK_HEIGHT = 0.46, 0.04
-"""Of a block's centre, on the table or in the cabinet; of the block itself."""
+"""The height of a block's centre on the table or in the cabinet, and the block's own height."""
 DOOR_WIDTH = 0.28
 FROM_LINK = {
     "button": ("button_link", (0, 0, 0.025)),
@@ -70,13 +70,13 @@ class Layout:
         return np.array(self._block(colour)["current_pos"])
 
     def yaw(self, colour: str) -> float:
-        """Of the block's longest side, or if that stands upright, of another."""
+        """The yaw of the block's longest side, or if that stands upright, of another."""
         axes = Rotation.from_quat(self._block(colour)["current_orn"]).as_matrix().T
         x, y, _ = axes[0] if abs(axes[0, 2]) < 0.7 else axes[1]
         return float(np.arctan2(y, x))
 
     def symmetry(self, colour: str) -> float:
-        """The turn after which it is the same again."""
+        """The angle after which the block looks the same again."""
         shape = self.simulator.env.p.getCollisionShapeData(self._block(colour)["uid"], -1)
         length, width, _ = shape[0][3]
         return np.pi if length > 1.1 * width else np.pi / 2

@@ -10,7 +10,7 @@ from composer.envs.calvin.simulator import Simulator
 from composer.system.processes import in_processes
 
 MOST_ERROR = 5.0
-"""Of 255, on average. A real frame is drawn again to within 1.3."""
+"""The largest mean difference of pixels, out of 255. A real frame is redrawn to within 1.3."""
 
 
 def rendering_warnings(data_root: str | None) -> list[str]:

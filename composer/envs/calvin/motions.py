@@ -18,7 +18,7 @@ CORRIDOR = 0.04
 LEVER = 0.04
 """The metres that a radian of misalignment counts as."""
 LAG = 1.5
-"""In steps, of the arm behind its commands."""
+"""The steps by which the arm lags behind its commands."""
 SLACK = np.array([0.025] * 3 + [0.15] * 3)
 """CALVIN adds actions to a target pose. It is kept this near, or a blocked arm would wind it up."""
 

@@ -20,7 +20,7 @@ from composer.system.atomic import building
 from composer.system.processes import in_processes
 
 MOST_STEPS = 160
-"""For one task. Each window owns this many frame ids, so that no process waits for another."""
+"""The most frames of one task. Each window owns this many ids, so that no process has to wait."""
 KNOCK = np.array([0.5, 0.5, 0.35, 0.4, 0.4, 0.6, 0])
 """Knocks move the hand off course but are not recorded as actions: they teach recovery."""
 KNOCK_RATE, TREMOR = 0.15, 0.15
@@ -78,7 +78,7 @@ def _record_some(
 def _successes(
     simulator: Simulator, including: Task, action_repeat: int, rng: np.random.Generator
 ) -> Iterator[tuple[Task, Moments]]:
-    """From one chain after another. Each has `including` in it, so that rare tasks get a share."""
+    """Demonstrations from random chains. Each chain has `including`, so rare tasks get a share."""
     while True:
         chain = random_chain(rng, including)
         random_start(simulator, chain.start, rng)
@@ -91,7 +91,7 @@ def _successes(
 def _demonstrate(
     simulator: Simulator, tasks: Sequence[Task], action_repeat: int, rng: np.random.Generator
 ) -> Moments:
-    """Of the first task. Empty if the expert fails."""
+    """A demonstration of the first task. It is empty if the expert fails."""
     expert, since, moments = Expert(simulator, tasks, action_repeat), simulator.info, []
     for _ in range(0, MOST_STEPS, action_repeat):
         images = {camera: simulator.image(camera) for camera in CAMERA_SIDES}

@@ -30,7 +30,7 @@ def own_wordings(task: Task, split: str) -> list[str]:
 
 
 def sentences_for(split: str, file: str | None = None, data_root: str | None = None) -> Sentences:
-    """A named file comes first. A dataset's own sentences are kept for the exam."""
+    """The sentences of a named file, or in the test split the dataset's own, or else ours."""
     if file is not None:
         return _read(Path(file))
     if split == "exam" and data_root is not None:

@@ -1,4 +1,4 @@
-"""Meta-World as the commands know it."""
+"""Meta-World's requirements, columns and recorder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +15,8 @@ class MetaWorld(RecordableEnvironment):
     description = "Meta-World's scripted experts (not its published benchmark)"
     requirement, libraries = REQUIREMENT, ("metaworld", "mujoco")
     recipe, cameras, state, action = "metaworld", ("static", "wrist"), 4, 4
+    fps, state_names = 80, ("x", "y", "z", "gripper_opening")
+    action_names = ("delta_x", "delta_y", "delta_z", "gripper")
 
     def adopt(self, dataset: Dataset) -> None:
         super().adopt(dataset)

@@ -27,17 +27,17 @@ FIELD_OF_VIEW = 45
 
 @cache
 def wordings() -> dict[str, list[str]]:
-    """By task, in MT10's order."""
+    """Each task's instructions, with the tasks in MT10's order."""
     return YAML(typ="safe").load(Path(__file__).with_name("wordings.yaml"))
 
 
 class MetaWorldEnv(gymnasium.Env):
-    """Seeds go round the ten tasks. Every episode draws new places for object and goal."""
+    """Seeds cycle through the ten tasks. Every episode draws new places for object and goal."""
 
     def __init__(self, split: str = "exam") -> None:
         REQUIREMENT.require()
         self.split, self.part = split_number(split), WORDINGS_OF[split]
-        self.worlds: dict[str, tuple[Any, dict[str, Camera]]] = {}
+        self.simulators: dict[str, tuple[Any, dict[str, Camera]]] = {}
         self.needed: Collection[str] = SIDES
         """The cameras to render at the next step. The others repeat their last image."""
         self.action_space = spaces.Box(-1, 1, (4,), np.float32)
@@ -57,24 +57,26 @@ class MetaWorldEnv(gymnasium.Env):
         ]
         if self.task not in tasks:
             raise InputError(f"Unknown task '{self.task}'. {suggest(self.task, tasks)}")
-        if self.task not in self.worlds:
-            self.worlds[self.task] = _build(self.task)
-        self.world, self.cameras = self.worlds[self.task]
-        self.world.np_random = rng = np.random.default_rng([drawn, self.split])
+        if self.task not in self.simulators:
+            self.simulators[self.task] = _build(self.task)
+        self.simulator, self.cameras = self.simulators[self.task]
+        self.simulator.np_random = rng = np.random.default_rng([drawn, self.split])
         self.instruction = str(rng.choice(wordings()[self.task][self.part]))
-        self.truth, _ = self.world.reset()
-        mujoco.mj_forward(self.world.model, self.world.data)  # Or the goal is drawn where it was.
+        self.truth, _ = self.simulator.reset()
+        mujoco.mj_forward(
+            self.simulator.model, self.simulator.data
+        )  # Or the goal is drawn where it was.
         self.images: dict[str, np.ndarray] = {}
         return self._observe(SIDES, success=False)
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         command = checked_action(action, 4).clip(-1, 1).astype(np.float32)
-        self.truth, _, _, timeout, facts = self.world.step(command)
+        self.truth, _, _, timeout, facts = self.simulator.step(command)
         observation, info = self._observe(self.needed, bool(facts["success"]))
         return observation, float(info["success"]), info["success"], timeout, info
 
     def expert_action(self) -> np.ndarray:
-        """From the package's own script, on the true state."""
+        """The action of Meta-World's own scripted policy, which reads the true state."""
         from metaworld.policies import ENV_POLICY_MAP
 
         script: Any = ENV_POLICY_MAP[self.task]
@@ -83,13 +85,13 @@ class MetaWorldEnv(gymnasium.Env):
             return script().get_action(self.truth.copy()).clip(-1, 1)
 
     def close(self) -> None:
-        for _, cameras in self.worlds.values():
+        for _, cameras in self.simulators.values():
             for camera in cameras.values():
                 camera.close()
 
     def _observe(self, cameras: Collection[str], success: bool) -> tuple[dict, dict[str, Any]]:
         for name in cameras:
-            image = self.cameras[name].image(self.world.data, VIEWS[name])
+            image = self.cameras[name].image(self.simulator.data, VIEWS[name])
             self.images = self.images | {
                 name: np.rot90(image, 2).copy() if name == "static" else image
             }
@@ -107,10 +109,10 @@ class MetaWorldEnv(gymnasium.Env):
 def _build(task: str) -> tuple[Any, dict[str, Camera]]:
     import metaworld
 
-    world = metaworld.ALL_V3_ENVIRONMENTS[task]()
+    simulator = metaworld.ALL_V3_ENVIRONMENTS[task]()
     # As the package's own goal-observable environments do, but with a new start at every reset.
-    world._set_task_called, world._partially_observable = True, False
-    world._freeze_rand_vec, world.seeded_rand_vec = False, True
-    vars(world).pop("sawyer_observation_space", None)
-    world.model.camera(VIEWS["static"]).fovy = FIELD_OF_VIEW
-    return world, {name: Camera(world.model, side) for name, side in SIDES.items()}
+    simulator._set_task_called, simulator._partially_observable = True, False
+    simulator._freeze_rand_vec, simulator.seeded_rand_vec = False, True
+    vars(simulator).pop("sawyer_observation_space", None)
+    simulator.model.camera(VIEWS["static"]).fovy = FIELD_OF_VIEW
+    return simulator, {name: Camera(simulator.model, side) for name, side in SIDES.items()}

@@ -53,7 +53,7 @@ def _record_task(simulator: str, folder: Path, episodes: int, seed: int, number:
 
 
 def _demonstrate(env: MetaWorldEnv, task: str, rng: np.random.Generator) -> list[Frame]:
-    """Empty if the expert fails."""
+    """One demonstration. It is empty if the expert fails."""
     observation, _ = env.reset(seed=int(rng.integers(2**63)), options={"task": task})
     frames = []
     for knock in np.repeat(KNOCK * rng.normal(size=(MOST_STEPS // KNOCK_STEPS, 4)), KNOCK_STEPS, 0):

@@ -1,4 +1,4 @@
-"""The obstacle environment as the commands know it."""
+"""The obstacle environment's options, recorder and plot."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,10 +19,11 @@ class ObstacleOptions(Section):
 class Obstacle(RecordableEnvironment):
     id = "composer/Obstacle-v0"
     entry_point = "composer.envs.obstacle.env:ObstacleEnv"
-    description = "the built-in obstacle world"
+    description = "the built-in obstacle environment"
     options = ObstacleOptions
     has_masks = True
     recipe, cameras, state, action = "obstacle", ("img",), 2, 1
+    state_names, action_names = ("x", "height"), ("next_x",)
 
     def record(
         self, out: Path, episodes: int, seed: int, cameras: Sequence[str], **options: Any

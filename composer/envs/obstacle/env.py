@@ -16,14 +16,14 @@ HEIGHTS = np.linspace(0.1, 1.9, STEPS + 1)
 OBSTACLE_HEIGHT, MOST_OFFSET, CLEARANCE = 1.0, 0.3, 0.27
 FINISH = 0.15
 """How far from the centre line the point may end."""
-EXAM = list(product((-0.02, 0.0, 0.02), np.linspace(-MOST_OFFSET, MOST_OFFSET, 25).round(3)))
+TEST_STARTS = list(product((-0.02, 0.0, 0.02), np.linspace(-MOST_OFFSET, MOST_OFFSET, 25).round(3)))
 """Each start's x, and the obstacle's."""
 SIDE, POINT_RADIUS = 32, 0.08
 COLOURS = {"obstacle": (213, 94, 0), "point": (0, 114, 178)}
 
 
 class ObstacleEnv(gymnasium.Env):
-    """In the exam, seeds go round 75 fixed starts. Other splits draw theirs at random."""
+    """In the test split, seeds below 1,000,000 cycle through 75 fixed starts. Others draw one."""
 
     def __init__(self, split: str = "exam", offset: float | None = None) -> None:
         """`offset` keeps the obstacle at this x."""
@@ -40,9 +40,9 @@ class ObstacleEnv(gymnasium.Env):
         super().reset(seed=seed)
         start = start_for(self.np_random, seed, self.split)
         if isinstance(start, np.random.Generator):
-            x, offset = start.uniform(EXAM[0], EXAM[-1])
+            x, offset = start.uniform(TEST_STARTS[0], TEST_STARTS[-1])
         else:
-            x, offset = EXAM[start % len(EXAM)]
+            x, offset = TEST_STARTS[start % len(TEST_STARTS)]
         self.offset = float(offset if self.fixed_offset is None else self.fixed_offset)
         self.path, self.has_hit = [np.array([x, HEIGHTS[0]])], False
         return self._observe()

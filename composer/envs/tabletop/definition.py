@@ -1,4 +1,4 @@
-"""The two tabletops as the commands know them."""
+"""The options and the recorder of the two tabletop environments."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from composer.envs.base import RecordableEnvironment
-from composer.envs.tabletop import MOST_DISTRACTORS
+from composer.envs.conventions import CALVIN_STATE, RELATIVE_ACTION
+from composer.envs.tabletop import MOST_DISTRACTORS, STEP_SECONDS
 from composer.recipe.section import Section
 
 
@@ -31,11 +32,12 @@ class TabletopRecording(Section):
 class Tabletop(RecordableEnvironment):
     id = "composer/Tabletop-v0"
     entry_point = "composer.envs.tabletop.env:TabletopEnv"
-    description = "the built-in tabletop world (no CALVIN score)"
+    description = "the built-in tabletop environment (no CALVIN score)"
     options, recording_options = TabletopOptions, TabletopRecording
     libraries = ("mujoco",)
     has_masks = True
     recipe, cameras, state, action = "sdp_calvin", ("static", "wrist"), 15, 7
+    fps, state_names, action_names = 1 / STEP_SECONDS, CALVIN_STATE, RELATIVE_ACTION
 
     def record(
         self, out: Path, episodes: int, seed: int, cameras: Sequence[str], **options: Any
@@ -48,4 +50,4 @@ class Tabletop(RecordableEnvironment):
 class RealisticTabletop(Tabletop):
     id = "composer/Tabletop-v1"
     entry_point = "composer.envs.tabletop.env:RealisticTabletopEnv"
-    description = "the built-in realistic tabletop world (no CALVIN score)"
+    description = "the built-in realistic tabletop environment (no CALVIN score)"

@@ -1,4 +1,4 @@
-"""Toys that roam the table and have nothing to do with any task."""
+"""Distractors: objects that roam the table and have nothing to do with any task."""
 
 from dataclasses import dataclass
 
@@ -48,7 +48,7 @@ LOOKS = {
 
 
 def add_distractors(spec: mujoco.MjSpec) -> None:
-    """Each toy is a driven ball that objects can bump. The look gives it a visible shape."""
+    """Each distractor is a driven ball that objects can bump. The look gives it a visible shape."""
     for index in range(MOST_DISTRACTORS):
         name = f"distractor {index}"
         body = spec.worldbody.add_body(name=name)
@@ -65,7 +65,7 @@ def add_distractors(spec: mujoco.MjSpec) -> None:
 
 
 def add_plain_shapes(spec: mujoco.MjSpec) -> None:
-    """Gives each toy every shape. An episode shows one of them."""
+    """Gives each distractor every shape. An episode shows one of them."""
     for index in range(MOST_DISTRACTORS):
         for shape, (kind, size) in SHAPES.items():
             height = next(half for half in reversed(size) if half)
@@ -78,15 +78,15 @@ def add_plain_shapes(spec: mujoco.MjSpec) -> None:
             )
 
 
-def split_of_toy(index: int, split: str) -> str:
-    """Outside training, the first, third and fifth toy look like nothing seen in training."""
+def split_of_distractor(index: int, split: str) -> str:
+    """The split whose looks a distractor takes: every other one has those of training."""
     return "train" if index % 2 else split
 
 
 def dress_plainly(model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator) -> None:
-    """Draws a shape and a colour for each toy, and shows the first `count` toys."""
+    """Draws a shape and a colour for each distractor, and shows the first `count` distractors."""
     for index in range(MOST_DISTRACTORS):
-        looks = LOOKS[split_of_toy(index, split)]
+        looks = LOOKS[split_of_distractor(index, split)]
         worn, colour = rng.choice(looks.shapes), rng.choice(looks.colours)
         for shape in SHAPES:
             geom = model.geom(f"distractor {index} {shape}")
@@ -95,7 +95,7 @@ def dress_plainly(model: mujoco.MjModel, count: int, split: str, rng: np.random.
 
 
 class Distractors:
-    """Places and steers the toys."""
+    """Places and steers the distractors."""
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         first = model.joint("distractor 0 x").qposadr[0]
@@ -113,10 +113,10 @@ class Distractors:
         self.velocities[: self.count] = SPEED * np.stack([np.cos(angles), np.sin(angles)], -1)
 
     def steer(self, obstacles: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-        """Turns each toy away from the table's bounds and from obstacles (rows of x, y, radius)."""
+        """Turns each one away from the table's bounds and from obstacles (rows of x, y, radius)."""
         here, velocity = self.positions[: self.count], self.velocities[: self.count]
-        toys = np.column_stack([here, np.full(self.count, RADIUS)])
-        others = np.concatenate([obstacles, toys])
+        distractors = np.column_stack([here, np.full(self.count, RADIUS)])
+        others = np.concatenate([obstacles, distractors])
         away = here[:, None] - others[:, :2]
         distance = np.linalg.norm(away, axis=-1, keepdims=True)
         near = distance < others[:, 2:] + RADIUS + 0.015

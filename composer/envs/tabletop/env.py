@@ -12,21 +12,21 @@ from gymnasium import spaces
 from composer.envs import split_number
 from composer.envs.cameras import Camera
 from composer.envs.conventions import checked_action, observation_space
-from composer.envs.tabletop import MOST_DISTRACTORS
+from composer.envs.tabletop import MOST_DISTRACTORS, STEP_SECONDS
 from composer.envs.tabletop.expert import Expert
 from composer.envs.tabletop.looks import Change, Look
 from composer.envs.tabletop.realistic.look import RealisticLook
+from composer.envs.tabletop.simulator import OBJECTS, Simulator
 from composer.envs.tabletop.surprise import Surprise
 from composer.envs.tabletop.tasks import KINDS, TASKS, Judge, Task
 from composer.envs.tabletop.wordings import wordings
-from composer.envs.tabletop.world import OBJECTS, STEP_SECONDS, World
 from composer.system.errors import InputError, suggest
 
 MAX_STEPS = 120
 
 
 class TabletopEnv(gymnasium.Env):
-    """By default the exam: tasks drawn evenly, with wordings and toys that training never sees."""
+    """By default the test split, whose wordings and distractors training never sees."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / STEP_SECONDS)}  # noqa: RUF012
     version = 0
@@ -55,8 +55,10 @@ class TabletopEnv(gymnasium.Env):
         if task:
             _tasks_called(task)
         self.look = self.look_type(Change(split == "exam", texture, lighting, camera))
-        self.world = World(self.look)
-        self.cameras = {name: self.look.camera(self.world.model, name) for name in self.look.sides}
+        self.simulator = Simulator(self.look)
+        self.cameras = {
+            name: self.look.camera(self.simulator.model, name) for name in self.look.sides
+        }
         self.shown = tuple(self.cameras)
         """The cameras that observations hold."""
         self.needed: Collection[str] = self.shown
@@ -81,19 +83,21 @@ class TabletopEnv(gymnasium.Env):
         wanted = options.get("task") or self.default_task
         self.task = _draw_task(asking, "lift" if self.move_target else wanted)
         self.instruction = str(asking.choice(wordings(self.task, self.split, self.version)))
-        self.look.reset(self.world.model, viewing)
+        self.look.reset(self.simulator.model, viewing)
         self._images = {}
-        self.world.reset(scene, _checked(options.get("distractors", self.distractors)), self.split)
-        self.judge = Judge(self.world, self.task)
+        self.simulator.reset(
+            scene, _checked(options.get("distractors", self.distractors)), self.split
+        )
+        self.judge = Judge(self.simulator, self.task)
         self.steps, target = 0, self.task.targets[0]
-        self.surprise = Surprise(self.world, target, asking) if self.move_target else None
+        self.surprise = Surprise(self.simulator, target, asking) if self.move_target else None
         return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         action = checked_action(action, 7)
         if self.surprise:
             self.surprise.before(action)
-        self.world.step(action)
+        self.simulator.step(action)
         self.steps += 1
         if self.surprise:
             self.surprise.after(self.steps)
@@ -102,22 +106,22 @@ class TabletopEnv(gymnasium.Env):
         return observation, float(success), success, self.steps >= MAX_STEPS and not success, info
 
     def expert_action(self) -> np.ndarray:
-        return Expert(self.world, self.task).act()
+        return Expert(self.simulator, self.task).act()
 
     def segmentation(self) -> dict[str, np.ndarray]:
         """Each object's mask in the static camera. For measuring only."""
-        model = self.world.model
-        geoms = self.cameras["static"].geoms(self.world.data, "static")
+        model = self.simulator.model
+        geoms = self.cameras["static"].geoms(self.simulator.data, "static")
         bodies = np.where(geoms >= 0, model.geom_bodyid[geoms], 0)
-        toys = [f"distractor {index}" for index in range(self.world.distractors.count)]
-        whole = [*OBJECTS, "gripper", *toys]
+        distractors = [f"distractor {index}" for index in range(self.simulator.distractors.count)]
+        whole = [*OBJECTS, "gripper", *distractors]
         masks = {name: model.body_rootid[bodies] == model.body(name).id for name in whole}
         masks |= {name: np.isin(bodies, ids) for name, ids in self.look.parts(model).items()}
         return masks | {name: bodies == model.body(name).id for name in ("drawer", "cabinet")}
 
     def render(self) -> Any:
         """The static view for people: large, with shadows."""
-        return self._fine_camera.image(self.world.data, "static")
+        return self._fine_camera.image(self.simulator.data, "static")
 
     def close(self) -> None:
         for camera in self.cameras.values():
@@ -127,19 +131,19 @@ class TabletopEnv(gymnasium.Env):
 
     @cached_property
     def _fine_camera(self) -> Camera:
-        return self.look.fine_camera(self.world.model)
+        return self.look.fine_camera(self.simulator.model)
 
     def _image(self, name: str) -> np.ndarray:
         if name in self._images and name not in self.needed:
             return self._images[name]
-        return self.look.sense(self.cameras[name].image(self.world.data, name), self.steps)
+        return self.look.sense(self.cameras[name].image(self.simulator.data, name), self.steps)
 
     def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        self.look.follow(self.world.model, self.world.data)
+        self.look.follow(self.simulator.model, self.simulator.data)
         self._images = {name: self._image(name) for name in self.shown}
         observation = {
             "images": dict(self._images),
-            "state": self.world.robot_obs(),
+            "state": self.simulator.robot_obs(),
             "instruction": self.instruction,
         }
         info = {

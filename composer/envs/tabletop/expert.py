@@ -3,8 +3,8 @@
 import numpy as np
 
 from composer.data.calvin import ACTION_UNITS
+from composer.envs.tabletop.simulator import BLOCK_SIZE, Simulator
 from composer.envs.tabletop.tasks import SIDES, Task
-from composer.envs.tabletop.world import BLOCK_SIZE, World
 
 OPEN, CLOSE = 1.0, -1.0
 TRAVEL_HEIGHT = 0.135
@@ -14,8 +14,8 @@ LEVEL = (0.0, 0.0, 0.0)
 
 
 class Expert:
-    def __init__(self, world: World, task: Task) -> None:
-        self.world, self.task = world, task
+    def __init__(self, simulator: Simulator, task: Task) -> None:
+        self.simulator, self.task = simulator, task
         self.target = task.targets[0]
 
     def act(self) -> np.ndarray:
@@ -23,9 +23,9 @@ class Expert:
             return self._press()
         if self.task.kind == "push":
             return self._push()
-        if self.task.kind == "tip" and self.world.rotation("bottle")[2, 2] < np.cos(0.55):
-            return self._move([0, 0, 0], OPEN, turn=self.world.pose[3:])
-        if self.world.holds(self.target):
+        if self.task.kind == "tip" and self.simulator.rotation("bottle")[2, 2] < np.cos(0.55):
+            return self._move([0, 0, 0], OPEN, turn=self.simulator.pose[3:])
+        if self.simulator.holds(self.target):
             return self._handle()
         if self._delivered():
             return self._move([0, 0, 0.01], OPEN)
@@ -34,23 +34,25 @@ class Expert:
     def _delivered(self) -> bool:
         if len(self.task.targets) == 1:
             return False
-        offset = self.world.position(self.target) - self.world.position(self.task.targets[1])
+        offset = self.simulator.position(self.target) - self.simulator.position(
+            self.task.targets[1]
+        )
         return bool(np.linalg.norm(offset[:2]) < 0.02)
 
     def _grasp(self) -> np.ndarray:
-        grip = self.world.position(self.target)
+        grip = self.simulator.position(self.target)
         grip[2] += 0.022 if self.target == "bottle" else 0
-        error = np.abs(grip - self.world.pose[:3])
+        error = np.abs(grip - self.simulator.pose[:3])
         # Once closing it carries on through small knocks, and lets go if it has missed.
-        slack = 0.008 if self.world.open else 0.018
-        close = error.max() < slack and self.world.gap > 0.008
-        if not close and self.world.gap < 0.06 and error[2] < 0.04:
+        slack = 0.008 if self.simulator.open else 0.018
+        close = error.max() < slack and self.simulator.gap > 0.008
+        if not close and self.simulator.gap < 0.06 and error[2] < 0.04:
             return self._move([0, 0, 0.02], OPEN)
         return self._approach(grip, CLOSE if close else OPEN)
 
     def _handle(self) -> np.ndarray:
         """What to do with the target in hand."""
-        height = self.world.pose[2]
+        height = self.simulator.pose[2]
         match self.task.kind:
             case "lift":
                 return self._move([0, 0, 0.03], CLOSE)
@@ -69,30 +71,30 @@ class Expert:
         return self._put_down()
 
     def _put_down(self) -> np.ndarray:
-        spot = self.world.position(self.task.targets[1])
+        spot = self.simulator.position(self.task.targets[1])
         spot[2] += BLOCK_SIZE + 0.003 if self.task.kind == "stack" else 0.04
-        error = spot - self.world.position(self.target)
+        error = spot - self.simulator.position(self.target)
         if np.abs(error).max() < 0.007:
             return self._move([0, 0, 0], OPEN)
-        return self._approach(self.world.pose[:3] + error, CLOSE)
+        return self._approach(self.simulator.pose[:3] + error, CLOSE)
 
     def _press(self) -> np.ndarray:
-        return self._approach(self.world.position("button") + np.array([0, 0, 0.015]), CLOSE)
+        return self._approach(self.simulator.position("button") + np.array([0, 0, 0.015]), CLOSE)
 
     def _push(self) -> np.ndarray:
         side = SIDES[self.task.side]
-        block = self.world.position(self.target)
-        ahead, across, above = (block - self.world.pose[:3]) * [side, 1, -1]
+        block = self.simulator.position(self.target)
+        ahead, across, above = (block - self.simulator.pose[:3]) * [side, 1, -1]
         if 0.015 < ahead < 0.075 and abs(across) < 0.018 and above < 0.012:
             return self._move([0.018 * side, across, -above], CLOSE)
         return self._approach(block - np.array([0.055 * side, 0, 0]), CLOSE)
 
     def _approach(self, goal: np.ndarray, gripper: float) -> np.ndarray:
         """Comes down a funnel: the further to one side, the higher it keeps."""
-        error = goal - self.world.pose[:3]
+        error = goal - self.simulator.pose[:3]
         aside = np.linalg.norm(error[:2])
         height = min(goal[2] + 3 * max(aside - 0.008, 0), TRAVEL_HEIGHT)
-        error[2] = height - self.world.pose[2]
+        error[2] = height - self.simulator.pose[2]
         # Too low to travel: rise first.
         error[:2] *= np.interp(error[2], [0.03, 0.07], [1, 0.02]) * 0.03 / max(aside, 0.03)
         return self._move(error, gripper)
@@ -103,5 +105,5 @@ class Expert:
         gripper: float,
         turn: np.ndarray | tuple[float, float, float] = LEVEL,
     ) -> np.ndarray:
-        error = np.concatenate([offset, turn - self.world.pose[3:]])
+        error = np.concatenate([offset, turn - self.simulator.pose[3:]])
         return np.append((GAIN * error / ACTION_UNITS).clip(-1, 1), gripper)

@@ -15,21 +15,21 @@ FINE_SIDE = 512
 
 @dataclass(frozen=True)
 class Change:
-    """Which things differ from training. The exam's changes are not those used for tuning."""
+    """Which things differ from training. The test and validation splits change them differently."""
 
-    exam: bool = True
+    is_test: bool = True
     texture: bool = False
     lighting: bool = False
     camera: bool = False
 
 
 class Look:
-    """How the world appears. This one has flat colours, no arm, and a fixed light and camera."""
+    """How the tabletop appears. This one has flat colours, no arm, and a fixed light and camera."""
 
     sides: ClassVar[dict[str, int]] = {"static": 128, "wrist": 64}
     """Each camera's image size in pixels."""
-    toy_closeness = 0.0
-    """Metres by which the toys cut their distance to the objects."""
+    distractor_closeness = 0.0
+    """Metres by which the distractors cut their distance to the objects."""
 
     def __init__(self, change: Change) -> None:
         self.change = change
@@ -51,7 +51,7 @@ class Look:
     def reset(self, model: mujoco.MjModel, rng: np.random.Generator) -> None:
         """Draws an episode's light, camera pose and sensor noise."""
 
-    def dress_toys(
+    def dress_distractors(
         self, model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator
     ) -> None:
         dress_plainly(model, count, split, rng)
@@ -69,19 +69,19 @@ class Look:
 
 
 def _dress(model: mujoco.MjModel, change: Change) -> None:
-    surface = (_checked_cloth if change.exam else _slate) if change.texture else _wood
+    surface = (_checked_cloth if change.is_test else _slate) if change.texture else _wood
     texture = surface(np.random.default_rng(0), model.tex_width[0])
     model.tex_data[:] = texture.clip(0, 255).astype(np.uint8).ravel()
     if change.lighting:
         # A dim, warm light from the right; for tuning, a cool one from behind.
-        tint = np.array([0.85, 0.75, 0.62] if change.exam else [0.72, 0.8, 0.95])
-        model.light_dir[0] = [-0.5, 0.3, -0.81] if change.exam else [0.3, -0.3, -0.9]
+        tint = np.array([0.85, 0.75, 0.62] if change.is_test else [0.72, 0.8, 0.95])
+        model.light_dir[0] = [-0.5, 0.3, -0.81] if change.is_test else [0.3, -0.3, -0.9]
         model.light_diffuse[0] *= tint
         model.vis.headlight.ambient[:] *= tint
     if change.camera:
         # 1.5 cm aside and 2 cm along the line of sight, without turning.
         model.camera("static").pos += (
-            [0.015, -0.013, 0.015] if change.exam else [-0.015, 0.013, -0.015]
+            [0.015, -0.013, 0.015] if change.is_test else [-0.015, 0.013, -0.015]
         )
 
 

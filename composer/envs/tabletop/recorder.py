@@ -19,7 +19,7 @@ MOST_RECORDED_DISTRACTORS = 3
 IDS_PER_EPISODE = 200
 """Episodes own blocks of frame ids, so that processes need not know each other's lengths."""
 EXTRA_STEPS = 3
-"""After success, so that chunks which run over the end have something to imitate."""
+"""Steps recorded after success, so that chunks which run over the end have something to imitate."""
 KNOCK_RATE = 0.2
 KNOCK_SIZE = np.array([0.5, 0.5, 0.4, 0.4, 0.4, 0.4, 0])
 """Knocks move the gripper off course but are not recorded as actions: they teach recovery."""

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from composer.envs.tabletop.world import World
+from composer.envs.tabletop.simulator import Simulator
 
 EARLIEST, LATEST = 2, 9
 """Steps after the start. Eight of them, so that a move falls anywhere in a running chunk."""
 LEAST_DISTANCE = 0.08
-"""From the gripper to the new place."""
+"""The least distance from the gripper to the new place."""
 SLOWEST = 0.2
 """The least action towards the new place that counts as heading there."""
 
 
 class Surprise:
-    def __init__(self, world: World, target: str, rng: np.random.Generator) -> None:
-        self.world, self.target, self.rng = world, target, rng
+    def __init__(self, simulator: Simulator, target: str, rng: np.random.Generator) -> None:
+        self.simulator, self.target, self.rng = simulator, target, rng
         self.due = int(rng.integers(EARLIEST, LATEST + 1))
         self.measures: dict[str, float] = {}
         """`reaction_steps`: the actions after the move that did not yet head for the new place."""
@@ -30,14 +30,14 @@ class Surprise:
         """Moves the object, if it is time, to where the gripper is not heading."""
         if steps != self.due:
             return
-        old, gripper = self._bearing(), self.world.pose[:2]
-        spots = np.concatenate([self.world.free_spots(self.rng, 1) for _ in range(32)])
+        old, gripper = self._bearing(), self.simulator.pose[:2]
+        spots = np.concatenate([self.simulator.free_spots(self.rng, 1) for _ in range(32)])
         ways = spots - gripper
         distances = np.linalg.norm(ways, axis=-1)
         alike = np.where(distances > LEAST_DISTANCE, ways @ old / distances, np.inf)
-        self.world.place(self.target, spots[np.maximum(alike, 0).argmin()])
+        self.simulator.place(self.target, spots[np.maximum(alike, 0).argmin()])
         self.measures["reaction_steps"], self._waiting = 0, True
 
     def _bearing(self) -> np.ndarray:
-        way = self.world.position(self.target)[:2] - self.world.pose[:2]
+        way = self.simulator.position(self.target)[:2] - self.simulator.pose[:2]
         return way / np.linalg.norm(way)

@@ -6,7 +6,7 @@ from itertools import permutations
 
 import numpy as np
 
-from composer.envs.tabletop.world import BLOCK_SIZE, BLOCKS, World
+from composer.envs.tabletop.simulator import BLOCK_SIZE, BLOCKS, Simulator
 
 SIDES = {"left": -1, "right": 1}
 
@@ -42,13 +42,13 @@ KINDS = list(dict.fromkeys(task.kind for task in TASKS))
 
 
 class Judge:
-    """Compares the world with how it stood when the task was set."""
+    """Judges success, by comparing the scene with how it stood when the task was set."""
 
-    def __init__(self, world: World, task: Task) -> None:
-        self.world, self.task = world, task
+    def __init__(self, simulator: Simulator, task: Task) -> None:
+        self.simulator, self.task = simulator, task
         self.target = task.targets[0]
-        self.start = world.position(self.target)
-        self.start_rotation = world.rotation(self.target)
+        self.start = simulator.position(self.target)
+        self.start_rotation = simulator.rotation(self.target)
 
     def success(self) -> bool:
         rule: Callable[[], bool] = getattr(self, f"_{self.task.kind}")
@@ -56,23 +56,23 @@ class Judge:
 
     @property
     def moved(self) -> np.ndarray:
-        return self.world.position(self.target) - self.start
+        return self.simulator.position(self.target) - self.start
 
     @property
     def tilt(self) -> float:
         """Degrees from upright."""
-        return np.degrees(np.arccos(self.world.rotation(self.target)[2, 2].clip(-1, 1)))
+        return np.degrees(np.arccos(self.simulator.rotation(self.target)[2, 2].clip(-1, 1)))
 
     def _lift(self) -> bool:
-        return self.moved[2] > 0.06 and self.world.holds(self.target)
+        return self.moved[2] > 0.06 and self.simulator.holds(self.target)
 
     def _push(self) -> bool:
-        on_table = "world" in self.world.touching(self.target)
+        on_table = "world" in self.simulator.touching(self.target)
         return self.moved[0] * SIDES[self.task.side] > 0.06 and on_table
 
     def _turn(self) -> bool:
         """Left is anticlockwise from above."""
-        turn = self.world.rotation(self.target) @ self.start_rotation.T
+        turn = self.simulator.rotation(self.target) @ self.start_rotation.T
         degrees = np.degrees(np.arctan2(turn[1, 0], turn[0, 0]))
         in_place = bool(np.linalg.norm(self.moved) < 0.05)
         return -degrees * SIDES[self.task.side] > 45 and self.tilt < 30 and in_place
@@ -84,24 +84,24 @@ class Judge:
         return self._rests_on_second_target(within=BLOCK_SIZE / 2) and self.moved[2] > 0.04
 
     def _open_drawer(self) -> bool:
-        return self.world.joint("drawer") > 0.11
+        return self.simulator.joint("drawer") > 0.11
 
     def _close_drawer(self) -> bool:
-        return self.world.joint("drawer") < 0.01
+        return self.simulator.joint("drawer") < 0.01
 
     def _press(self) -> bool:
-        return self.world.joint("button") > 0.008
+        return self.simulator.joint("button") > 0.008
 
     def _tip(self) -> bool:
-        return self.tilt > 80 and self.world.touching(self.target) == {"world"}
+        return self.tilt > 80 and self.simulator.touching(self.target) == {"world"}
 
     def _pour(self) -> bool:
-        aloft = "world" not in self.world.touching(self.target)
-        return self.tilt > 50 and aloft and self.world.holds(self.target)
+        aloft = "world" not in self.simulator.touching(self.target)
+        return self.tilt > 50 and aloft and self.simulator.holds(self.target)
 
     def _rests_on_second_target(self, within: float) -> bool:
         support = self.task.targets[1]
-        offset = self.world.position(self.target) - self.world.position(support)
-        speed = np.linalg.norm(self.world.data.body(self.target).cvel[3:])
-        released = self.world.touching(self.target) == {support}
+        offset = self.simulator.position(self.target) - self.simulator.position(support)
+        speed = np.linalg.norm(self.simulator.data.body(self.target).cvel[3:])
+        released = self.simulator.touching(self.target) == {support}
         return bool(released and np.linalg.norm(offset[:2]) < within and speed < 0.05)

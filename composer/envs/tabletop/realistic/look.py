@@ -8,7 +8,7 @@ import numpy as np
 
 from composer.envs.cameras import Camera
 from composer.envs.tabletop.looks import FINE_SIDE, Look
-from composer.envs.tabletop.realistic import arm, toys
+from composer.envs.tabletop.realistic import arm, distractors
 from composer.envs.tabletop.realistic.conditions import LIGHTING, Tripod, draw_light
 from composer.envs.tabletop.realistic.objects import decorate
 from composer.envs.tabletop.realistic.workshop import Workshop
@@ -37,12 +37,12 @@ class TableCamera(Camera):
 
 class RealisticLook(Look):
     sides: ClassVar[dict[str, int]] = {"static": 192, "wrist": 96}
-    toy_closeness = 0.015
+    distractor_closeness = 0.015
 
     def compile(self, spec: mujoco.MjSpec) -> mujoco.MjModel:
         shop = Workshop(spec)
         decorate(shop, self.change)
-        toys.add_toys(shop)
+        distractors.add_distractors(shop)
         arm.add_arm(spec)
         model = shop.compile()
         model.vis.map.shadowclip = SHADOW_REACH
@@ -63,14 +63,14 @@ class RealisticLook(Look):
 
     def reset(self, model: mujoco.MjModel, rng: np.random.Generator) -> None:
         self.noise_seed = int(rng.integers(2**63))
-        unseen = "exam" if self.change.exam else "tune"
+        unseen = "exam" if self.change.is_test else "tune"
         draw_light(model, LIGHTING[unseen if self.change.lighting else "train"], rng)
         self.tripod.draw(rng, moved=self.change.camera)
 
-    def dress_toys(
+    def dress_distractors(
         self, model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator
     ) -> None:
-        toys.dress_toys(model, count, split, rng)
+        distractors.dress_distractors(model, count, split, rng)
 
     def follow(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         arm.pose_arm(model, data)

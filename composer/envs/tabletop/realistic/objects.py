@@ -20,7 +20,7 @@ WALNUT = (140, 88, 52)
 
 
 def decorate(shop: Workshop, change: Change) -> None:
-    surface = (p.gingham if change.exam else p.stone) if change.texture else p.oak
+    surface = (p.gingham if change.is_test else p.stone) if change.texture else p.oak
     shop.spec.geom("table").material = shop.material("table", surface())
     table = shop.spec.material("table")
     table.texrepeat, table.specular = [5, 5], 0

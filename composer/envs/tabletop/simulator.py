@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 from composer.data.calvin import ACTION_UNITS
+from composer.envs.tabletop import STEP_SECONDS
 from composer.envs.tabletop.distractors import RADIUS, Distractors
 from composer.envs.tabletop.looks import Look
 from composer.envs.tabletop.scene import build_model
@@ -11,7 +12,6 @@ from composer.envs.tabletop.scene import build_model
 BLOCKS = ("red block", "green block", "blue block")
 OBJECTS = (*BLOCKS, "bottle", "bowl", "button")
 BLOCK_SIZE = 0.044
-STEP_SECONDS = 0.05
 
 FOOTPRINT = dict.fromkeys(BLOCKS, 0.03) | {"bottle": 0.02, "bowl": 0.06, "button": 0.031}
 REST_HEIGHT = dict.fromkeys(BLOCKS, BLOCK_SIZE / 2) | {"bottle": 0.04}
@@ -23,7 +23,7 @@ REACH_LOW = np.array([-0.36, -0.34, 0.011, -1.2, -1.2, -1.6])
 REACH_HIGH = np.array([0.36, 0.36, 0.3, 1.2, 1.2, 1.6])
 
 
-class World:
+class Simulator:
     def __init__(self, look: Look) -> None:
         self.look, self.model = look, build_model(look)
         self.data = mujoco.MjData(self.model)
@@ -51,7 +51,7 @@ class World:
         self.open = True
         mujoco.mj_kinematics(self.model, self.data)
         spots = self.free_spots(rng, distractors)
-        self.look.dress_toys(self.model, distractors, split, rng)
+        self.look.dress_distractors(self.model, distractors, split, rng)
         self.distractors.reset(spots, rng)
         mujoco.mj_forward(self.model, self.data)
 
@@ -61,7 +61,9 @@ class World:
         self.open = bool(action[6] > 0)
         self.data.ctrl[:6] = target.clip(REACH_LOW, REACH_HIGH)
         self.data.ctrl[6:8] = 0.04 if self.open else -0.005
-        self.distractors.steer(self._obstacles(self.look.toy_closeness), LOW - 0.05, HIGH + 0.05)
+        self.distractors.steer(
+            self._obstacles(self.look.distractor_closeness), LOW - 0.05, HIGH + 0.05
+        )
         mujoco.mj_step(self.model, self.data, round(STEP_SECONDS / self.model.opt.timestep))
         mujoco.mj_kinematics(self.model, self.data)
         mujoco.mj_camlight(self.model, self.data)
@@ -106,7 +108,7 @@ class World:
         return not self.open and {"left finger", "right finger"} <= self.touching(name)
 
     def _obstacles(self, closeness: float = 0.0) -> np.ndarray:
-        """Circles that the toys keep out of, as x, y and radius."""
+        """Circles that the distractors keep out of, as x, y and radius."""
         circles = [(*self.position(name)[:2], FOOTPRINT[name] - closeness) for name in OBJECTS]
         circles.append((*(self.position("drawer")[:2] + np.array([0, 0.05])), 0.08))
         if self.pose[2] < 0.1:

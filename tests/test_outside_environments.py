@@ -1,15 +1,21 @@
 """Environments that are not ours: any by a mapping, Meta-World and LIBERO."""
 
 import json
+import sys
 from importlib.util import find_spec
+from unittest.mock import MagicMock
 
 import gymnasium
+import h5py
 import numpy as np
 import pytest
 
 import composer
 from composer import evaluate, record
+from composer.data.replay_buffer import write_replay_buffer
+from composer.envs import libero
 from composer.envs.mapped import Mapped
+from composer.evaluation.episodes import episode_seed
 from composer.policy.spec import Spec
 from composer.recipe.evaluation import Evaluation, GymMapping
 from composer.system.errors import InputError
@@ -101,19 +107,52 @@ def test_a_meta_world_recording_shows_its_goal_and_hides_its_poses(tmp_path):
     assert frame["state"].shape == frame["action"].shape == (4,) and frame["instruction"]
     with gymnasium.make(data.simulator) as env:
         starts = [env.reset(seed=seed) for seed in (0, 10, 0)]
+        assert data.fps == pytest.approx(1 / env.unwrapped.simulator.dt)
+    assert (data.state_names[3], data.action_names[0]) == ("gripper_opening", "delta_x")
     one, other, again = (seen["images"]["static"] for seen, _ in starts)
     assert {info["task"] for _, info in starts} == {"reach-v3"}
     assert np.array_equal(one, again) and not np.array_equal(one, other)
     assert one.shape == frame["images"]["static"].shape
 
 
+def test_libero_keeps_its_stored_starts_for_seed_0_and_draws_others_evenly(monkeypatch):
+    package, suite = MagicMock(), MagicMock()
+    for name in ("libero", "libero.libero", "libero.libero.envs"):
+        monkeypatch.setitem(sys.modules, name, package)
+    suite.get_task.side_effect, suite.get_task_init_states.return_value = int, range(50)
+    monkeypatch.setattr(libero.Libero, "require_installed", lambda _: None)
+    monkeypatch.setattr(libero, "_tasks_named", lambda _: [(suite, task) for task in range(3)])
+    monkeypatch.setattr(libero.LiberoEnv, "_observe", lambda env, *_: env.task)
+    env, simulator = libero.LiberoEnv(), package.OffScreenRenderEnv.return_value
+    simulator.step.return_value = [{}]
+    for seed in range(3):
+        tasks = [env.reset(seed=episode_seed(Evaluation(seed=seed), n)) for n in range(6)]
+        assert tasks == [0, 1, 2] * 2
+    assert [call.args[0] for call in simulator.set_init_state.call_args_list] == [0, 0, 0, 1, 1, 1]
+    assert len({call.args[0] for call in simulator.seed.call_args_list}) == 18
+
+
+def test_liberos_and_push_ts_files_get_their_rates_and_column_names(tmp_path):
+    with h5py.File(tmp_path / "task_demo.hdf5", "w") as file:
+        file.create_group("data").attrs["bddl_file_name"] = "task.bddl"
+        for name, width in {"actions": 7, "obs/ee_states": 6, "obs/gripper_states": 2}.items():
+            file[f"data/demo_0/{name}"] = np.zeros((2, width))
+        file["data/demo_0/obs/agentview_rgb"] = np.zeros((2, 8, 8, 3), np.uint8)
+    data = composer.open_dataset(tmp_path / "task_demo.hdf5")
+    assert (data.fps, data.state_names[7], data.action_names[6]) == (20, "finger_2", "gripper")
+    assert "finger_2" not in composer.open_dataset(data.root, ["ee_states"]).state_names
+
+    frame = {"images": {"img": np.zeros((96, 96, 3), np.uint8)}, "action": np.zeros(2)}
+    write_replay_buffer(tmp_path / "push.zarr", [[frame | {"state": np.full(5, 200.0)}] * 2], {})
+    data = composer.open_dataset(tmp_path / "push.zarr")
+    assert (data.fps, data.state_names, data.action_names[0]) == (10, ("x", "y"), "target_x")
+
+
 @pytest.mark.skipif(not find_spec("libero"), reason="LIBERO is not installed")
 def test_libero_is_seen_the_same_way_up_as_its_files_are_read(tmp_path):
-    import h5py
-
     with gymnasium.make("composer/Libero-v0", tasks=["libero_spatial"]) as env:
         seen, info = env.reset(seed=0)
-        raw = env.unwrapped.world.env._get_observations()
+        raw = env.unwrapped.simulator.env._get_observations()
         assert not env.step(np.zeros(7))[2]
     with h5py.File(tmp_path / "demo.hdf5", "w") as file:
         file.create_group("data").attrs["bddl_file_name"] = f"libero_spatial/{info['task']}.bddl"

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from composer.envs.tabletop import MOST_DISTRACTORS
-from composer.envs.tabletop.distractors import HIDDEN, split_of_toy
+from composer.envs.tabletop.distractors import HIDDEN, split_of_distractor
 from composer.envs.tabletop.realistic import patterns as p
 from composer.envs.tabletop.realistic.workshop import Profile, Workshop
 
@@ -46,8 +46,8 @@ GROUNDS = {
 INKS = {"white": p.WHITE, "navy": p.NAVY, "gold": (240, 180, 60)}
 
 
-def add_toys(shop: Workshop) -> None:
-    """Gives each toy every shape, and makes a material of each pattern in each pair of colours."""
+def add_distractors(shop: Workshop) -> None:
+    """Gives each one every shape, and makes a material of each pattern in each pair of colours."""
     for pattern, ground, ink in product(p.PATTERNS, GROUNDS, INKS):
         image = p.printed(GROUNDS[ground], (p.PATTERNS[pattern], INKS[ink]))
         material = shop.material(f"{ink} {pattern} on {ground}", image)
@@ -58,10 +58,12 @@ def add_toys(shop: Workshop) -> None:
             shop.attach(f"distractor {index}", shape, material)
 
 
-def dress_toys(model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator) -> None:
-    """Draws a shape, a pattern and colours for each toy, and shows the first `count` toys."""
+def dress_distractors(
+    model: mujoco.MjModel, count: int, split: str, rng: np.random.Generator
+) -> None:
+    """Draws a shape, a pattern and colours for each distractor, and shows the first `count`."""
     for index in range(MOST_DISTRACTORS):
-        own = split_of_toy(index, split)
+        own = split_of_distractor(index, split)
         choices = (SHAPES_OF[own], PATTERNS_OF[own], tuple(GROUNDS), tuple(INKS))
         worn, pattern, ground, ink = (rng.choice(options) for options in choices)
         for shape in PROFILES:
