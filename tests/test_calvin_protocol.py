@@ -9,7 +9,6 @@ import pytest
 
 import composer
 from composer import record
-from composer.envs import catalogue
 from composer.envs.calvin.adapter import CalvinModel
 from composer.envs.calvin.chains import CHAINS, fnv1, official_chain, start_scene
 from composer.envs.calvin.definition import Calvin
@@ -88,7 +87,7 @@ def test_sentences_come_from_a_named_file_that_has_them_all(tmp_path):
 
 
 def test_a_missing_simulator_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalogue, "find_spec", lambda _: None)
+    monkeypatch.setattr("composer.envs.base.find_spec", lambda _: None)
     with pytest.raises(InputError, match="git clone of mees/calvin_env"):
         record.main(["calvin", "--episodes", "1", "--out", str(tmp_path / "data")])
     assert not list(tmp_path.iterdir())

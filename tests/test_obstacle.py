@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from torch.nn.utils import parameters_to_vector
 
 import composer
 from composer import ablate, evaluate, fit, record
@@ -135,7 +136,7 @@ def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(
 
     def second_is_best(agent, env, seed, **options):
         trace = roll_out(agent, env, seed, **options)
-        seen.append((seed, trace.moments[0].observation, trace.steps[0].action))
+        seen.append((seed, parameters_to_vector(agent.policy.head.parameters())))
         trace.about["success"] = len(seen) == 2
         return trace
 
@@ -147,8 +148,6 @@ def test_the_checkpoint_with_the_best_rollouts_becomes_the_policy(
     assert [entry["step"] for entry in found["checkpoint"]["tried"]] == [4, 6, 7]
     assert found["checkpoint"]["step"] == 6
 
-    agent, (seed, observation, _) = composer.load(tmp_path), seen[0]
-    agent.reset(seed)
-    action = agent.act(observation).action
-    assert [np.array_equal(action, tried) for *_, tried in seen] == [False, True, False]
-    assert seed > 2**32 * 1_000_000
+    saved = parameters_to_vector(composer.load(tmp_path).policy.head.parameters())
+    assert [saved.equal(tried) for _, tried in seen] == [False, True, False]
+    assert seen[0][0] > 2**32 * 1_000_000

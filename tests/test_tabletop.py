@@ -76,7 +76,7 @@ def test_no_distractor_and_no_start_belongs_to_two_splits(env):
         assert not np.allclose(training.reset(seed=1)[0]["state"], env.reset(seed=1)[0]["state"])
 
 
-def test_the_default_is_the_exam():
+def test_the_default_is_the_test_split():
     with gymnasium.make("composer/Tabletop-v0") as exam:
         observation, _ = exam.reset(seed=0)
         assert observation["instruction"] in wordings(exam.unwrapped.task, "exam")
