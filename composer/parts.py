@@ -31,6 +31,7 @@ from skills.heads.regression import RegressionHead
 from skills.heads.shortcut import ShortcutHead
 from skills.lora_ffn import feed_forward
 from skills.selector import AtRandom, Selector, TopK
+from skills.trunks.base import Trunk
 from skills.trunks.mlp import Mlp
 from skills.trunks.transformer import Transformer
 from skills.trunks.unet import UNet
@@ -122,6 +123,7 @@ def build_readout(
 
 
 def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Selector:
+    """`selector.kind=all` is a random selection of as many slots as there are."""
     match model.selector:
         case recipe.TopKSelector() as selector:
             return TopK(
@@ -135,7 +137,7 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
             return AtRandom(model.world.slots)
 
 
-def build_trunk(head: heads.Head, widths: Widths) -> nn.Module:
+def build_trunk(head: heads.Head, widths: Widths) -> Trunk:
     """A network that is called as `trunk(actions, level, condition)`, and returns a chunk."""
     sizes = head.model_dump(include={"width", "blocks", "dropout"})
     layer = partial(feed_forward, head.width, head.expansion, head.conditioning, head.rank)

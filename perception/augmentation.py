@@ -1,4 +1,4 @@
-"""Varies images in training, so that a policy holds up in scenes that are new."""
+"""Image augmentation: random shifts, and synthetic backgrounds."""
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,7 @@ def shifted(clips: Clips, shift: Int[Tensor, "batch 2"]) -> Clips:
 
 
 def made_up_backgrounds(like: Float[Tensor, "batch height width 3"]) -> Tensor:
-    """Two muted colours in a pattern of random scale, sharpness and grain."""
+    """Draws backgrounds of two muted colours, in patterns of random scale, sharpness and grain."""
     batch, height, width, _ = like.shape
 
     def random(*shape: int) -> Tensor:

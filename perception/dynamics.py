@@ -1,4 +1,4 @@
-"""Moves each slot forward by its own light recurrent step: s' = Dyn(s, a, z)."""
+"""The world model's dynamics: a small recurrent network that predicts each slot's next value."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,21 @@ from torch import Tensor, nn
 from perception.slots import CENTRE, Slots, is_present
 
 Path = Float[Tensor, "batch steps slots width"]
+"""Slots over several consecutive steps."""
 
 STEP_SIZE = 0.05
-"""About the most that a slot's numbers change between frames."""
+"""Roughly the largest change of a slot's values between two frames. It scales all changes."""
+DRIFT_GAIN = 0.2
+"""Scales the free term of a predicted change, which favours the two structured terms."""
+LEAST_SCALE = 0.02
+"""The least predicted error, in `STEP_SIZE`. It bounds the likelihood of an object at rest."""
+NEIGHBOUR_FALLOFF = 5
+"""A neighbour's message fades by 1/e over the inverse of this distance. The image is 2 wide."""
 
 
 class Forecast(NamedTuple):
+    """A Laplace distribution over each future value of each slot."""
+
     mean: Path
     scale: Path
 
@@ -44,17 +53,17 @@ class Dynamics(nn.Module):
         noise: Path | None = None,
         truth: tuple[Path, Bool[Tensor, "batch steps slots"]] | None = None,
     ) -> Forecast:
-        """The slots after each action, given the robot's state before the first.
+        """Predicts the slots after each action, given the robot's state before the first.
 
-        Each step goes on from its mean, or with `noise` from a sample. For scheduled sampling,
-        `truth` holds the slots that were then seen, and where to go on from those instead.
+        Each step continues from its mean, or with `noise` from a sample. For scheduled sampling,
+        `truth` holds the observed slots and a mask of where to continue from those instead.
         """
         present, robot = is_present(slots)[..., None], self.state(state)[:, None]
         memory, means, scales = None, [], []
         for step, action in enumerate(actions.unbind(1)):
-            pace = (velocity / STEP_SIZE).clamp(-2, 2)
+            scaled_velocity = (velocity / STEP_SIZE).clamp(-2, 2)
             inputs = F.silu(
-                self.slot(torch.cat([slots, (4 * pace).tanh()], -1))
+                self.slot(torch.cat([slots, (4 * scaled_velocity).tanh()], -1))
                 + robot
                 + self.action(action)[:, None]
             )
@@ -63,10 +72,14 @@ class Dynamics(nn.Module):
             memory = self.cell(inputs.flatten(0, 1), memory)
             outputs = self.change(memory).float().unflatten(0, slots.shape[:2])
             drift, coasting, carried, log_scale = outputs.chunk(4, -1)
-            # Most motion is a thing coasting, or a thing going where the robot goes.
-            change = 0.2 * drift + coasting * pace + carried * self.carried(action)[:, None]
+            # Most objects that move either keep their velocity or are carried by the robot.
+            change = (
+                DRIFT_GAIN * drift
+                + coasting * scaled_velocity
+                + carried * self.carried(action)[:, None]
+            )
             means.append((slots + STEP_SIZE * change) * present)
-            scales.append(STEP_SIZE * (0.02 + log_scale.clamp(max=3).exp()))
+            scales.append(STEP_SIZE * (LEAST_SCALE + log_scale.clamp(max=3).exp()))
             following = (
                 means[-1] if noise is None else means[-1] + scales[-1] * noise[:, step] * present
             )
@@ -77,7 +90,10 @@ class Dynamics(nn.Module):
 
 
 class Interaction(nn.Module):
-    """Each slot hears from its nearest few. Attention over all slots would blur them together."""
+    """Passes messages to each slot from its nearest neighbours.
+
+    Attention over all slots would blur them together.
+    """
 
     def __init__(self, width: int, neighbours: int) -> None:
         super().__init__()
@@ -101,6 +117,8 @@ class Interaction(nn.Module):
         row = torch.arange(batch, device=near.device)[:, None, None]
         others, offset = hidden[row, near], centre[row, near] - centre[:, :, None]
         messages = self.message(
-            torch.cat([hidden[:, :, None].expand_as(others), others, 5 * offset], -1)
+            torch.cat(
+                [hidden[:, :, None].expand_as(others), others, NEIGHBOUR_FALLOFF * offset], -1
+            )
         )
-        return (messages * (-5 * distance[..., None]).exp()).sum(2)
+        return (messages * (-NEIGHBOUR_FALLOFF * distance[..., None]).exp()).sum(2)

@@ -34,6 +34,7 @@ class Encoder(nn.Module, ABC):
     def features(self, pixels: Tensor) -> Features: ...
 
     def _set_normalization(self, mean: list[float], std: list[float]) -> None:
+        """Sets the pixel statistics that the backbone expects its input to be normalised by."""
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
 
@@ -123,7 +124,7 @@ def _outline(name: str) -> Outline:
 
 
 class ConvEncoder(Encoder):
-    """A few convolutions to train from nothing, for plain scenes. The first two halve the size."""
+    """A few untrained convolutions, for simple scenes. The first two each halve the resolution."""
 
     def __init__(self, size: int | None, widths: list[int]) -> None:
         super().__init__(size)

@@ -1,4 +1,4 @@
-"""Signs, needing no labels, that slots are not objects or that there are too few or too many."""
+"""Diagnostics that need no labels: whether slots are objects, and whether there are enough."""
 
 import torch.nn.functional as F
 from jaxtyping import Float
@@ -14,17 +14,23 @@ Masks = Float[Tensor, "batch slots height width"]
 SAME_COLOUR = 8
 """Pixels whose channels differ by less than this, of 255, have no visible edge between them."""
 ALIKE = 0.85
+"""Two slots whose standardised values have a larger cosine count as duplicates."""
+DOMINANT_SHARE = 0.95
+"""A slot with this share of all the masks' weight has taken the whole image."""
 
 
 def collapsed(masks: Masks) -> float:
-    """The share of frames in which one slot has everything, or all slots have the same."""
+    """The share of frames in which one slot covers everything, or all slots share one mask."""
     mass, strongest = masks.sum((2, 3)), masks.amax(1).sum((1, 2))
-    one_has_all = mass.amax(1) >= 0.95 * mass.sum(1)
+    one_has_all = mass.amax(1) >= DOMINANT_SHARE * mass.sum(1)
     return float((one_has_all | (strongest < 0.5 * mass.sum(1))).float().mean())
 
 
 def blind_borders(masks: Masks, images: Images) -> float:
-    """The share of slots' outlines that follows no edge in the image. Tiles have many."""
+    """The share of the slots' outlines that follows no edge in the image.
+
+    It is high when slots tile the image instead of finding objects.
+    """
     strength, owner = masks.max(1)
     owner = owner.masked_fill(strength <= OWNS, -1)
     borders = blind = 0
@@ -35,21 +41,21 @@ def blind_borders(masks: Masks, images: Images) -> float:
     return blind / max(borders, 1)
 
 
-def place_bound(slots: Float[Tensor, "frames slots width"], identity: slice) -> float:
-    """How much better a slot's number tells its position than its identity, as shares of variance.
+def region_bound(slots: Float[Tensor, "frames slots width"], identity: slice) -> float:
+    """How much more of the variance a slot's index explains in position than in identity.
 
-    A tile stays where it is and takes whatever comes by. An object keeps its identity.
+    It is high when each slot keeps to one region and takes whatever passes through it.
     """
     weight = slots[..., SIZE, None].square()
 
-    def told_by_number(values: Tensor) -> float:
+    def explained_by_index(values: Tensor) -> float:
         def variance(axes: tuple[int, ...]) -> Tensor:
             mean = (weight * values).sum(axes) / weight.sum(axes).clamp(min=1e-9)
             return (weight * (values - mean).square()).sum()
 
         return float(1 - variance((0,)) / variance((0, 1)).clamp(min=1e-9))
 
-    return told_by_number(slots[..., CENTRE]) - told_by_number(slots[..., identity])
+    return explained_by_index(slots[..., CENTRE]) - explained_by_index(slots[..., identity])
 
 
 def unpredictable(forecast: Path, seen: Path) -> float:

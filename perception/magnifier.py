@@ -1,7 +1,7 @@
-"""Where objects are when demonstrations end, and a magnifying glass for the last stretch.
+"""Exaggerates the last few pixels of error, for `execution.magnify`.
 
-Demonstrations often stop when a thing is near enough, so they never show how to mend a small miss.
-Shown as a larger one, it is mended in the way that they do show.
+Demonstrations often stop when an object is near enough to its goal, so they never show how to
+correct a small miss. The magnifier presents a small miss as a larger one, which they do correct.
 """
 
 import torch
@@ -13,14 +13,16 @@ from perception.tracking import NEWCOMER
 from perception.world_model import WorldModel
 
 REACH = 2.5
-"""The glass fades over this many times the scatter of the demonstrations' own ends."""
+"""Magnification fades over this many standard deviations of the demonstrations' final poses."""
 LEAST_SCATTER = 2e-3
+"""A floor on that standard deviation, for demonstrations that all end in exactly one pose."""
 USUALLY = 0.9
+"""An object must be visible at the end of this share of the demonstrations to be magnified."""
 
 
 class Magnifier(nn.Module):
     middle: Float[Tensor, "objects width"]
-    """Zeros for an object that has no one place to end in."""
+    """Each object's mean final slot. It is zero for an object that ends in different positions."""
     scatter: Float[Tensor, "objects width"]
 
     def __init__(self, world_model: WorldModel) -> None:
@@ -31,7 +33,7 @@ class Magnifier(nn.Module):
         self.register_buffer("scatter", torch.ones(slots, width))
 
     def fit(self, last: Slots) -> None:
-        """`last` has each demonstration's last frame."""
+        """Measures the final poses. `last` holds the slots of each demonstration's last frame."""
         last = self.tracker.aligned(last, last[:1].expand_as(last))
         seen = is_present(last)
         values = last.masked_fill(~seen[..., None], torch.nan)
@@ -42,7 +44,8 @@ class Magnifier(nn.Module):
         self.scatter.copy_(scatter.clamp(min=LEAST_SCATTER))
 
     def forward(self, slots: Slots, factor: float) -> Slots:
-        """A slot at its end looks `factor` times as far from it. Further away, it is as it was."""
+        """Multiplies a slot's offset from its usual final pose by `factor`, if the offset is
+        small."""
         offset = slots[:, :, None] - self.middle
         miss = offset[..., self.pose]
         is_alike = offset[..., self.tracker.identity].norm(dim=-1) < NEWCOMER / 2

@@ -15,10 +15,12 @@ STANDS_FOR = 0.25
 
 
 def owners(masks: Masks) -> Bool[np.ndarray, "slots height width"]:
+    """Turns soft masks into hard ones, which give each pixel to at most one slot."""
     return (masks == masks.max(0, initial=0)) & (masks > OWNS)
 
 
 def ious(masks: Masks, objects: Objects) -> Float[np.ndarray, "objects slots"]:
+    """The intersection over union of each true object with each slot's hard mask."""
     owned, true = (torch.from_numpy(m).flatten(1).float() for m in (owners(masks), objects))
     overlap = true @ owned.T
     return (overlap / (true.sum(-1)[:, None] + owned.sum(-1) - overlap).clamp(min=1)).numpy()

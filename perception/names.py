@@ -1,4 +1,4 @@
-"""Finds the names of things in English instructions, by the small words around them."""
+"""Finds the names of objects in English instructions, by the function words around them."""
 
 import re
 import unicodedata
@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 ROBOT, UNNAMED = 0, -1
-"""Places in the list of names."""
+"""The index of the robot in a list of names, and the index that stands for no name."""
 MOST_NAMES = 48
+"""The most names that are taken from the instructions. The detector is asked for each one."""
 LONGEST = 3
-"""Words in a name. Of a longer phrase the last are kept, since English puts the noun there."""
+"""The most words in a name. A longer phrase keeps its last, where English puts the noun."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -40,12 +41,12 @@ def is_latin(text: str) -> bool:
 
 
 def phrases_in(instruction: str) -> list[str]:
-    """The noun phrases in their order: "put the banana on the plate" has two."""
+    """The noun phrases of an instruction, in order. "Put the banana on the plate" has two."""
     return _parse(instruction)[0]
 
 
 def _parse(instruction: str) -> tuple[list[str], set[str]]:
-    """The noun phrases, and the verbs. An order's verb opens its clause."""
+    """Returns the noun phrases and the verbs. The verb of an imperative opens its clause."""
     phrases: list[list[str]] = [[]]
     awaits_verb, verbs = True, set()
     for word in re.findall(r"[^\W_]+(?:-[^\W_]+)*|[,.;:!?]", instruction.casefold()):
@@ -69,20 +70,20 @@ def _parse(instruction: str) -> tuple[list[str], set[str]]:
 
 
 def candidate_names(instructions: Iterable[str], listed: Sequence[str]) -> list[str]:
-    """The robot, the user's own names, then the instructions' phrases, the commonest first."""
+    """The names that a slot may get: "robot", the `listed`, then the instructions' by frequency."""
     counts: Counter[str] = Counter()
     as_verb: Counter[str] = Counter()
     for instruction, episodes in Counter(instructions).items():
         phrases, verbs = _parse(instruction)
         counts.update(dict.fromkeys(phrases, episodes))
         as_verb.update(dict.fromkeys(verbs, episodes))
-    # In "give it a push", the noun is no thing.
+    # In "give it a push", the noun is not an object.
     found = [name for name, count in counts.most_common() if count > as_verb[name]][:MOST_NAMES]
     return list(dict.fromkeys(["robot", *listed, *found]))
 
 
 def mentions(instruction: str, names: Sequence[str]) -> list[int]:
-    """For each name, 1 if the instruction has it first, 2 if second and so on, or else 0."""
+    """For each name, 1 if the instruction mentions it first, 2 if second and so on, or else 0."""
     words = instruction.casefold()
     found = [re.search(_pattern(name), words) for name in names[1:]]
     starts = sorted({match.start() for match in found if match})

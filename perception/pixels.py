@@ -7,9 +7,12 @@ from torch import Tensor
 Images = UInt8[Tensor, "batch height width 3"]
 Features = Float[Tensor, "batch channels rows columns"]
 PixelIndex = Int[Tensor, "batch pixels"]
-"""Pixels by their number in reading order."""
+"""Indices into an image that is flattened row by row."""
 LogOdds = Float[Tensor, "batch all_pixels"]
-"""That each pixel shows an object."""
+"""For each pixel, the log odds that it shows an object and not the background."""
+
+BRIGHTNESS_NOISE, TINT_NOISE = 0.12, 0.05
+"""Standard deviations of the log gain in `relight`, for all channels together and for each."""
 
 
 def rows_at(table: Tensor, index: Int[Tensor, "batch some"]) -> Tensor:
@@ -22,12 +25,13 @@ def colours_at(images: Images, index: PixelIndex) -> Float[Tensor, "batch pixels
 
 
 def positions_of(index: Tensor, height: int, width: int) -> Float[Tensor, "... 2"]:
+    """The x and y of each pixel's centre."""
     row = ((index + 0.5) / width).floor()
     return torch.stack([(index - row * width + 0.5) / width, (row + 0.5) / height], -1) * 2 - 1
 
 
 def grid_positions(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
-    """The middle of each cell, in reading order."""
+    """The x and y of each cell's centre, row by row."""
     rows, columns = grid.shape[-2:]
     return positions_of(torch.arange(rows * columns, device=grid.device), rows, columns)
 
@@ -38,16 +42,15 @@ def full_precision(like: Tensor) -> torch.autocast:
 
 
 def random_neighbours(index: PixelIndex, height: int, width: int, reach: float) -> PixelIndex:
-    """For each pixel, another at most `reach` of the image's width away on either axis."""
+    """Draws a neighbour for each pixel, at most `reach` of the image's width away on each axis."""
     radius = max(1, round(reach * width))
     across, down = torch.randint(-radius, radius + 1, (2, *index.shape), device=index.device)
     row = (index // width + down).clamp(0, height - 1)
     return row * width + (index % width + across).clamp(0, width - 1)
 
 
-def relight(colours: Float[Tensor, "batch things 3"], strength: float = 1.0) -> Tensor:
-    """Each scene's colours under a light of random brightness and tint."""
+def relight(colours: Float[Tensor, "batch colours 3"], strength: float = 1.0) -> Tensor:
+    """Gives each sample's colours a random brightness and tint."""
     shift = torch.randn(len(colours), 1, 4, device=colours.device)
-    return (colours * (strength * (0.12 * shift[..., :1] + 0.05 * shift[..., 1:])).exp()).clamp(
-        max=1
-    )
+    log_gain = BRIGHTNESS_NOISE * shift[..., :1] + TINT_NOISE * shift[..., 1:]
+    return (colours * (strength * log_gain).exp()).clamp(max=1)

@@ -1,4 +1,4 @@
-"""Sums up a whole view, for cameras that do not go through slots."""
+"""Readouts turn a camera's dense features into the inputs of its tokens."""
 
 import torch
 from jaxtyping import Float
@@ -10,9 +10,10 @@ KEYPOINTS = 32
 
 
 class Keypoints(nn.Module):
-    """A spatial softmax: where in the view each of some learned features is."""
+    """Spatial softmax, as in Diffusion Policy: the image position of each of some learned
+    features."""
 
-    things, width = 1, 2 * KEYPOINTS
+    token_count, width = 1, 2 * KEYPOINTS
 
     def __init__(self, channels: int, hidden_layer: bool) -> None:
         """A hidden layer makes up for an encoder that is shallow or frozen."""
@@ -29,12 +30,12 @@ class Keypoints(nn.Module):
 
 
 class Cells(nn.Module):
-    """Every cell of the feature map with its position, as ACT has them."""
+    """One token for each cell of the feature map, with its position, as in ACT."""
 
     def __init__(self, channels: int, rows: int, columns: int) -> None:
         super().__init__()
-        self.things, self.width = rows * columns, channels + 2
+        self.token_count, self.width = rows * columns, channels + 2
 
-    def forward(self, features: Features) -> Float[Tensor, "batch things width"]:
+    def forward(self, features: Features) -> Float[Tensor, "batch cells width"]:
         where = grid_positions(features).expand(len(features), -1, -1)
         return torch.cat([features.flatten(2).mT.float(), where], -1)

@@ -1,4 +1,4 @@
-"""Varies instructions in training, so that a policy is not thrown by a word that it never met."""
+"""Instruction augmentation: rewordings that make a policy robust to words that its data lacks."""
 
 import re
 from collections.abc import Sequence
@@ -11,19 +11,21 @@ from perception.names import is_latin
 from perception.text import TextEncoder
 
 COMMON_WORDS = 12_000
-"""Taken from the start of the tokenizer's vocabulary, which is ordered by frequency."""
+"""New words come from this many at the start of the vocabulary, which is sorted by frequency."""
 SYNONYMS, LEAST_COSINE = 15, 0.25
+"""A word has at most so many near-synonyms, whose embeddings have at least this cosine with it."""
 WORDS_PER_SYNONYM, MOST_STRAY_WORDS = 4, 2
+"""A variant replaces about one word in so many, and inserts up to so many random words."""
 GARBLED = 0.12
-"""The share of words that give way to any other, so that the rest has to carry the meaning."""
+"""The share of words that are replaced by a random one, so that no single word is relied on."""
 LONGEST = 40
-"""Tokens. A longer instruction is left alone, since a variant might not fit CLIP's context."""
+"""An instruction of more tokens is not varied, since its variants might need another window."""
 
 
 def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list[list[str]]:
-    """`count` variants of each. A variant has near-synonyms for some words, and stray words.
+    """Makes `count` variants of each instruction, with near-synonyms and stray words.
 
-    Only words that the data lacks come in, so none of the data's own changes its meaning.
+    Only words that the data lacks are brought in, so that none of its own changes meaning.
     """
     sentences = [instruction.split() for instruction in instructions]
 
@@ -62,7 +64,7 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
 
 
 def _synonyms(text: TextEncoder, known: list[str], new: list[str]) -> dict[str, list[str]]:
-    """Each new word belongs to the known word that it is nearest to, if that is near."""
+    """Gives each new word to the known word whose embedding is nearest, if that is near enough."""
     table, words = text.words.get_input_embeddings().weight, [*known, *new]
     pieces = text.word_tokenizer.encode_batch(words, add_special_tokens=False)
     ids, real = (

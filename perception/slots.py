@@ -1,4 +1,4 @@
-"""What a slot holds: its geometry, and then whatever its extractor adds."""
+"""The layout of a slot, the vector that describes one object: geometry first, then appearance."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,7 +8,8 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 Slots = Float[Tensor, "*batch slots width"]
-"""They begin with the columns below. An empty slot is all zeros."""
+"""Every slot begins with the columns below, and its extractor adds the rest. Empty ones are
+zero."""
 Attention = Float[Tensor, "batch slots pixels"]
 
 CENTRE = slice(0, 2)
@@ -16,9 +17,9 @@ SPREAD = slice(2, 4)
 SLANT = 4
 SIZE = 5
 GEOMETRY = 6
-"""The number of those columns."""
+"""The number of those columns: the mask's mean, deviation, correlation and root of its area."""
 MAGNIFICATION = 10.0
-"""Brings spread and size, which are small parts of an image, to about 1."""
+"""Multiplies spread and size, which are small shares of an image, to bring them to about 1."""
 
 
 def is_present(slots: Slots) -> Bool[Tensor, "*batch slots"]:
@@ -42,7 +43,7 @@ def pooled(
 def geometry(
     attention: Attention, position: Float[Tensor, "*batch pixels 2"], pixel_area: float
 ) -> Float[Tensor, "batch slots 6"]:
-    """The first columns of the slots that attend to these pixels."""
+    """Computes each slot's geometry columns from its attention over the pixels."""
     powers = torch.cat([position, position.square(), position[..., :1] * position[..., 1:]], -1)
     centre, squares, product = pooled(attention, powers).split([2, 2, 1], -1)
     spread = ((squares - centre.square()).clamp(min=0) + 1e-4).sqrt()

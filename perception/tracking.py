@@ -10,27 +10,28 @@ from perception.assignment import assign
 from perception.slots import CENTRE, SIZE, Slots, columns_of, is_present
 
 NEWCOMER = 0.8
-"""Beyond this distance, an object takes a vacant slot rather than another object's."""
+"""An object further than this from every known one is new, and takes an empty slot."""
 SIZE_WEIGHT = 0.3
-"""Of size against identity. An object's visible size changes when it is partly hidden."""
+"""The weight of size in the distance. It is low since occlusion changes the visible size."""
 ORIGIN_POSITION_WEIGHT = 0.2
-"""Of position against identity, across a whole episode, in which an object may move far."""
+"""The weight of position when matching across a whole episode, in which objects move far."""
 
 
 @dataclass(frozen=True)
 class Tracker:
     identity: list[int]
-    """The columns of a slot that tell things apart."""
+    """The columns of a slot that tell objects apart."""
 
     def match(
         self, expected: Slots, found: Slots, position_code: float = 1.0
     ) -> Int[Tensor, "batch slots 1"]:
-        """The order of `found` that puts each object where `expected` has it."""
+        """The permutation of `found` that puts each object in the slot where `expected` has it."""
         both = is_present(expected)[:, :, None] & is_present(found)[:, None]
         cost = (self._distance(expected, found, position_code) - NEWCOMER) * both
         return assign(cost.detach().nan_to_num())[..., None]
 
     def aligned(self, found: Slots, expected: Slots) -> Slots:
+        """Reorders `found` to match `expected`."""
         return found.take_along_dim(self.match(expected, found), dim=1)
 
     def followed(self, clip: Float[Tensor, "batch time slots width"]) -> Tensor:
@@ -53,7 +54,7 @@ class Tracker:
         return torch.where(gap < NEWCOMER / 2, earlier, slots[..., CENTRE])
 
     def _distance(self, some: Slots, others: Slots, position: float) -> Tensor:
-        """In identity, in size and, with the weight `position`, in the image."""
+        """Pairwise distances in identity, in size and, with the weight `position`, in position."""
 
         def features(slots: Slots) -> Tensor:
             centre, size = position * slots[..., CENTRE], SIZE_WEIGHT * slots[..., SIZE, None]

@@ -1,6 +1,6 @@
 """The object-centric world model: images to slots, and slots to their next state.
 
-An extractor finds the slots of each camera. All that is here holds for any extractor.
+An extractor finds each camera's slots. Tracking and dynamics are the same for every extractor.
 """
 
 from collections.abc import Sequence
@@ -19,12 +19,13 @@ from perception.slots import CENTRE, GEOMETRY, Slots, is_present
 from perception.tracking import Tracker
 
 CENTRE_WEIGHT = 20
-"""A slot's two numbers for position matter more than its many for looks, which mostly flicker."""
+"""The weight of position in the forecast loss. The many appearance columns are mostly noise."""
 
 
 class Scene(NamedTuple):
     slots: Slots
-    """One camera's after another's. With several, each slot ends in its camera's one-hot code."""
+    """All cameras' slots in a row. With several cameras, each slot ends in its camera's one-hot
+    code."""
     views: list[View]
 
     def first(self) -> "Scene":
@@ -60,7 +61,7 @@ class WorldModel(nn.Module):
     def forward(
         self, images: Sequence[Images], state: State, encode: Encode, expected: Slots | None = None
     ) -> Scene:
-        """Finds the things in single frames, and puts each where `expected` has it."""
+        """Finds the slots of single frames, and orders them to match the `expected` slots."""
         slots, views, count = [], [], self.extractor.count
         for camera, frames in enumerate(images):
             before = None if expected is None else expected.narrow(1, camera * count, count)
@@ -78,23 +79,24 @@ class WorldModel(nn.Module):
         return Scene(torch.cat(slots, 1), views)
 
     def masks(self, scene: Scene) -> dict[str, Masks]:
-        """For each camera, those of its own slots."""
+        """Each camera's masks, one for each of that camera's slots."""
         return {
             camera: self.extractor.masks(view, size)
             for (camera, size), view in zip(self.sizes.items(), scene.views, strict=True)
         }
 
     def by_camera(self, slots: Slots) -> list[Bool[Tensor, "batch slots"]]:
-        """For each camera, which slots hold a thing that it sees."""
+        """For each camera, which slots hold an object that it sees."""
         if len(self.sizes) == 1:
             return [is_present(slots)]
         return list((slots[..., self.extractor.width :] > 0.5).unbind(-1))
 
     def jittered(self, slots: Slots) -> Slots:
+        """Augments the slots' appearance for training. Empty slots stay empty."""
         return self.extractor.jittered(slots) * is_present(slots)[..., None]
 
     def with_decoys(self, slots: Slots, count: int) -> Slots:
-        """Adds things that are not there: slots of other scenes, with another identity."""
+        """Appends `count` distractor slots, taken from other samples and given another identity."""
         if not count:
             return slots
         pool, identity = slots.detach().flatten(0, 1), self.extractor.identity
@@ -111,18 +113,18 @@ class WorldModel(nn.Module):
         valid: Bool[Tensor, "batch time-2"],
         self_fed: float,
     ) -> tuple[Tensor, Slots]:
-        """The loss, and a sample of the next slots.
+        """Returns the dynamics' loss, and a sample of the next slots.
 
-        The clip's frame 0 gives velocities, frame 1 is the present, and the rest are forecast.
-        `self_fed` is the chance that a forecast goes on from its own last step, not from the truth.
+        The clip's frame 0 gives velocities, frame 1 is the present, and the rest are predicted.
+        `self_fed` is the probability that a step continues from its own prediction.
         """
         start, later = clip[:, 1], self.tracker.followed(clip[:, 1:])[:, 1:]
         seen = is_present(later) & is_present(start)[:, None] & valid[..., None]
         teacher = seen & (torch.rand(seen.shape, device=seen.device) >= self_fed)
-        pace = self.tracker.velocity(start, clip[:, 0])
-        mean, scale = self.dynamics(start, pace, state, actions, truth=(later, teacher))
+        velocity = self.tracker.velocity(start, clip[:, 0])
+        mean, scale = self.dynamics(start, velocity, state, actions, truth=(later, teacher))
         error = (later - mean).abs() / scale + scale.log()
-        # Plain likelihood would perfect the many still objects and give up on the few that move.
+        # Weighted by the scale (beta-NLL). Plain likelihood would neglect the few moving objects.
         weight = scale.detach() * seen[..., None]
         weight[..., CENTRE] *= CENTRE_WEIGHT
         drawn = (mean + scale * torch.randn_like(scale))[:, 0] * is_present(start)[..., None]

@@ -1,1 +1,1 @@
-"""What to attend to, which skill to use and how to move. Tensors in, tensors out."""
+"""The selector, the skill router and the action heads. They take and return only tensors."""

@@ -1,4 +1,4 @@
-"""Discrete choices that gradients can pass through."""
+"""The straight-through estimator, which the selector and the router share."""
 
 import torch.nn.functional as F
 from jaxtyping import Float, Int

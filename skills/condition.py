@@ -1,4 +1,4 @@
-"""Everything that a head is told."""
+"""The condition: all that an action head is given besides noise."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from skills.layers import Tokens
 Actions = Float[Tensor, "batch horizon action"]
 
 SKILL_WIDTH = 32
+"""The width of a skill's embedding."""
 
 
 class Widths(NamedTuple):
@@ -18,6 +19,7 @@ class Widths(NamedTuple):
 
     action: int
     state: int
+    """The width of the proprioception, with its history."""
     tokens: int
     context: int
     """The width of each token."""
@@ -25,26 +27,28 @@ class Widths(NamedTuple):
 
 class Condition(NamedTuple):
     tokens: Tokens
-    """The instruction and the chosen slots, joined by the router."""
+    """The router's output tokens, for the instruction and the selected slots or dense features."""
     state: Float[Tensor, "batch state"]
-    """The robot's own state, scaled, then how it has changed over the history."""
+    """Proprioception: the robot's normalised state, then how it has changed over the history."""
     skills: Float[Tensor, "skills embedding"]
     gate: Float[Tensor, "batch skills"]
-    """One-hot: the skill to use."""
+    """A one-hot row that picks the skill to use."""
 
     @property
     def skill(self) -> Float[Tensor, "batch embedding"]:
+        """The chosen skill's embedding."""
         return self.gate @ self.skills
 
     @property
     def flat(self) -> Float[Tensor, "batch tokens*width+state"]:
+        """The tokens and the proprioception as one vector."""
         return torch.cat([self.tokens.flatten(1).float(), self.state], -1)
 
     def rows(self, index: slice) -> "Condition":
         return Condition(self.tokens[index], self.state[index], self.skills, self.gate[index])
 
     def repeated(self, count: int) -> "Condition":
-        """One observation's condition, for `count` draws of noise."""
+        """Repeats one observation's condition, for `count` draws of noise."""
         tokens, state, gate = (
             x.expand(count, *x.shape[1:]) for x in (self.tokens, self.state, self.gate)
         )

@@ -1,8 +1,9 @@
-"""The selector's loss. It learns from where the demonstration went, with no object labels.
+"""The selector loss: a dwell-time loss, which recipes call `hindsight`.
 
-The objects that matter are those at which the robot spends its time, in the order in which it gets
-to them. To know when it is at one, a map from image position to robot state is learned by asking
-which of several scenes a path belongs to. This is a far clearer signal than the action loss.
+The selector's loss needs no object labels. The objects that matter are those at which the robot
+spends its time, in the order in which it reaches them. To tell when it is at an object, a map from
+image position to proprioception is learned contrastively, against other scenes' objects. This is a
+far clearer signal than the action loss.
 """
 
 from typing import NamedTuple
@@ -16,27 +17,32 @@ from skills.layers import mlp
 from skills.selector import BARRED
 
 WAYPOINTS = 12
+"""How many of an episode's states, evenly spaced, stand for the robot's path."""
 OTHER_SCENES = 4
+"""How many other samples of the batch supply the negatives."""
 SHARPNESS = 30.0
-"""Nats of evidence for an object at which the whole episode is spent."""
+"""The evidence, in nats, for an object at which the robot spends the whole episode."""
 PASSING = 0.1
-"""The share of an episode that an object must hold to be worth a place after the first."""
-DOUBT = 3.0
-"""The most nats by which the selector's own opinion can outweigh one episode's evidence."""
+"""The share of an episode that must be spent at an object to select it after the first."""
+MOST_PRIOR_NATS = 3.0
+"""The most by which the selector's own prediction can outweigh one episode's evidence."""
 ENDING = 0.15
-"""The share of an episode that it counts as to end at an object, touched or not."""
+"""Ending at an object counts as spending this share of the episode there, touched or not."""
 NAMED, NAMED_FIRST = 0.15, 0.05
-"""The same for being named in the instruction, and what the first name adds for the first place."""
+"""Being named in the instruction counts as `NAMED`. Being named first adds `NAMED_FIRST`, for the
+first selected slot."""
+GAIN = 5
+"""Multiplies this loss's few parameters, so that they learn fast enough at the policy's rate."""
 
 
 class Candidates(NamedTuple):
-    """What is known of one camera's slots."""
+    """One camera's slots, as the loss needs them."""
 
     origins: Float[Tensor, "batch slots 2"]
-    """Where their objects stood when the episode began."""
+    """Each object's position in the image when the episode began."""
     looks: Float[Tensor, "batch slots looks"]
     present: Bool[Tensor, "batch slots"]
-    """Without the robot's own slot, which is always where the robot is."""
+    """Which slots may be selected. The robot's own is left out, since the robot is always there."""
     mention: Int[Tensor, "batch slots"]
     """1 if the instruction names it first, 2 if second and so on, or else 0."""
 
@@ -45,13 +51,13 @@ class DwellTimeLoss(nn.Module):
     def __init__(
         self, looks_width: int, state_width: int, by_arrival: bool, flat: bool, all_evidence: bool
     ) -> None:
-        """Without `by_arrival`, objects rank by the time spent at them, late time above all.
+        """The options are `selector.order`, `selector.flat` and `selector.evidence`.
 
-        That suits episodes which begin at the object of the task before. Unless the scene
-        is `flat`, the map may bend, and slots whose looks never tell where the robot goes, such as
-        a shadow's, learn to count for less. With `all_evidence`, names and endings count too, and
-        the map may depend on the object, for its height or its handle, and on the robot's first
-        state, for a camera that the robot carries.
+        With `by_arrival`, early dwell time decides the first selected slot, and otherwise late time
+        does. Unless the scene is `flat`, the map may be nonlinear, and slots whose appearance never
+        predicts the robot's path, such as shadows, learn to count for less. With `all_evidence`,
+        names and endings count too. The map may then also depend on the object, for its height or
+        its handle, and on the robot's first state, for a camera that the robot carries.
         """
         super().__init__()
         self.by_arrival = by_arrival
@@ -59,19 +65,21 @@ class DwellTimeLoss(nn.Module):
         self.log_weight = nn.Parameter(torch.zeros(state_width))
         self.bend = self.prior = self.offset = None
         if not flat:
-            self.bend, self.prior = _from_zero(2, state_width), mlp(looks_width, 32, 1)
+            self.bend, self.prior = _zero_initialised(2, state_width), mlp(looks_width, 32, 1)
         if all_evidence:
-            self.offset = _from_zero(2 + looks_width + state_width, state_width)
+            self.offset = _zero_initialised(2 + looks_width + state_width, state_width)
 
     def forward(
         self,
-        log_probs: Float[Tensor, "batch places slots+1"],
+        log_probs: Float[Tensor, "batch selected slots+1"],
         slots: Candidates,
         start: Float[Tensor, "batch state"],
         waypoints: Float[Tensor, "batch waypoints state"],
     ) -> Tensor:
+        """The map's contrastive loss, plus the selection's cross-entropy against the dwell
+        times."""
         with torch.autocast(start.device.type, enabled=False):
-            at = self._whereabouts(slots, start, waypoints)
+            at = self._dwell_probabilities(slots, start, waypoints)
         calibration = -(at.sum(-1) + 0.1).log().mean()
 
         with torch.no_grad():
@@ -85,40 +93,40 @@ class DwellTimeLoss(nn.Module):
             first, later = F.pad(first, (0, 1), value=-0.5), F.pad(later, (0, 1), value=PASSING)
             dwell = torch.stack([first, *[later] * (log_probs.shape[1] - 1)], 1)
             evidence = (SHARPNESS * dwell).masked_fill(log_probs < 0.9 * BARRED, -1e4)
-            belief = (evidence + log_probs.clamp(min=-DOUBT)).softmax(-1)
+            belief = (evidence + log_probs.clamp(min=-MOST_PRIOR_NATS)).softmax(-1)
         return calibration - (belief * log_probs).sum(-1).mean()
 
-    def _whereabouts(
+    def _dwell_probabilities(
         self, slots: Candidates, start: Tensor, waypoints: Tensor
     ) -> Float[Tensor, "batch waypoints slots"]:
-        """The chance that the robot is at each object, and not at one of another scene."""
+        """The probability that the robot is at each object, rather than at one of another scene."""
 
         def with_others(part: Tensor) -> Tensor:
             return torch.cat([part.roll(shift, 0) for shift in range(1 + OTHER_SCENES)], 1)
 
         origins, looks, present, _ = slots
-        # The factors suit these few parameters' pace to the policy's learning rate.
-        weight = (5 * self.log_weight).exp()
-        places = F.pad(origins, (0, 1), value=1) @ (5 * self.projection)
+        weight = (GAIN * self.log_weight).exp()
+        poses = F.pad(origins, (0, 1), value=1) @ (GAIN * self.projection)
         prior = torch.zeros_like(origins[..., 0])
         if self.bend is not None and self.prior is not None:
-            places, prior = places + self.bend(4 * origins), 5 * self.prior(looks)[..., 0]
-        places, prior, present = map(with_others, (places, prior, present))
+            poses, prior = poses + self.bend(4 * origins), GAIN * self.prior(looks)[..., 0]
+        poses, prior, present = map(with_others, (poses, prior, present))
         if self.offset is not None:
-            # Other scenes' objects get this episode's start too, or it would give the scene away.
-            things = with_others(torch.cat([origins, looks], -1))
-            robot = start[:, None].expand(-1, things.shape[1], -1)
-            places = places + self.offset(torch.cat([things, robot], -1))
+            # The negatives get this episode's start too, or the start would identify the positives.
+            objects = with_others(torch.cat([origins, looks], -1))
+            robot = start[:, None].expand(-1, objects.shape[1], -1)
+            poses = poses + self.offset(torch.cat([objects, robot], -1))
             # The start itself competes too, so that a stray piece of the robot explains nothing.
-            places, prior = torch.cat([places, start[:, None]], 1), F.pad(prior, (0, 1))
+            poses, prior = torch.cat([poses, start[:, None]], 1), F.pad(prior, (0, 1))
             present = F.pad(present, (0, 1), value=True)
-        places = places * weight
-        nearness = 2 * (waypoints * weight) @ places.mT + (prior - places.square().sum(-1))[:, None]
+        poses = poses * weight
+        nearness = 2 * (waypoints * weight) @ poses.mT + (prior - poses.square().sum(-1))[:, None]
         nearness = nearness.masked_fill(~present[:, None], -1e4)
         return nearness.softmax(-1)[..., : origins.shape[1]]
 
 
-def _from_zero(inputs: int, outputs: int) -> nn.Sequential:
+def _zero_initialised(inputs: int, outputs: int) -> nn.Sequential:
+    """An MLP whose output starts at zero."""
     network = mlp(inputs, 32, outputs)
     for weight in network[-1].parameters():
         nn.init.zeros_(weight)

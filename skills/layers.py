@@ -13,7 +13,7 @@ Source = tuple[Float[Tensor, "batch heads key source"], Float[Tensor, "batch hea
 
 HEAD_WIDTH = 32
 MANY_TOKENS = 48
-"""For fewer, plain products on a CPU are twice as fast as the fused kernel."""
+"""For fewer tokens, plain matrix products on a CPU are twice as fast as the fused kernel."""
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -43,6 +43,7 @@ class Attention(nn.Module):
         self.out = nn.Linear(width, width)
 
     def read(self, source: Tokens) -> Source:
+        """Projects the source to keys and values, which can then serve several calls."""
         key, value = self.key_value(source).unflatten(-1, (2, -1, HEAD_WIDTH)).unbind(2)
         return key.permute(0, 2, 3, 1), value.transpose(1, 2)
 
@@ -75,10 +76,10 @@ class EncoderLayer(nn.Module):
         visible: Bool[Tensor, "batch 1 tokens"] | None = None,
         wanted: int | None = None,
     ) -> Tokens:
-        """Returns the first `wanted` tokens. Those that are not `visible` come out as any."""
+        """Returns the first `wanted` tokens. The outputs of those not `visible` are arbitrary."""
         normal = normalise(tokens)
-        heard = self.attention(normal[:, :wanted], self.attention.read(normal), visible)
-        tokens = tokens[:, :wanted] + heard
+        attended = self.attention(normal[:, :wanted], self.attention.read(normal), visible)
+        tokens = tokens[:, :wanted] + attended
         if visible is None or not tokens.is_cpu or tokens.shape[1] < MANY_TOKENS:
             return tokens + self.feed_forward(normalise(tokens))
         # Long chunks often run far past their episode's end. A GPU would wait to count the rest.

@@ -7,12 +7,15 @@ from torch import Tensor, nn
 from skills.layers import Tokens, normalise
 
 WORD_DROPOUT = 0.03
+"""The share of words that training hides, so that no single word decides the task."""
+POSITION_GAIN = 4
+"""Scales each query's learned preference for early or late words."""
 
 
 class InstructionReader(nn.Module):
-    """Learned queries each pick out words, such as the verb or the object named first.
+    """Attention pooling: each learned query picks out words, such as the verb or an object.
 
-    The rest of the sentence cannot get through, which is what carries over to new wordings.
+    The other words are discarded, which helps the policy to follow new wordings.
     """
 
     def __init__(
@@ -31,13 +34,13 @@ class InstructionReader(nn.Module):
         words: Float[Tensor, "batch words channels"],
         is_word: Bool[Tensor, "batch words"],
     ) -> Tokens:
-        """The sentence's token, then one for each query."""
+        """Returns one token for the sentence, then one for each query."""
         words = normalise(words)
-        place = is_word.cumsum(-1) / is_word.sum(-1, keepdim=True)
+        position = is_word.cumsum(-1) / is_word.sum(-1, keepdim=True)
         if self.training:
-            # A word now and then goes unheard, so that no single one decides the task.
-            is_word = is_word & ((torch.rand_like(place) > WORD_DROPOUT) | (place == 1))
-        relevance = self.relevance(words) + 4 * self.lateness * place[..., None]
+            # Word dropout. The last token always stays, so that the softmax has something left.
+            is_word = is_word & ((torch.rand_like(position) > WORD_DROPOUT) | (position == 1))
+        relevance = self.relevance(words) + POSITION_GAIN * self.lateness * position[..., None]
         picked = relevance.masked_fill(~is_word[..., None], -torch.inf).softmax(1).mT @ words
         sentence = normalise(sentence)[:, None]
         if self.training:

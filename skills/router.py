@@ -1,4 +1,4 @@
-"""Joins words and vision, and picks one primitive skill."""
+"""The skill router: a transformer over the instruction and the scene that picks one skill."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from skills.layers import EncoderLayer, Tokens, learned_tokens, mlp
 @dataclass(frozen=True)
 class Route:
     tokens: Tokens
-    """Words and vision after they have seen each other."""
+    """The instruction's and the scene's tokens after the transformer."""
     logits: Float[Tensor, "batch skills"]
     index: Int[Tensor, " batch"]
     gate: Float[Tensor, "batch skills"]
@@ -23,7 +23,7 @@ class Route:
     skills: Float[Tensor, "skills embedding"]
 
     def orthogonality(self) -> Tensor:
-        """Squared, because the plain mean cosine is also zero for two opposite clusters."""
+        """The mean squared cosine between skills. Unsquared, two opposite clusters would cost 0."""
         unit = F.normalize(self.skills.float(), dim=-1)
         count = len(unit)
         overlap = unit @ unit.T - torch.eye(count, device=unit.device)
@@ -51,7 +51,7 @@ class Router(nn.Module):
         self.classify = mlp(width, width, skills)
 
     def set_prompts(self, embeddings: Float[Tensor, "skills templates clip"]) -> None:
-        """Averages each skill's templates, and keeps only what tells the skills apart.
+        """Averages each skill's sentence embeddings, and subtracts the mean of all skills.
 
         CLIP puts such sentences at cosines of 0.94 to 0.99 from each other.
         """

@@ -1,4 +1,4 @@
-"""Makes the head obey the skill that it is given.
+"""Skill-swap augmentation, which makes the head obey the skill that it is given.
 
 In demonstrations the scene already implies the skill, so a head would learn to ignore it. Some
 samples therefore get a skill that makes no sense there, with another sample's chunk of that skill.
@@ -30,13 +30,15 @@ def swap_skills(
     previous: Float[Tensor, "batch action"],
     share: float,
 ) -> Targets:
+    """Gives a `share` of the samples the targets of another sample, whose skill is unlikely
+    here."""
     labels, own = targets.skill, torch.arange(len(probs), device=probs.device)
     suitable = (probs[:, labels] < UNLIKELY) & (labels != labels[:, None])
     evenly = suitable / (labels == labels[:, None]).sum(-1)
     swapped = (torch.rand_like(probs[:, 0]) < share) & suitable.any(-1)
     donor = torch.where(swapped, torch.multinomial(evenly + 1e-12, 1)[:, 0], own)
     skill, actions, valid = (part[donor] for part in targets)
-    # A switch stays as this robot has it, unless throwing it is the skill.
+    # A switch keeps this sample's own setting, unless the new skill is to change it.
     switches = [(n, column) for n, s in enumerate(skills) if s.switch for column in s.columns]
     settings = previous.clone()
     for index, column in switches:

@@ -1,4 +1,4 @@
-"""Ties each skill's name to a motion, so that demonstrated actions can label themselves."""
+"""Labels each chunk of demonstrated actions with the listed skill that its motion shows."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -49,7 +49,7 @@ def label_chunks(
     valid: Bool[Tensor, "batch steps"],
     previous: Float[Tensor, "batch action"],
 ) -> Int[Tensor, " batch"]:
-    """The switch that the chunk throws, or else the largest part of its mean action."""
+    """The index of the switch skill that the chunk throws, or else of its largest mean motion."""
     mean = (actions * valid[..., None]).sum(1) / valid.sum(1, keepdim=True).clamp(min=1)
     change = (actions - previous[:, None]) * valid[..., None]
     strengths = []

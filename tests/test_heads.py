@@ -10,6 +10,18 @@ from skills.heads.edm import SIGMA_DATA, EdmHead, sigma_at
 from skills.heads.flow import FlowHead, draw_times
 from skills.layers import sinusoid
 from skills.lora_ffn import LoraFeedForward
+from skills.trunks.base import Trunk
+
+
+class Exact(Trunk):
+    """A trunk that computes a known function of the noisy actions and their level."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def given(self, condition):
+        return lambda actions, level: self.function(actions, level, condition)
 
 
 def test_padding_neither_shrinks_the_loss_nor_gets_a_gradient():
@@ -24,7 +36,7 @@ def test_padding_neither_shrinks_the_loss_nor_gets_a_gradient():
 def test_flow_lands_on_the_target_given_the_true_velocity(steps):
     target = torch.randn(2, 10, 7)
     head = FlowHead(
-        lambda actions, time, _: (target - actions) / (1 - time[..., None]), steps=steps
+        Exact(lambda actions, time, _: (target - actions) / (1 - time[..., None])), steps=steps
     )
     torch.testing.assert_close(head.sample(None, torch.randn_like(target)), target)
 
@@ -42,7 +54,7 @@ def test_diffusion_starts_from_pure_noise_and_does_not_clip(sampler):
         levels.append(round(level.item(), 2))
         return torch.full_like(actions, 2.5)
 
-    head = DiffusionHead(oracle, steps=4, sampler=sampler)
+    head = DiffusionHead(Exact(oracle), steps=4, sampler=sampler)
     assert (head.sample(None, torch.randn(1, 4, 2)) == 2.5).all()
     assert levels == [0.99, 0.74, 0.49, 0.24]
 
@@ -55,9 +67,9 @@ def test_given_the_ideal_denoiser_samples_have_the_datas_spread(schedule, sample
         return signal.sqrt() * SIGMA_DATA**2 * noisy / (signal * SIGMA_DATA**2 + 1 - signal)
 
     if schedule == "cosine":
-        head = DiffusionHead(ideal, steps=100, sampler=sampler)
+        head = DiffusionHead(Exact(ideal), steps=100, sampler=sampler)
     else:  # EDM's preconditioning is already ideal for normal data.
-        head = EdmHead(lambda noisy, *_: 0 * noisy, steps=100, sampler=sampler)
+        head = EdmHead(Exact(lambda noisy, *_: 0 * noisy), steps=100, sampler=sampler)
     assert head.sample(None, torch.randn(4, 100, 50)).std() == pytest.approx(SIGMA_DATA, rel=0.08)
 
 
@@ -69,7 +81,7 @@ def test_ddim_keeps_to_the_schedule_with_any_number_of_steps(steps):
         calls.append(level)
         return torch.full_like(noisy, 2)
 
-    head, calls = DiffusionHead(oracle, steps=steps, sampler="ddim"), []
+    head, calls = DiffusionHead(Exact(oracle), steps=steps, sampler="ddim"), []
     head.sample(None, torch.ones(1, 1, 1))
     assert len(calls) == steps
 

@@ -111,8 +111,8 @@ def test_collapse_and_tiling_are_told_from_objects_without_labels():
 def test_slots_that_keep_to_a_region_are_told_from_objects_that_stand_still():
     still = slots_at((-0.5, 0.0, 1.0), (0.5, 0.0, -1.0))
     exchanged = slots_at((-0.5, 0.0, -1.0), (0.5, 0.0, 1.0))
-    assert health.place_bound(torch.cat([still, still]), COLOUR) == 0
-    assert health.place_bound(torch.cat([still, exchanged]), COLOUR) == 1
+    assert health.region_bound(torch.cat([still, still]), COLOUR) == 0
+    assert health.region_bound(torch.cat([still, exchanged]), COLOUR) == 1
 
 
 def test_too_many_and_too_few_slots_are_noticed():

@@ -28,9 +28,8 @@ from perception.slots import Slots
 from perception.text import Language
 from perception.world_model import Scene
 from skills.dwell_time import DwellTimeLoss
-from skills.progress import ProgressScore
 from skills.projector import TokenProjector
-from skills.selector import Selection, Task
+from skills.selector import ProgressScore, Selection, Task
 
 
 class SlotVision(Vision):

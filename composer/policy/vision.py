@@ -42,6 +42,7 @@ class SlotControls(NamedTuple):
     progress: float = 1.0
     """The share of the training stage that has passed."""
     magnify: float = 1.0
+    """The factor of `execution.magnify`."""
 
 
 class Seen(NamedTuple):
@@ -86,7 +87,7 @@ class Vision(nn.Module, ABC):
         return {"encoder": [self.encoder], "router": [self.reader, self.dense]}
 
     def prepare(self, examples: Examples) -> None:
-        """Takes from the data, before training, what gradients cannot give."""
+        """Runs once before training, for what is computed from the data and not learned."""
 
     def find_slots(
         self, images: Mapping[str, Images], state: State, expected: Slots | None = None
@@ -95,11 +96,11 @@ class Vision(nn.Module, ABC):
         return Scene(state.new_zeros(len(state), 0, GEOMETRY), [])
 
     def with_decoys(self, slots: Slots) -> Slots:
-        """For training: appends slots of objects that are not there."""
+        """For training: appends distractor slots, of objects that are not in the scene."""
         return slots
 
     def jittered(self, slots: Slots) -> Slots:
-        """For training: the slots roughly as another light or another table would make them."""
+        """For training: augments the slots' appearance."""
         return slots
 
     def velocity(self, slots: Slots, earlier: Slots) -> Slots:
@@ -165,7 +166,7 @@ class DenseFeatures(nn.Module):
             TokenProjector(readout.width * spec.history, spec.proprioception, model.router.width)
             for readout in readouts
         )
-        self.token_count = sum(readout.things for readout in readouts)
+        self.token_count = sum(readout.token_count for readout in readouts)
 
     def forward(
         self, observation: Observation, proprioception: Proprioception, shared: Encoder

@@ -1,4 +1,4 @@
-"""Looks at a trained policy on its own data, and says what to change if something is off."""
+"""Checks a trained policy on its own data, and says which settings to change if it finds faults."""
 
 import numpy as np
 import torch
@@ -16,7 +16,11 @@ from skills.selector import TopK
 
 CLIPS = 48
 COLLAPSED_KL = 0.01
-"""In nats. A choice between two ways takes 0.69."""
+"""ACT's latent is unused below this KL, in nats. A choice between two modes takes 0.69."""
+FAULTY_CLIPS, LOCKED_SCENES = 0.5, 0.9
+"""The shares of the clips, and of the scenes, that must show a fault before advice is given."""
+TRIED_INSTRUCTIONS = 6
+"""How many instructions each scene is shown with, to see whether the selection depends on them."""
 
 
 def advise(
@@ -55,16 +59,16 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
     instructions = len(set(frames.instructions))
     signs = [
         (
-            health.unpredictable(policy.forecast(observation, actions), seen), 0.5,
+            health.unpredictable(policy.forecast(observation, actions), seen), FAULTY_CLIPS,
             "One slot's two-step forecast is far off in {:.0%} of clips, so it may hold two "
-            "things. Raise world.slots, or stages.world.steps.",
+            "objects. Raise world.slots, or stages.world.steps.",
         ),
         (
-            health.duplicated(seen), 0.5,
+            health.duplicated(seen), FAULTY_CLIPS,
             "Two slots stay nearly the same in {:.0%} of clips. Lower world.slots.",
         ),
         (
-            _locked_on(vision, now.slots, sentences[windows.episode], instructions), 0.9,
+            _locked_on(vision, now.slots, sentences[windows.episode], instructions), LOCKED_SCENES,
             "The selector has locked on: in {:.0%} of scenes its first choice ignores the "
             "instruction. Train the policy stage longer, or give more weight to its hindsight, "
             "entropy or information loss.",
@@ -81,6 +85,6 @@ def _locked_on(vision: SlotVision, slots: Slots, language: Language, instruction
     task = vision.reader(*language).flatten(1)
     best = [
         vision.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1)
-        for n in range(6)
+        for n in range(TRIED_INSTRUCTIONS)
     ]
     return float((torch.stack(best) == best[0]).all(0).float().mean())

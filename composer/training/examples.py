@@ -1,4 +1,4 @@
-"""Shows a slot extractor the training data before it trains, and keeps what it makes of them."""
+"""Gives a slot extractor frames of the training data, and caches what it computes from them."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -20,11 +20,11 @@ from perception.pixels import Images
 
 @dataclass
 class CachedExamples:
-    """As `perception.extractors.base.Examples` describes."""
+    """Implements `perception.extractors.base.Examples`."""
 
     frames: FrameCache
     rows: np.ndarray
-    """Those to choose from."""
+    """The rows of `frames` that may be shown."""
     device: torch.device
     bf16: bool
     map = staticmethod(in_threads)

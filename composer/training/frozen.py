@@ -1,4 +1,4 @@
-"""What frozen models make of the data, computed once: sentences' embeddings and slots."""
+"""Runs the frozen models over the data once: sentence embeddings, and every frame's slots."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -27,8 +27,9 @@ T = TypeVar("T")
 
 SENTENCES_AT_ONCE = 64
 MOST_VARIANTS = 2500
-"""Of all instructions together. Data with so many wordings of its own needs no more."""
-VARIED = 0.7
+"""The most rewordings of all instructions together. Data with many wordings needs few more."""
+VARIED_SHARE = 0.7
+"""The share of samples that draw at random among an instruction and its rewordings."""
 FRAMES_AT_ONCE, MOST_THREADS = 8, 6
 
 
@@ -58,9 +59,11 @@ class Sentences:
         return self._rows(self.of_episode[episodes, 0])
 
     def varied(self, episodes: np.ndarray, rng: np.random.Generator) -> Language:
-        """Some of the sentences give way to one of their variants."""
+        """The episodes' instructions, some of them replaced by one of their rewordings."""
         variant = rng.integers(self.of_episode.shape[1], size=len(episodes))
-        return self._rows(self.of_episode[episodes, variant * (rng.random(len(episodes)) < VARIED)])
+        return self._rows(
+            self.of_episode[episodes, variant * (rng.random(len(episodes)) < VARIED_SHARE)]
+        )
 
     def _rows(self, index: torch.Tensor) -> Language:
         return Language(*(field.index_select(0, index) for field in self.table))
@@ -87,7 +90,7 @@ def find_slots_at(policy: Policy, frames: FrameCache, rows: np.ndarray) -> Scene
 
 
 def in_threads(work: Callable[[Any], T], items: Sequence, label: str) -> Iterator[T]:
-    """Jobs side by side keep the cores busier than many small operations that each are shared."""
+    """Runs single-threaded jobs side by side, which is faster than sharing small operations."""
     pool = ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS))
     with one_thread(), ExitStack() as stack:
         stack.callback(pool.shutdown, cancel_futures=True)

@@ -1,1 +1,1 @@
-"""The ways to turn an image into slots: one for each `world.kind`, behind `base.Extractor`."""
+"""Slot extractors, one for each `world.kind`. `base.Extractor` is their interface."""

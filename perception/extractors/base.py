@@ -1,4 +1,4 @@
-"""What every slot extractor does: prepare from data, give losses, and turn images into slots."""
+"""The interface of a slot extractor: prepare from data, compute losses, turn images into slots."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +22,9 @@ Masks = Float[Tensor, "batch slots height width"]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+COLLAPSED_LIMIT, TILING_LIMIT = 0.5, 0.35
+"""The values of the measures in `health` above which a run gives advice."""
+
 
 class Inputs(NamedTuple):
     """What an extractor is built for. It all comes from the data and the encoder."""
@@ -29,18 +32,19 @@ class Inputs(NamedTuple):
     sizes: Sequence[tuple[int, int]]
     """The height and width of each camera that gives slots."""
     state: int
+    """The width of the robot's proprioception."""
     channels: int
-    """Of the encoder's features."""
+    """The number of channels in the encoder's features."""
     names: Sequence[str]
-    """That a slot may get."""
+    """The names that a slot may be given."""
 
 
 class View(NamedTuple):
-    """What was found in one camera's images."""
+    """The slots that were found in one camera's images, and what their masks are drawn from."""
 
     slots: Slots
     attention: Attention
-    """Each slot's share in the pixels, or in whatever the extractor groups."""
+    """Each slot's weight on the pixels, or on whatever else the extractor groups."""
     layout: tuple[Tensor, ...]
     """Whatever else the extractor needs to draw the masks, with the batch first."""
 
@@ -54,77 +58,80 @@ class Frames(NamedTuple):
 
 
 class Examples(Protocol):
-    """The training data as an extractor may see it before training, and help with slow work."""
+    """An extractor's access to the training data before training, with a cache and a thread
+    pool."""
 
     device: torch.device
     bf16: bool
 
     def spread(self, camera: int, count: int) -> tuple[Images, list[str]]:
-        """Frames from all over the data, and their instructions."""
+        """Returns `count` frames, spaced evenly over the data, and their instructions."""
 
     def cached(self, facts: Sequence[Any], compute: Callable[[], dict]) -> dict:
-        """The tensors that `compute` gives, kept on disk under the facts that decide them."""
+        """Returns the tensors that `compute` gives, cached on disk under a digest of `facts`."""
 
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> Iterator[Result]:
-        """On all cores, with a progress bar."""
+        """Applies `work` to each item on all cores, and shows a progress bar."""
 
 
 class Extractor(nn.Module, ABC):
     count: int
-    """The slots of one camera."""
+    """The number of slots for each camera."""
     width: int
     identity: slice
-    """The columns that tell things apart: under 0.4 from the same thing's, and 1 from another's."""
+    """The columns that identify an object. Two views of one object should be less than 0.4 apart in
+    them, and two objects about 1."""
     weights: dict[str, float]
-    """Of its losses, in the sum that a recipe calls `slots`."""
+    """The weight of each of its losses in their sum, which a recipe calls `slots`."""
     pose: Sequence[int] = range(SIZE)
-    """The columns that tell where a thing is and which way it lies."""
+    """The columns that hold an object's position and orientation."""
 
     def prepare(self, examples: Examples) -> None:
-        """Takes from the data what gradients cannot give."""
+        """Runs once before training, for what is computed from the data and not learned."""
 
     @abstractmethod
     def forward(
         self, images: Images, state: State, camera: int, encode: Encode, expected: Slots | None
     ) -> View:
-        """Finds the things in single frames. `expected` are the slots that were forecast."""
+        """Finds the objects in single frames. `expected` are the slots that were forecast."""
 
     @abstractmethod
-    def masks(self, view: View, size: tuple[int, int]) -> Masks: ...
+    def masks(self, view: View, size: tuple[int, int]) -> Masks:
+        """Draws each slot's mask at the image size `size`, with values from 0 to 1."""
 
     @abstractmethod
     def losses(self, frames: Frames, encode: Encode) -> dict[str, Tensor]:
-        """`frames` holds two moments of each episode, any time apart."""
+        """The named losses. `frames` holds two frames of each episode, any time apart."""
 
     def forecast_losses(self, forecast: Slots, images: Images) -> dict[str, Tensor]:
-        """For an extractor that can hold forecast slots against the image that followed."""
+        """Optional losses that compare forecast slots with the image that followed."""
         return {}
 
     def names(self, slots: Slots) -> Int[Tensor, "*batch slots"]:
-        """Each slot's place among `Inputs.names`, or `UNNAMED`."""
+        """Each slot's index into `Inputs.names`, or `UNNAMED`."""
         return torch.full_like(slots[..., 0], UNNAMED, dtype=torch.long)
 
     def jittered(self, slots: Slots) -> Slots:
-        """The slots roughly as another light or another table would make them."""
+        """Augments slots for training, roughly as another light or background would change them."""
         return slots
 
     def disguised(self, identity: Float[Tensor, "*batch columns"]) -> Tensor:
-        """Far enough to be another thing's, and near enough to teach where the border runs."""
+        """Makes a decoy's identity: another object's, but near enough to be a hard negative."""
         distance = 0.5 + torch.rand_like(identity[..., :1])
         shift = distance * F.normalize(torch.randn_like(identity), dim=-1)
         shift = torch.where((identity + shift).abs() > 1, -shift, shift)
         return (identity + shift).clamp(-1, 1)
 
     def advice(self, images: Images, view: View) -> list[str]:
-        """What to change, if the slots of these frames do not look like objects."""
+        """Says which settings to change if the slots of these frames do not look like objects."""
         masks = self.masks(view, (images.shape[1], images.shape[2]))
         remedy = "Raise stages.world.steps, or use world.kind=distilled."
         signs = [
-            (health.collapsed(masks), 0.5, "have collapsed in {:.0%} of frames"),
-            (health.blind_borders(masks, images), 0.35, "tile the image: {:.0%} of their outlines follow no edge"),  # noqa: E501
-            (health.place_bound(view.slots, self.identity), 0.35, "tile the image: each keeps to one region"),  # noqa: E501
+            (health.collapsed(masks), COLLAPSED_LIMIT, "have collapsed in {:.0%} of frames"),
+            (health.blind_borders(masks, images), TILING_LIMIT, "tile the image: {:.0%} of their outlines follow no edge"),  # noqa: E501
+            (health.region_bound(view.slots, self.identity), TILING_LIMIT, "tile the image: each keeps to one region"),  # noqa: E501
         ]  # fmt: skip
         return [
             f"The slots {text.format(share)}. {remedy}"

@@ -17,12 +17,13 @@ Cells = Float[Tensor, "batch cells channels"]
 Latents = Float[Tensor, "batch slots latent"]
 
 DECODED_CELLS = 128
-"""Reconstructed in each frame. All of them would cost more and teach little more."""
+"""How many cells of each frame are reconstructed. More would cost time and teach little more."""
 HIDDEN = 128
 
 
 class SlotAttention(nn.Module):
-    """Slots start from learned values, compete for the inputs, and are updated by a GRU."""
+    """Slot Attention: slots start from learned values, compete for inputs, and a GRU updates
+    them."""
 
     def __init__(self, inputs: int, count: int, iterations: int, width: int = 32) -> None:
         super().__init__()
@@ -89,7 +90,7 @@ class SlotAttentionExtractor(Extractor):
         return self.attention(F.layer_norm(cells, cells.shape[2:]), torch.ones_like(cells[..., 0]))
 
     def _error(self, features: Features) -> Tensor:
-        """Each slot decodes every cell alone, and says how much of the cell is its own."""
+        """The reconstruction loss. Each slot decodes every cell, and a softmax mixes the slots."""
         position = grid_positions(features)
         drawn = torch.randperm(len(position), device=position.device)[:DECODED_CELLS]
         decoded = self.decode(self._group(features)[0][:, :, None] + self.place(position[drawn]))

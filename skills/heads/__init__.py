@@ -1,1 +1,1 @@
-"""Action heads. Each turns one condition into a chunk of scaled actions."""
+"""Action heads. Each turns a condition and noise into a chunk of normalised actions."""

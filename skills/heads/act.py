@@ -1,4 +1,4 @@
-"""Action chunking with a conditional VAE. The trunk's position tokens are its learned queries."""
+"""ACT: action chunking with a conditional VAE. The trunk's position tokens are its queries."""
 
 import torch
 import torch.nn.functional as F
@@ -22,7 +22,7 @@ class ActHead(ActionHead):
         beta: float,
         spread: float,
     ) -> None:
-        """The decoder takes one more token: the latent. In acting, its deviation is `spread`."""
+        """The decoder takes the latent as one more token. In acting, its deviation is `spread`."""
         super().__init__()
         self.decoder, self.latent, self.beta, self.spread = decoder, latent, beta, spread
         self.state = nn.Linear(widths.state, widths.context)

@@ -1,4 +1,4 @@
-"""The contract of a head. Normalizer and the execution of chunks happen outside it."""
+"""The interface of an action head. Normalising actions and executing chunks happen outside it."""
 
 from abc import ABC, abstractmethod
 
@@ -11,8 +11,8 @@ Valid = Bool[Tensor, "batch horizon"]
 """False past the end of an episode."""
 
 LOSS_SCALE = 0.2
-"""For L1 and for a flow's velocity, whose gradients stay large however good the fit. Unscaled, they
-drown the losses that teach the selector and the router, under weights that suit diffusion."""
+"""Scales L1 and flow losses, whose gradients stay large however good the fit. Unscaled, they would
+drown the selector's and the router's losses, whose weights are tuned for diffusion."""
 
 
 class ActionHead(nn.Module, ABC):
@@ -21,8 +21,10 @@ class ActionHead(nn.Module, ABC):
         """Named losses. `action` is the one to train on; any other is only logged."""
 
     @abstractmethod
-    def sample(self, condition: Condition, noise: Actions) -> Actions: ...
+    def sample(self, condition: Condition, noise: Actions) -> Actions:
+        """Returns one chunk for each chunk of standard normal `noise`."""
 
 
 def masked_mean(errors: Actions, valid: Valid) -> Tensor:
+    """The mean error over the valid steps alone."""
     return (errors.mean(-1) * valid).sum() / valid.sum().clamp(min=1)

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import torch
 from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
-from torch import Tensor, nn
+from torch import Tensor
 
 from skills.condition import Actions, Condition
 from skills.heads.base import Valid, masked_mean
 from skills.heads.joining import Join, JoiningHead
 from skills.heads.rtc import guided_denoise
-from skills.trunks.base import Network, given
+from skills.trunks.base import Network, Trunk
 
 Sampler = Literal["ddim", "ddpm"]
 
@@ -20,7 +20,7 @@ LEVELS = 100
 
 
 class DiffusionHead(JoiningHead):
-    def __init__(self, denoiser: nn.Module, *, steps: int, sampler: Sampler) -> None:
+    def __init__(self, denoiser: Trunk, *, steps: int, sampler: Sampler) -> None:
         super().__init__()
         self.denoiser, self.sampler = denoiser, sampler
         self.levels = [round(LEVELS * (1 - step / steps)) - 1 for step in range(steps)]
@@ -42,7 +42,7 @@ class DiffusionHead(JoiningHead):
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         actions, rngs = noise, generators(noise) if self.sampler == "ddpm" else None
-        network = given(self.denoiser, condition)
+        network = self.denoiser.given(condition)
         for level, lower in pairwise(self.levels):
             clean = self._denoise(network, actions, level, join)
             if rngs:
@@ -64,6 +64,6 @@ class DiffusionHead(JoiningHead):
 
 
 def generators(noise: Actions) -> list[torch.Generator]:
-    """For the fresh noise of DDPM's steps, so that a chunk's starting noise decides it all."""
+    """Seeds DDPM's fresh noise from each chunk's starting noise, which then decides the sample."""
     chunks = noise.cpu().numpy()
     return [torch.Generator().manual_seed(zlib.crc32(chunk.tobytes())) for chunk in chunks]

@@ -6,20 +6,20 @@ from itertools import pairwise
 import torch
 from diffusers.utils.torch_utils import randn_tensor
 from jaxtyping import Float
-from torch import Tensor, nn
+from torch import Tensor
 
 from skills.condition import Actions, Condition
 from skills.heads.base import Valid, masked_mean
 from skills.heads.diffusion import Sampler, generators
 from skills.heads.joining import Join, JoiningHead
 from skills.heads.rtc import guided_denoise
-from skills.trunks.base import Level, Network, given
+from skills.trunks.base import Level, Network, Trunk
 
 SIGMA_DATA, LEAST_SIGMA, MOST_SIGMA, RHO = 0.5, 0.001, 80.0, 7
 
 
 class EdmHead(JoiningHead):
-    def __init__(self, denoiser: nn.Module, *, steps: int, sampler: Sampler) -> None:
+    def __init__(self, denoiser: Trunk, *, steps: int, sampler: Sampler) -> None:
         super().__init__()
         self.denoiser, self.steps, self.sampler = denoiser, steps, sampler
 
@@ -27,13 +27,13 @@ class EdmHead(JoiningHead):
         level = torch.rand(len(actions), 1, device=actions.device)
         sigma = sigma_at(level)
         noisy = actions + sigma * torch.randn_like(actions)
-        error = _denoised(given(self.denoiser, condition), noisy, level) - actions
+        error = _denoised(self.denoiser.given(condition), noisy, level) - actions
         return {"action": masked_mean(error.square() * (sigma**-2 + SIGMA_DATA**-2), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         levels = [noise.new_full((len(noise), 1), 1 - n / self.steps) for n in range(self.steps)]
         actions, rngs = MOST_SIGMA * noise, generators(noise) if self.sampler == "ddpm" else None
-        network = given(self.denoiser, condition)
+        network = self.denoiser.given(condition)
         clean = _guided(network, actions, levels[0], join)
         for level, lower in pairwise(levels):
             kept = sigma_at(lower) / sigma_at(level)
@@ -53,7 +53,7 @@ def _guided(network: Network, noisy: Actions, level: Level, join: Join | None) -
 
 
 def _denoised(network: Network, noisy: Actions, level: Level) -> Actions:
-    """The trunk's input and output both have a variance of about 1, at any level."""
+    """EDM's preconditioning, which gives the trunk's input and output a variance of about 1."""
     sigma = sigma_at(level)
     size = (sigma**2 + SIGMA_DATA**2).sqrt()
     correction = network(noisy / size, level)

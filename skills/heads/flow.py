@@ -4,13 +4,13 @@ from functools import partial
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from skills.condition import Actions, Condition
 from skills.heads.base import LOSS_SCALE, Valid, masked_mean
 from skills.heads.joining import Join, JoiningHead
 from skills.heads.rtc import guided_denoise
-from skills.trunks.base import Network, given
+from skills.trunks.base import Network, Trunk
 
 Times = Literal["beta", "uniform"]
 
@@ -19,7 +19,7 @@ BETA_LEAN = 1.5
 
 
 class FlowHead(JoiningHead):
-    def __init__(self, velocity: nn.Module, *, steps: int, times: Times = "beta") -> None:
+    def __init__(self, velocity: Trunk, *, steps: int, times: Times = "beta") -> None:
         super().__init__()
         self.velocity, self.steps, self.times = velocity, steps, times
 
@@ -30,7 +30,7 @@ class FlowHead(JoiningHead):
         return {"action": LOSS_SCALE * masked_mean((guess - (actions - noise)).square(), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
-        actions, velocity = noise, given(self.velocity, condition)
+        actions, velocity = noise, self.velocity.given(condition)
         for step in range(self.steps):
             time = step / self.steps
             end = guided_denoise(partial(_end, velocity, time), actions, time, 1 - time, join)
@@ -39,12 +39,13 @@ class FlowHead(JoiningHead):
 
 
 def _end(velocity: Network, time: float, actions: Actions) -> Actions:
-    """Where the path would end if it went straight on."""
+    """The actions that the present velocity would reach at time 1."""
     return actions + (1 - time) * velocity(actions, actions.new_full((len(actions), 1), time))
 
 
 def draw_times(count: int, times: Times, device: torch.device | None = None) -> Tensor:
-    """`beta` leans to the noisy end, where only the condition can tell what to do."""
+    """Draws training times. `beta` favours the noisy end, where only the condition is
+    informative."""
     one = torch.ones((), device=device)
     lean = BETA_LEAN if times == "beta" else 1
     # Checking the arguments would read them back from the device.

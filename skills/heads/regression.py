@@ -1,4 +1,4 @@
-"""Squared error in one pass: the baseline, which averages over the ways to do a thing."""
+"""The regression baseline: one pass, trained by squared error. It averages over modes."""
 
 import torch
 from torch import Tensor, nn

@@ -1,7 +1,7 @@
-"""A flow that can be crossed in one step (Frans et al.'s shortcut models).
+"""A flow that can be sampled in one step (Frans et al.'s shortcut models).
 
-The trunk is also told how far it will stride, and learns that one stride equals two of half the
-length. One plain Euler step would land on the average of all the ways to do a thing.
+The trunk is also conditioned on the stride, or step size, and learns that one stride equals two of
+half the length. One plain Euler step would land on the average of all modes.
 """
 
 import torch
@@ -14,36 +14,40 @@ from skills.heads.flow import FlowHead
 from skills.heads.joining import Join
 
 STRIDES = tuple(0.5**halvings for halvings in range(3))
-"""Shorter ones count as 0, which is the flow's own velocity."""
-TAUGHT_SHARE = 0.25
-"""The part of a batch that also teaches strides."""
+"""The strides that are trained. Any other is given as 0, which is the flow's own velocity."""
+CONSISTENCY_SHARE = 0.25
+"""The share of each batch that also gets the self-consistency loss."""
+STRIDE_GAIN = 3
+"""Brings the stride to about the scale of the normalised state, which it is appended to."""
 
 
 class ShortcutHead(FlowHead):
-    """Its trunk takes one more column of state: the stride."""
+    """A flow head whose trunk takes the stride as one more column of proprioception."""
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
-        flow = super().loss(_striding(condition, actions.new_zeros(1, 1)), actions, valid)["action"]
-        some = slice(max(1, round(TAUGHT_SHARE * len(actions))))
+        flow = super().loss(_with_stride(condition, actions.new_zeros(1, 1)), actions, valid)[
+            "action"
+        ]
+        some = slice(max(1, round(CONSISTENCY_SHARE * len(actions))))
         strides = LOSS_SCALE * self._stride_loss(condition.rows(some), actions[some], valid[some])
-        return {"action": flow + TAUGHT_SHARE * strides, "flow": flow, "strides": strides}
+        return {"action": flow + CONSISTENCY_SHARE * strides, "flow": flow, "strides": strides}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         stride = 1 / self.steps if 1 / self.steps in STRIDES else 0
-        return super().sample(_striding(condition, noise.new_full((1, 1), stride)), noise, join)
+        return super().sample(_with_stride(condition, noise.new_full((1, 1), stride)), noise, join)
 
     def _stride_loss(self, condition: Condition, actions: Actions, valid: Valid) -> Tensor:
         stride = 0.5 ** torch.randint(len(STRIDES), (len(actions), 1), device=actions.device)
         time = (torch.rand_like(stride) / stride).floor() * stride
         start, half = torch.randn_like(actions).lerp(actions, time[..., None]), stride / 2
-        guess = self.velocity(start, time, _striding(condition, stride))
+        guess = self.velocity(start, time, _with_stride(condition, stride))
         with torch.no_grad():
-            halved = _striding(condition, half * (half >= min(STRIDES)))
+            halved = _with_stride(condition, half * (half >= min(STRIDES)))
             first = self.velocity(start, time, halved)
             second = self.velocity(start + half[..., None] * first, time + half, halved)
         return masked_mean((guess - (first + second) / 2).square(), valid)
 
 
-def _striding(condition: Condition, stride: Float[Tensor, "#batch 1"]) -> Condition:
-    column = 3 * stride.expand(len(condition.state), 1)
+def _with_stride(condition: Condition, stride: Float[Tensor, "#batch 1"]) -> Condition:
+    column = STRIDE_GAIN * stride.expand(len(condition.state), 1)
     return condition._replace(state=torch.cat([condition.state, column], -1))

@@ -1,1 +1,1 @@
-"""What heads are built on: networks from a chunk, a noise level and a condition to a chunk."""
+"""Trunks are the networks inside heads. Each maps a noisy chunk and a condition to a chunk."""

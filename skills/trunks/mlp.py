@@ -1,6 +1,6 @@
-"""The transformer's feed-forward layers alone, on the whole chunk as one token.
+"""A residual MLP trunk: the transformer's feed-forward layers, on the whole chunk as one token.
 
-For short chunks of few columns, attention has little to add and costs most of the time.
+For short chunks with few columns, attention adds little and takes most of the time.
 """
 
 from collections.abc import Callable

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from skills.condition import Actions, Condition, Widths
 from skills.layers import Attention, Source, Tokens, learned_tokens, mlp, normalise, sinusoid
-from skills.lora_ffn import Told
+from skills.lora_ffn import SkillInputs
 from skills.trunks.base import LEVEL_WIDTH, Level, Network, Trunk
 
 
@@ -25,7 +25,7 @@ class Block(nn.Module):
         self,
         tokens: Tokens,
         context: Source,
-        skill: Told,
+        skill: SkillInputs,
         scale: Tokens,
         shift: Tokens,
         visible: Bool[Tensor, "1 horizon horizon"] | None,
@@ -40,7 +40,7 @@ class Block(nn.Module):
 
 
 class Transformer(Trunk):
-    """Noise level and state enter by one shared AdaLN, words and vision by cross-attention."""
+    """Noise level and proprioception enter by one shared AdaLN, the tokens by cross-attention."""
 
     visible: Tensor | None
 
@@ -73,8 +73,8 @@ class Transformer(Trunk):
 
         def network(actions: Actions, level: Level) -> Actions:
             state = condition.state[:, None].expand(-1, level.shape[1], -1)
-            told = torch.cat([sinusoid(level, LEVEL_WIDTH), state], -1)
-            scale, shift = self.modulation(told).chunk(2, -1)
+            conditioning = torch.cat([sinusoid(level, LEVEL_WIDTH), state], -1)
+            scale, shift = self.modulation(conditioning).chunk(2, -1)
             tokens = self.actions(actions)
             tokens = tokens + self.positions.to(tokens.dtype)
             for block, (source, skill) in zip(blocks, read, strict=True):

@@ -1,4 +1,4 @@
-"""Diffusion Policy's trunk: a U-Net along time, told everything by FiLM."""
+"""Diffusion Policy's trunk: a U-Net along time, which takes the whole condition by FiLM."""
 
 from functools import partial
 from itertools import pairwise
@@ -21,15 +21,15 @@ def _convolution(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int, told: int, dropout: float) -> None:
+    def __init__(self, inputs: int, outputs: int, condition_width: int, dropout: float) -> None:
         super().__init__()
         self.first, self.second = _convolution(inputs, outputs), _convolution(outputs, outputs)
-        self.film = nn.Linear(told, 2 * outputs)
+        self.film = nn.Linear(condition_width, 2 * outputs)
         self.skip = nn.Conv1d(inputs, outputs, 1) if inputs != outputs else nn.Identity()
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, signal: Signal, told: Float[Tensor, "batch told"]) -> Signal:
-        scale, shift = self.film(told)[..., None].chunk(2, 1)
+    def forward(self, signal: Signal, condition: Float[Tensor, "batch width"]) -> Signal:
+        scale, shift = self.film(condition)[..., None].chunk(2, 1)
         hidden = self.first(signal) * (1 + scale) + shift
         return self.skip(signal) + self.dropout(self.second(hidden))
 
@@ -44,10 +44,12 @@ class UNet(Trunk):
         self.uses_skill = uses_skill
         self.level = mlp(LEVEL_WIDTH, 4 * LEVEL_WIDTH, LEVEL_WIDTH)
         self.context = nn.Linear(widths.tokens * widths.context + widths.state, CONTEXT_WIDTH)
-        told = LEVEL_WIDTH + CONTEXT_WIDTH + SKILL_WIDTH * uses_skill
+        film_width = LEVEL_WIDTH + CONTEXT_WIDTH + SKILL_WIDTH * uses_skill
 
         def pair(inputs: int, outputs: int) -> nn.ModuleList:
-            return nn.ModuleList(Residual(n, outputs, told, dropout) for n in (inputs, outputs))
+            return nn.ModuleList(
+                Residual(n, outputs, film_width, dropout) for n in (inputs, outputs)
+            )
 
         channels = [width * 2**level for level in range(blocks)]
         self.down = nn.ModuleList(pair(*ends) for ends in pairwise([widths.action, *channels]))
@@ -66,11 +68,11 @@ class UNet(Trunk):
 
     def _denoise(self, context: list[Tensor], actions: Actions, level: Level) -> Actions:
         embedded = self.level(sinusoid(level, LEVEL_WIDTH).squeeze(1))
-        told = F.mish(torch.cat([embedded, *context], -1))
+        condition = F.mish(torch.cat([embedded, *context], -1))
 
         def through(residuals: nn.Module, signal: Signal) -> Signal:
             for residual in residuals.children():
-                signal = residual(signal, told)
+                signal = residual(signal, condition)
             return signal
 
         # Padded so that every halving comes out even, whatever the horizon.

@@ -14,13 +14,13 @@ Signal = Float[Tensor, "batch channels time"]
 
 KERNEL, TILE = 5, 4
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-"""And infinity."""
+"""The polynomials are evaluated at these points and at infinity."""
 LEAST_CHANNELS, LEAST_TILES = 256, 64
-"""With fewer, changing signal and weights over costs more than it saves."""
+"""For smaller inputs, transforming the signal and the weights costs more than it saves."""
 
 
 def _values_at_points(terms: int) -> np.ndarray:
-    """Takes a polynomial's coefficients to its values."""
+    """The matrix that maps a polynomial's coefficients to its values at the points."""
     return np.vstack([np.vander(POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
@@ -35,7 +35,10 @@ OF_WEIGHTS, OF_SIGNAL, TO_OUTPUTS = (
 
 
 class TimeConvolution(nn.Conv1d):
-    """GPUs choose their own algorithm, and bf16 is too coarse for this one."""
+    """A Conv1d that uses Winograd's algorithm for large fp32 inputs on a CPU.
+
+    GPUs choose their own algorithm, and bf16 is too coarse for this one.
+    """
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, KERNEL, padding=KERNEL // 2)

@@ -1,9 +1,9 @@
 """Learns, without labels, which pixels belong to one object.
 
-Two faces of a block are side by side in nearly every frame; a block and the gripper only now and
-then. So the keys are trained to tell neighbouring pixels from pixels of different frames. The
-best such classifier outputs their pointwise mutual information, which is positive for things that
-stay together and negative for things that merely meet.
+Two faces of a block are adjacent in nearly every frame, and a block and the gripper only now and
+then. So a contrastive loss trains each colour's key to tell adjacent pixels from pixels of
+different frames. The best such classifier outputs their pointwise mutual information, which is
+positive for colours that stay together and negative for colours that merely meet.
 """
 
 import torch
@@ -13,8 +13,12 @@ from torch import Tensor, nn
 
 Colours = Float[Tensor, "batch pixels 3"]
 
-KINSHIP = 3.0
-"""The log odds that two pixels with the same key are one object. Squared distance lowers them."""
+SAME_KEY_LOG_ODDS = 3.0
+"""The log odds that pixels with equal keys are one object. Their squared distance is subtracted."""
+REPAINTED_SHARE, REPAINT_NOISE = 0.25, 0.6
+"""The share of pairs that get a random colour, and the deviation of its log gain."""
+NEAR_COLOUR_DISTANCE, NEAR_COLOUR_WEIGHT = 0.3, 0.3
+"""Colours this far apart form extra negative pairs, which have this weight in the loss."""
 
 
 class Affinity(nn.Module):
@@ -36,24 +40,25 @@ class Affinity(nn.Module):
         return 2 * self.net(3 * (logs - brightness) + brightness + 1).float()
 
     def loss(self, here: Colours, nearby: Colours, weight: Float[Tensor, "batch pixels"]) -> Tensor:
-        """`weight` is the chance that both pixels of a pair show objects."""
+        """The contrastive loss. `weight` is the probability that both pixels of a pair are
+        foreground."""
         # Repainted pairs teach what holds for colours that the data lacks.
-        paint = (0.6 * torch.randn_like(here)).exp()
-        paint = torch.where(torch.rand_like(weight)[..., None] < 0.25, paint, 1)
+        paint = (REPAINT_NOISE * torch.randn_like(here)).exp()
+        paint = torch.where(torch.rand_like(weight)[..., None] < REPAINTED_SHARE, paint, 1)
         here, nearby = (here * paint).clamp(max=1), (nearby * paint).clamp(max=1)
         keys, neighbours = self(here), self(nearby)
-        strangers = neighbours.roll((1, 1), (0, 1))
+        negatives = neighbours.roll((1, 1), (0, 1))
         both_objects = weight * weight.roll((1, 1), (0, 1))
         together = F.softplus(-_odds(keys, neighbours))
-        apart = F.softplus(_odds(keys, strangers))
+        apart = F.softplus(_odds(keys, negatives))
         # Without this, a new colour would join whichever known object it is nearest to.
-        tint = F.normalize(torch.randn_like(here), dim=-1) * 0.3
+        tint = F.normalize(torch.randn_like(here), dim=-1) * NEAR_COLOUR_DISTANCE
         distinct = F.softplus(_odds(keys, self((nearby + tint).abs().clamp(max=1))))
-        return _mean(together + 0.3 * distinct, weight) + _mean(apart, both_objects)
+        return _mean(together + NEAR_COLOUR_WEIGHT * distinct, weight) + _mean(apart, both_objects)
 
 
 def _odds(first: Tensor, second: Tensor) -> Tensor:
-    return KINSHIP - (first - second).square().sum(-1)
+    return SAME_KEY_LOG_ODDS - (first - second).square().sum(-1)
 
 
 def _mean(values: Tensor, weight: Tensor) -> Tensor:

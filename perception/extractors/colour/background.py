@@ -1,4 +1,4 @@
-"""Learns what a fixed camera sees when nothing is in the way."""
+"""Background subtraction: a learned model of what a fixed camera sees behind the objects."""
 
 import torch
 import torch.nn.functional as F
@@ -9,16 +9,20 @@ from torch import Tensor, nn
 from perception.pixels import Images, LogOdds
 
 LEAST_NOISE = 0.015
-"""No camera is cleaner than this. Without a floor, rendered images give unbounded likelihoods."""
+"""A floor on the pixel noise. Without it, rendered images would give unbounded likelihoods."""
 UNUSED = 9.0
-"""The colour of a scene that the data does not need. No frame is nearest to it."""
+"""The colour of a scene that is not in use. It is out of range, so no frame is nearest to it."""
 SIMILAR = 0.12
-GLANCE = slice(None, None, 37)
-"""Enough pixels to tell scenes apart."""
+"""Colours within this distance count as the same when their share of a background is measured."""
+SUBSAMPLE = slice(None, None, 37)
+"""The pixels that are compared to tell scenes apart."""
+SCENE_MARGIN = 1.5
+"""Two frames show different scenes if they differ in this many times the objects' `coverage`."""
 
 
 class Background(nn.Module):
-    """A scene's pixel follows its own Laplace distribution, or shows an object of any colour."""
+    """A mixture for each pixel: a Laplace distribution for the scene, or any colour for an
+    object."""
 
     def __init__(self, height: int, width: int, scenes: int) -> None:
         super().__init__()
@@ -28,19 +32,19 @@ class Background(nn.Module):
 
     @torch.no_grad()
     def prime(self, images: Images, coverage: float, rarity: float) -> None:
-        """Starts each scene from its median image: gradients cannot reach a far-away colour.
+        """Initialises each scene from its median image, since gradients cannot reach a far colour.
 
-        A further scene is opened only for frames that differ from the rest in more than objects
-        could, which is `coverage` of the image.
+        Frames get a scene of their own only if they differ from the others in more pixels than
+        objects could explain, which is `coverage` of the image.
         """
         left = images.flatten(1, 2)
         for scene in range(len(self.colour)):
-            glances = left[:, GLANCE] / 255
+            subsamples = left[:, SUBSAMPLE] / 255
             shares = [
-                (_log_odds(one, glances, self.log_noise[0, 0]) > 0).float().mean(-1)
-                for one in glances
+                (_log_odds(one, subsamples, self.log_noise[0, 0]) > 0).float().mean(-1)
+                for one in subsamples
             ]
-            alike = torch.stack(shares) < 1.5 * coverage
+            alike = torch.stack(shares) < SCENE_MARGIN * coverage
             group = alike[alike.sum(-1).argmax()]
             if group.sum() < len(images) / 10:
                 if scene:
@@ -51,8 +55,8 @@ class Background(nn.Module):
                 return
 
     def _cleared(self, colours: Float[Tensor, "pixels 3"], rarity: float) -> Tensor:
-        """Paints over rare colours: they are objects that stood still, such as a button."""
-        share = (torch.cdist(colours, colours[GLANCE]) < SIMILAR).float().mean(-1)
+        """Inpaints rare colours, which belong to objects that never moved, such as a button."""
+        share = (torch.cdist(colours, colours[SUBSAMPLE]) < SIMILAR).float().mean(-1)
         rare = (share < rarity).view(self.size).numpy()
         if rare.all() or not rare.any():
             return colours
@@ -61,8 +65,9 @@ class Background(nn.Module):
         return colours.view(*self.size, 3)[rows, columns].flatten(0, 1)
 
     def scene_of(self, images: Images) -> Int[Tensor, " batch"]:
-        glances = images.flatten(1, 2)[:, None, GLANCE] / 255
-        return (glances - self.colour[:, GLANCE]).abs().sum((2, 3)).argmin(-1)
+        """The index of the scene that is nearest to each image."""
+        subsamples = images.flatten(1, 2)[:, None, SUBSAMPLE] / 255
+        return (subsamples - self.colour[:, SUBSAMPLE]).abs().sum((2, 3)).argmin(-1)
 
     def forward(self, images: Images) -> LogOdds:
         scene = self.scene_of(images) if len(self.colour) > 1 else 0

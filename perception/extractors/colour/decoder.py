@@ -1,4 +1,4 @@
-"""Paints slots back into the image."""
+"""Reconstructs pixels from slots, for the reconstruction and next-frame losses."""
 
 import torch
 import torch.nn.functional as F
@@ -27,7 +27,8 @@ class Decoder(nn.Module):
         background: Float[Tensor, "batch pixels 3"],
         nearest: int = 3,
     ) -> Float[Tensor, "batch pixels 3"]:
-        """Only the `nearest` slots draw on a pixel; the rest could add nothing but cost."""
+        """Predicts the colour at each position. To save time, only its `nearest` slots
+        contribute."""
         spread = slots[:, None, :, SPREAD].clamp(min=0.1) / MAGNIFICATION
         offset = (position[:, :, None] - slots[:, None, :, CENTRE]) / spread
         distance = offset.square().sum(-1).masked_fill(~is_present(slots)[:, None], 1e4)

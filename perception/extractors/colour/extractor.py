@@ -36,14 +36,17 @@ from perception.pixels import (
 from perception.slots import CENTRE, SIZE, Attention, Slots, is_present
 
 MEDIAN_FRAMES = 255
-"""The frames whose median the background starts from."""
+"""The background is initialised from the median of this many frames."""
 NEIGHBOURHOOD = 0.015
-"""How near, as a share of the image's width, two pixels are to count as side by side."""
-PAIRS, PAINTED = 1024, 256
-"""Pixels drawn from a frame for the affinity loss, and for the two painting losses."""
+"""Two pixels within this share of the image's width count as adjacent."""
+PAIRS, RECONSTRUCTED = 1024, 256
+"""How many pixels of a frame the affinity loss samples, and how many reconstruction does."""
 SHADES, FEW_PIXELS = 3, 200
-"""Steps in each colour channel. A colour with fewer pixels than that gains little by its rarity."""
+"""For oversampling rare colours: the bins for each channel, and a count added to each bin."""
 APPEARANCE_NOISE = 0.3
+"""The deviation of the noise on the learned appearance while the policy trains."""
+UNFAMILIAR_LIMIT = 0.1
+"""A run gives advice if the learned background fails on more than this share of the frames."""
 
 
 class ColourExtractor(Extractor):
@@ -112,11 +115,13 @@ class ColourExtractor(Extractor):
             "affinity": self.affinity.loss(
                 colours_at(images, here), colours_at(images, nearby), both_objects
             ),
-            "reconstruction": self._painting_error(slots, images, pixels),
+            "reconstruction": self._reconstruction_error(slots, images, pixels),
         }
 
     def forecast_losses(self, forecast: Slots, images: Images) -> dict[str, Tensor]:
-        return {"next_frame": self._painting_error(forecast, images, self._foreground(images)[1])}
+        return {
+            "next_frame": self._reconstruction_error(forecast, images, self._foreground(images)[1])
+        }
 
     def jittered(self, slots: Slots) -> Slots:
         colour = 2 * relight((slots[..., COLOUR] + 1) / 2) - 1
@@ -132,11 +137,12 @@ class ColourExtractor(Extractor):
             "fill much of the view, raise world.coverage; if the data has several scenes, raise "
             "world.scenes; if this camera moves, use world.kind=distilled."
         )
-        return [on_background] * (unexplained > 0.1) + super().advice(images, view)
+        return [on_background] * (unexplained > UNFAMILIAR_LIMIT) + super().advice(images, view)
 
     @torch.no_grad()
     def _foreground(self, images: Images) -> tuple[LogOdds, PixelIndex, Bool[Tensor, " batch"]]:
-        """Also the pixels least like the background, and whether a learned background fits."""
+        """Returns the foreground log odds, the likeliest foreground pixels, and whether a learned
+        background fits each frame. Where none does, the saliency network takes over."""
         with full_precision(images):
             log_odds = self.background(images)
             budget = max(1, round(self.coverage * log_odds.shape[1]))
@@ -185,9 +191,11 @@ class ColourExtractor(Extractor):
     def _keys(self, colour: Tensor, position: Tensor) -> Tensor:
         return torch.cat([self.affinity(colour), position / self.reach], -1)
 
-    def _painting_error(self, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:
-        """Measured on and around the objects, since the background has its own loss."""
-        drawn = torch.randint(objects.shape[1], (len(objects), PAINTED), device=objects.device)
+    def _reconstruction_error(self, slots: Slots, images: Images, objects: PixelIndex) -> Tensor:
+        """The squared error on and around the objects. The background has a loss of its own."""
+        drawn = torch.randint(
+            objects.shape[1], (len(objects), RECONSTRUCTED), device=objects.device
+        )
         pixels = random_neighbours(objects.gather(1, drawn), *self.size, NEIGHBOURHOOD)
         scene = self.background.scene_of(images)
         background = self.background.colour.detach()[scene[:, None], pixels]

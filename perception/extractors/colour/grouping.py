@@ -1,28 +1,29 @@
-"""Slot attention: slots compete for pixels, and each becomes the weighted mean of its own."""
+"""Groups foreground pixels into slots by soft k-means on their keys, from greedy seeds."""
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from perception.extractors.colour.affinity import KINSHIP
+from perception.extractors.colour.affinity import SAME_KEY_LOG_ODDS
 from perception.slots import Attention
 
-Keys = Float[Tensor, "batch things keys"]
+Keys = Float[Tensor, "batch points keys"]
 Weight = Float[Tensor, "batch pixels"]
-"""The chance that each pixel shows an object."""
+"""The probability that each pixel shows an object."""
 Used = Bool[Tensor, "batch slots"]
 
 MARGIN = 2.0
-"""Pixels this close to being akin to a known object start no new slot, or it would split."""
+"""A pixel within this many nats of joining an expected object seeds no slot, or it would split
+it."""
 PATCHES, LEVELS = 256, 6
-"""The patches that are tried as seeds, and the steps in colour and position that part them."""
+"""How many patches are tried as seeds, and the bins in colour and position that form them."""
 
 
 def patches(
     looks: Float[Tensor, "batch pixels 5"], weight: Weight
 ) -> tuple[Float[Tensor, "batch patches 5"], Weight]:
-    """The mean and size of the largest groups of pixels that are alike in `looks`, from 0 to 1.
+    """Bins pixels by `looks`, which run from 0 to 1. Returns the largest bins' means and sizes.
 
     A sample of pixels would miss small objects, and would depend on the pixels' order.
     """
@@ -37,10 +38,10 @@ def patches(
 
 
 def attend(keys: Keys, weight: Weight, queries: Keys, used: Used, iterations: int) -> Attention:
-    """Groups by distance between keys. Slots that are not `used` stay empty."""
+    """Assigns pixels softly to the nearest queries. Slots that are not `used` stay empty."""
     extended = _extend(keys).mT.contiguous()
     for _ in range(iterations):
-        odds = 2 * _kinship(queries, extended).masked_fill_(~used[..., None], -30)
+        odds = 2 * _similarity(queries, extended).masked_fill_(~used[..., None], -30)
         # The 1 is one more competitor, which takes the pixels that fit no slot.
         claims = odds.clamp_(min=-60).exp_()
         attention = claims.mul_(weight[:, None] / (1 + claims.sum(1, keepdim=True)))
@@ -49,29 +50,31 @@ def attend(keys: Keys, weight: Weight, queries: Keys, used: Used, iterations: in
 
 
 def _extend(keys: Keys) -> Keys:
+    """Appends 1 and the squared length to each key, as `_similarity` needs them."""
     return torch.cat(
         [keys, torch.ones_like(keys[..., :1]), keys.square().sum(-1, keepdim=True)], -1
     )
 
 
-def _kinship(queries: Keys, extended: Tensor) -> Tensor:
-    """`KINSHIP` less the squared distance, as a single matrix product."""
-    lengths = KINSHIP - queries.square().sum(-1, keepdim=True)
+def _similarity(queries: Keys, extended: Tensor) -> Tensor:
+    """`SAME_KEY_LOG_ODDS` minus the squared distance, computed as a single matrix product."""
+    lengths = SAME_KEY_LOG_ODDS - queries.square().sum(-1, keepdim=True)
     return torch.cat([2 * queries, lengths, -torch.ones_like(lengths)], -1) @ extended
 
 
 def _largest(counts: Tensor, how_many: int) -> Tensor:
-    """Of equal ones the first, in any runtime."""
-    places = counts.shape[-1]
-    return (counts.long() * places - torch.arange(places, device=counts.device)).topk(how_many)[1]
+    """Indices of the largest counts. Ties go to the first, so that ONNX and PyTorch agree."""
+    length = counts.shape[-1]
+    return (counts.long() * length - torch.arange(length, device=counts.device)).topk(how_many)[1]
 
 
 def seed(
     keys: Keys, sizes: Weight, count: int, expected: tuple[Keys, Used] | None
 ) -> tuple[Keys, Float[Tensor, "batch slots"]]:
-    """Starts each slot at the patch akin to the most unclaimed pixels, and says to how many.
+    """Starts each slot at the patch that is similar to the most unclaimed pixels.
 
-    `expected` objects keep a slot each even where they touch something that looks the same.
+    Returns the seeds and their pixel counts. Each `expected` object keeps a slot, even where it
+    touches another that looks the same.
     """
     extended, unclaimed = _extend(keys).mT, sizes[:, None]
     seeds, gains = [], []
@@ -80,24 +83,25 @@ def seed(
         """Seeds slots at their members' middle, and returns the pixels that are far from those."""
         gains.append(members.sum(-1))
         seeds.append(members @ keys / gains[-1].clamp(min=1)[..., None])
-        near = (_kinship(seeds[-1], extended) > -margin) & (gains[-1] > 0)[..., None]
+        near = (_similarity(seeds[-1], extended) > -margin) & (gains[-1] > 0)[..., None]
         return unclaimed * ~(near | (members > 0)).any(1, keepdim=True)
 
     if expected is not None:
-        kinship = _kinship(expected[0], extended).masked_fill(~expected[1][..., None], -1)
+        similarity = _similarity(expected[0], extended).masked_fill(~expected[1][..., None], -1)
         unclaimed = claim(
-            ((kinship == kinship.amax(1, keepdim=True)) & (kinship > 0)) * unclaimed, MARGIN
+            ((similarity == similarity.amax(1, keepdim=True)) & (similarity > 0)) * unclaimed,
+            MARGIN,
         )
-    akin = (_kinship(keys, extended) > 0).float()
+    similar = (_similarity(keys, extended) > 0).float()
     batch = torch.arange(len(keys), device=keys.device)
-    # Asking would make a GPU wait, and an exported graph cannot ask.
+    # Stopping early reads a value, which would make a GPU wait and which ONNX cannot do.
     may_stop = keys.is_cpu and not torch.compiler.is_exporting()
     for found in range(count):
         if may_stop and not unclaimed.any():
             seeds.append(keys.new_zeros(len(keys), count - found, keys.shape[2]))
             gains.append(keys.new_zeros(len(keys), count - found))
             break
-        best = (unclaimed @ akin * unclaimed.sign()).argmax(-1)
-        unclaimed = claim(akin[batch[:, None], best] * unclaimed, margin=0)
+        best = (unclaimed @ similar * unclaimed.sign()).argmax(-1)
+        unclaimed = claim(similar[batch[:, None], best] * unclaimed, margin=0)
     order = _largest(gain := torch.cat(gains, 1), count)
     return torch.cat(seeds, 1)[batch[:, None], order], gain.gather(1, order)

@@ -1,4 +1,4 @@
-"""Sums a slot's pixels up as geometry, mean colour and learned appearance."""
+"""Pools a slot's pixels into its geometry, its mean colour and a learned appearance."""
 
 import torch
 from jaxtyping import Float
@@ -19,7 +19,7 @@ from perception.slots import (
 COLOUR = slice(GEOMETRY, GEOMETRY + 3)
 """The mean colour, from -1 to 1. The learned appearance follows it."""
 SKEWS = 4
-"""The third moments, with which a slot may end. They tell which way a lopsided thing points."""
+"""The number of third moments that `world.skew` appends. They give an object's orientation."""
 
 
 class SlotReadout(nn.Module):

@@ -14,7 +14,9 @@ from perception.augmentation import made_up_backgrounds
 from perception.pixels import Images, LogOdds, positions_of, relight
 
 BINS = (5, 9, 16)
-"""Levels for each colour channel, in three histograms."""
+"""The bins for each colour channel, in each of three histograms."""
+LOSS_STRIDE, MEDIAN_STRIDE = 7, 13
+"""Only one pixel in so many enters the loss, and the frame's median colour. It saves time."""
 
 
 class Saliency(nn.Module):
@@ -32,20 +34,23 @@ class Saliency(nn.Module):
         return 4 * self.net(_cues(images / 255, pixels))[..., 0].float()
 
     def loss(self, images: Images, foreground: Float[Tensor, "batch pixels"]) -> Tensor:
+        """Pastes the `foreground` on synthetic backgrounds, and trains the network to find it
+        again."""
         real = images / 255
         cutout = foreground.view(*real.shape[:3], 1)
         backdrop = made_up_backgrounds(real)
         staged = relight(backdrop.lerp(real, cutout).flatten(1, 2), strength=2).view_as(real)
-        some = slice(int(torch.randint(7, ())), None, 7)
+        some = slice(int(torch.randint(LOSS_STRIDE, ())), None, LOSS_STRIDE)
         return F.binary_cross_entropy_with_logits(self(255 * staged, some), foreground[:, some])
 
 
 def _cues(colours: Float[Tensor, "batch height width 3"], pixels: slice) -> Tensor:
+    """Each pixel's features: its colour, and how rare and how concentrated that is in the frame."""
     batch, height, width, _ = colours.shape
     colours = colours.flatten(1, 2)
     position = positions_of(torch.arange(height * width, device=colours.device), height, width)
     moments = torch.cat([torch.ones_like(position[:, :1]), position, position.square()], -1)
-    some = colours[:, ::13]
+    some = colours[:, ::MEDIAN_STRIDE]
     # The median, which ONNX has no operator for.
     usual = some.topk((some.shape[1] + 1) // 2, 1, largest=False).values[:, -1:]
     cues = [2 * colours[:, pixels] - 1, 4 * (colours[:, pixels] - usual)]

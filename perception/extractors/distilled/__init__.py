@@ -1,1 +1,2 @@
-"""Slots from a small network that pretrained teachers have taught on the user's own frames."""
+"""Slots by distillation: pretrained teachers label the user's frames for a small student
+network."""

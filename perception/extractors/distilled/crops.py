@@ -1,7 +1,8 @@
-"""Makes endless training crops from a few labelled frames.
+"""Copy-paste augmentation: makes any number of training crops from a few labelled frames.
 
-Things are pasted over each other at many sizes, made-up things and shadows are added, and the
-background, light and noise change. So the student also knows things and scenes that the data lacks.
+Objects are pasted over each other at many sizes, synthetic objects and shadows are added, and the
+background, light and noise vary. So the student also handles objects and scenes that the data
+lacks.
 """
 
 import math
@@ -18,60 +19,65 @@ from perception.names import ROBOT
 
 SIDE = 96
 ZOOM, PASTED_ZOOM, CLOSE_UP = (0.7, 1.45), (0.6, 1.6), 4.0
-"""The least and most that a frame is enlarged. Some pasted things are `CLOSE_UP` times larger."""
+"""The ranges of zoom for a frame and for pasted objects, and the extra zoom of a close-up."""
 MADE_UP_RADIUS = (3.0, 16.0)
-"""Pixels."""
+"""The range of a synthetic object's radius, in pixels."""
 TOUCHING = 10.0
-"""Pixels. Most added things land about this far from another, since things that touch are hard."""
+"""Most added objects land about this many pixels from another, since touching objects are hard."""
 MADE_UP = 2
-"""Things in each crop, at most."""
+"""The most synthetic objects in one crop."""
+PASTE_CHANCE, CLOSE_UP_CHANCE, MADE_UP_CHANCE = 0.7, 0.15, 0.5
+"""The probabilities that a crop has pasted objects, a close-up, and each synthetic object."""
+PASTED_SHARE, TOUCHING_SHARE = 0.75, 0.6
+"""The shares of the labelled objects that may be pasted, and of added objects that land nearby."""
 
 Colours = Float[Tensor, "crops 3 side side"]
 Owners = Int[Tensor, "crops side side"]
 Spots = Float[Tensor, "crops 2"]
-"""Pixels from the crop's middle."""
+"""Positions in pixels, measured from the crop's centre."""
 
 
 class Crops(NamedTuple):
     colours: Colours
     owner: Owners
-    """As `Labels.owner`. Pasted things count on after those, and made-up things after these."""
+    """Numbered as in `Labels.owner`. Pasted objects come after those, and synthetic ones last."""
 
 
 def draw_crops(labels: Labels, count: int) -> Crops:
-    things, device = len(labels.name), labels.owner.device
+    objects, device = len(labels.name), labels.owner.device
 
     def chance(probability: float) -> Tensor:
         return torch.rand(count, 1, 1, device=device) < probability
 
     def beside(spot: Tensor) -> Tensor:
         near = spot + TOUCHING * torch.randn_like(spot)
-        return near.where(chance(0.6)[:, 0], _anywhere(count, device))
+        return near.where(chance(TOUCHING_SHARE)[:, 0], _anywhere(count, device))
 
     spot = 0.7 * _anywhere(count, device)
     colours, owner = _cut(labels, spot, _log_uniform(count, *ZOOM, device), turn=0.25)
     bare = slice(count * 3 // 8)
-    is_thing = owner[bare] > BACKGROUND
-    colours[bare] = colours[bare].where(is_thing[:, None], _backgrounds(colours[bare]))
-    owner[bare] = owner[bare] * is_thing
+    is_object = owner[bare] > BACKGROUND
+    colours[bare] = colours[bare].where(is_object[:, None], _backgrounds(colours[bare]))
+    owner[bare] = owner[bare] * is_object
 
-    zoom = _log_uniform(count, *PASTED_ZOOM, device) * CLOSE_UP ** chance(0.15).flatten()
+    zoom = _log_uniform(count, *PASTED_ZOOM, device) * CLOSE_UP ** chance(CLOSE_UP_CHANCE).flatten()
     paint, pasted = _cut(labels, beside(spot), zoom, turn=0.6)
-    is_taken = (torch.rand(things, device=device) < 0.75)[pasted.clamp(min=0)]
-    is_over = is_taken & (pasted > BACKGROUND) & chance(0.7)
-    pasted = pasted + things * (labels.name[pasted] != ROBOT)  # There is only one robot.
+    is_taken = (torch.rand(objects, device=device) < PASTED_SHARE)[pasted.clamp(min=0)]
+    is_over = is_taken & (pasted > BACKGROUND) & chance(PASTE_CHANCE)
+    pasted = pasted + objects * (labels.name[pasted] != ROBOT)  # There is only one robot.
     colours, owner = paint.where(is_over[:, None], colours), pasted.where(is_over, owner)
 
     for number in range(MADE_UP):
-        paint, cover = _made_up_things(beside(spot) if number else _anywhere(count, device))
-        cover = cover * chance(0.5)
+        paint, cover = _made_up_objects(beside(spot) if number else _anywhere(count, device))
+        cover = cover * chance(MADE_UP_CHANCE)
         colours = colours.lerp(paint, cover[:, None])
-        owner = owner.masked_fill(cover > 0.5, 2 * things + number)
-    return Crops(_photographed(colours), owner)
+        owner = owner.masked_fill(cover > 0.5, 2 * objects + number)
+    return Crops(_with_camera_effects(colours), owner)
 
 
 def _cut(labels: Labels, spot: Spots, zoom: Tensor, turn: float) -> tuple[Colours, Owners]:
-    """Each crop has a thing at `spot`, so that small things come up as often as large ones."""
+    """Cuts crops with a random object at `spot`, so that small ones appear as often as large
+    ones."""
     count = len(zoom)
     frames, height, width = labels.owner.shape
     drawn = torch.randint(len(labels.places), (count,), device=zoom.device)
@@ -88,8 +94,8 @@ def _cut(labels: Labels, spot: Spots, zoom: Tensor, turn: float) -> tuple[Colour
     return colours.view(3, count, SIDE, SIDE).transpose(0, 1), owner.long()
 
 
-def _made_up_things(spot: Spots) -> tuple[Colours, Tensor]:
-    """A shaded shape between a diamond and a box, plain or in two colours, and its cover."""
+def _made_up_objects(spot: Spots) -> tuple[Colours, Tensor]:
+    """Draws a shaded shape between a diamond and a box. Returns its colours and its opacity."""
     count, device = len(spot), spot.device
     random = torch.rand(9, count, 1, 1, device=device)
     along, across = _axes(math.pi * random[0, :, 0, 0], spot)
@@ -105,7 +111,7 @@ def _made_up_things(spot: Spots) -> tuple[Colours, Tensor]:
 
 
 def _backgrounds(like: Colours) -> Colours:
-    """Blotches and grain, with stripes or checks over half of them."""
+    """Draws synthetic backgrounds of blotches and grain. Half of them get stripes or checks."""
     count, device = len(like), like.device
     random = torch.rand(5, count, 1, 1, device=device)
     along, across = _axes(math.pi * random[0, :, 0, 0], _anywhere(count, device))
@@ -118,7 +124,7 @@ def _backgrounds(like: Colours) -> Colours:
     return plain * (1 + 0.5 * ink * (lines * (random[4] < 0.5))[:, None])
 
 
-def _photographed(colours: Colours) -> Colours:
+def _with_camera_effects(colours: Colours) -> Colours:
     """Adds a shadow, and changes the exposure, the tint, the sharpness and the noise."""
     count, device = len(colours), colours.device
     random = torch.rand(5, count, 1, 1, device=device)
@@ -137,7 +143,7 @@ def _photographed(colours: Colours) -> Colours:
 
 
 def _axes(angle: Float[Tensor, " crops"], origin: Spots) -> tuple[Tensor, Tensor]:
-    """Each pixel's place in a frame that is turned about `origin`, from the crop's middle."""
+    """Each pixel's coordinates along two axes that meet at `origin` and are turned by `angle`."""
     steps = torch.arange(SIDE, device=angle.device) - (SIDE - 1) / 2
     x, y = (steps - origin[:, :1])[:, None], (steps - origin[:, 1:])[..., None]
     cos, sin = angle.cos()[:, None, None], angle.sin()[:, None, None]

@@ -36,7 +36,7 @@ from perception.extractors.distilled.student import (
     Keys,
     Student,
     descriptors_at,
-    kinship,
+    similarity,
 )
 from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
@@ -46,17 +46,20 @@ from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
 LABELS_VERSION = 1
 """Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
 CROPS_PER_SAMPLE = 4
-"""Of a stage's batch. The samples themselves teach only the steadier."""
+"""The student trains on this many crops for each sample of a batch. The samples themselves train
+only the steadier."""
 SPARE_SEEDS = 6
-"""Beyond the slots, for the pieces of a robot or a large thing, which are then merged."""
+"""Seeds beyond the number of slots, for the pieces of large objects, which are then merged."""
 LEAST_CELLS = 4
-"""A thing of 5 x 5 pixels has six."""
+"""An object must cover more cells than this to get a slot. One of 5 x 5 pixels covers six."""
 LEAST_CLARITY = 0.5
-"""The mean foreground weight of a thing's cells. A fainter patch gets no slot."""
+"""The least mean foreground weight of an object's cells. A fainter patch gets no slot."""
 SURE_OF_NAME = 0.6
-"""The least probability of a name that is given."""
+"""A slot is given a name only if that name has at least this probability."""
 IDENTITY_NOISE = 0.06
-"""Added to descriptors while the policy trains."""
+"""The deviation of the noise that is added to descriptors while the policy trains."""
+MASK_POWER = 1.75
+"""Maps a foreground probability of 0.5 to 0.3, the mask value from which a slot owns a pixel."""
 
 
 class Layout(NamedTuple):
@@ -101,7 +104,7 @@ class DistilledExtractor(Extractor):
 
     def prepare(self, examples: Examples) -> None:
         cameras = len(self.inputs.sizes)
-        # Further cameras show the same things again, so each adds half as many frames.
+        # Further cameras show the same objects again, so each adds half as many frames.
         each = -(-self.frames * (cameras + 1) // (2 * cameras))
         drawn = [examples.spread(camera, each) for camera in range(cameras)]
         images = [image for some, _ in drawn for image in some]
@@ -130,8 +133,7 @@ class DistilledExtractor(Extractor):
     def masks(self, view: View, size: tuple[int, int]) -> Masks:
         foreground, queries, used, keys, _ = view.layout
         shares = (view.attention @ compete(queries, used, keys)).unflatten(2, foreground.shape[2:])
-        # With this power, even odds lie at the 0.3 from which a slot owns a pixel.
-        foreground = F.pixel_shuffle(foreground**1.75, 2)
+        foreground = F.pixel_shuffle(foreground**MASK_POWER, 2)
         masks = F.interpolate(shares, scale_factor=2, mode="bilinear").mul_(foreground)
         return masks.clamp_(max=1)[..., : size[0], : size[1]]
 
@@ -159,7 +161,7 @@ class DistilledExtractor(Extractor):
         return slots + noise
 
     def disguised(self, identity: Float[Tensor, "*batch columns"]) -> Tensor:
-        """The student gives a thing that it does not know a faint likeness to some that it does."""
+        """Mixes two descriptors faintly, which is how the student describes an unknown object."""
         own, other = 0.5 * torch.rand(2, *identity.shape[:-1], 1, device=identity.device)
         return own * identity + other * identity.roll(1, 0)
 
@@ -169,12 +171,14 @@ class DistilledExtractor(Extractor):
             return [f"All slots are taken in {share:.0%} of frames. Raise world.slots."]
         if (share := float((~filled).all(1).float().mean())) > 0.5:
             return [
-                f"No thing is found in {share:.0%} of frames. Raise stages.world.steps, "
+                f"No object is found in {share:.0%} of frames. Raise stages.world.steps, "
                 "or list what is in view in world.names."
             ]
         return []
 
     def _find(self, images: Images) -> View:
+        """Runs the student, groups its cells around seeds, merges the pieces and pools the
+        slots."""
         maps = self.student(images.permute(0, 3, 1, 2) / 255)
         with full_precision(images):
             foreground, (rows, columns) = maps.foreground.sigmoid(), maps.seed.shape[1:]
@@ -188,12 +192,12 @@ class DistilledExtractor(Extractor):
             queries = pooled(compete(queries, used, keys) * weight, keys)
             attention = compete(queries, used, keys) * weight
             is_robot = self._names(pooled(attention, descriptors)) == ROBOT
-            same = (kinship(queries, queries) > 0) | (is_robot[:, :, None] & is_robot[:, None])
+            same = (similarity(queries, queries) > 0) | (is_robot[:, :, None] & is_robot[:, None])
             members = merging(same & used[:, :, None] & used[:, None])
 
             mass, clarity = (members @ (attention @ F.pad(weight.mT, (1, 0), value=1))).unbind(-1)
-            is_thing = (mass > LEAST_CELLS) & (clarity > LEAST_CLARITY * mass)
-            rank = is_thing * torch.arange(is_thing.shape[1], 0, -1, device=is_thing.device)
+            is_object = (mass > LEAST_CELLS) & (clarity > LEAST_CLARITY * mass)
+            rank = is_object * torch.arange(is_object.shape[1], 0, -1, device=is_object.device)
             rank, kept = rank.topk(self.count)
             members = rows_at(members, kept) * (rank > 0)[..., None]
 
@@ -205,7 +209,7 @@ class DistilledExtractor(Extractor):
         return View(slots, members, Layout(foreground, queries, used, maps.keys, robot))
 
     def _name_logits(self, descriptor: Tensor) -> Tensor:
-        """The first is for having no name."""
+        """The logits of having no name, and then of each name."""
         return self.namer(4 * descriptor)
 
     def _names(self, descriptor: Tensor) -> Tensor:
@@ -214,13 +218,14 @@ class DistilledExtractor(Extractor):
 
 
 def _robot(images: Images, view: View) -> Robot:
+    """The steadier's input: the robot's mask and its colours, at the student's resolution."""
     colours = images[:, ::2, ::2].permute(0, 3, 1, 2) / 255
     return F.pad(colours, (0, 0, 0, 0, 1, 0), value=1) * Layout(*view.layout).robot[:, None]
 
 
 @contextmanager
 def _evaluating(module: nn.Module) -> Iterator[None]:
-    """Batch statistics would make a frame's slots depend on the frames beside it."""
+    """Switches to eval mode, or batch statistics would make a frame's slots depend on its batch."""
     if was_training := module.training:
         module.eval()
     try:

@@ -1,4 +1,4 @@
-"""Slots compete for the student's cells. There is no loop over things, so it exports as it is."""
+"""Groups the student's cells into slots. Nothing loops over objects, so it exports to ONNX."""
 
 import math
 
@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from perception.extractors.distilled.student import Keys, Maps, kinship
+from perception.extractors.distilled.student import Keys, Maps, similarity
 from perception.pixels import rows_at
 from perception.slots import Attention
 
@@ -15,14 +15,15 @@ Grid = Float[Tensor, "batch rows columns"]
 Used = Bool[Tensor, "batch slots"]
 
 CANDIDATES = 128
-"""The peaks of the seed map that are tried. A thing that fills the frame may have a hundred."""
+"""How many peaks of the seed map are tried. An object that fills the frame may have a hundred."""
 LEAST_SEED = 0.2
+"""A peak with a lower score starts no slot."""
 LEFT_OVER = -6.0
 """The log odds of one more competitor, which takes the cells that fit no slot."""
 
 
 def foreground_cells(weight: Grid) -> Int[Tensor, "batch cells"]:
-    """Every cell that has any weight, and as many others as make the frames' counts equal."""
+    """Indices of all foreground cells, padded with others so that each frame has as many."""
     weight = weight.flatten(1)
     # Counting would make a GPU wait, and an exported graph cannot count.
     if not weight.is_cpu or torch.compiler.is_exporting():
@@ -33,7 +34,7 @@ def foreground_cells(weight: Grid) -> Int[Tensor, "batch cells"]:
 
 
 def seeds(maps: Maps, weight: Grid, count: int) -> tuple[Keys, Used]:
-    """The keys of the best peaks of the seed map that are akin to no better one, best first."""
+    """Non-maximum suppression on the seed map. Returns the best peaks' keys, and which are used."""
     score = maps.seed.sigmoid() * weight
     highest = F.pad(score, (1, 1, 1, 1))
     highest = highest[:, :-2].maximum(highest[:, 1:-1]).maximum(highest[:, 2:])
@@ -41,19 +42,20 @@ def seeds(maps: Maps, weight: Grid, count: int) -> tuple[Keys, Used]:
     peaks = (score * (score >= highest)).flatten(1)
     score, cell = F.pad(peaks, (0, count)).topk(min(max(CANDIDATES, count), peaks.shape[1] + count))
     keys = rows_at(maps.keys, cell.clamp(max=peaks.shape[1] - 1))
-    is_repeat = (kinship(keys, keys) > 0).float().triu(1).amax(1) > 0
+    is_repeat = (similarity(keys, keys) > 0).float().triu(1).amax(1) > 0
     score, best = (score * ~is_repeat).topk(count)
     return rows_at(keys, best), score > LEAST_SEED
 
 
 def compete(queries: Keys, used: Used, keys: Keys) -> Attention:
-    """Each cell's shares among the queries."""
-    claims = kinship(queries, keys).clamp_(-30, 30).exp_().mul_(used[..., None])
+    """Divides each cell among the queries, by a softmax over their similarities."""
+    claims = similarity(queries, keys).clamp_(-30, 30).exp_().mul_(used[..., None])
     return claims.div_(claims.sum(1, keepdim=True) + math.exp(LEFT_OVER))
 
 
 def merging(same: Bool[Tensor, "batch slots slots"]) -> Float[Tensor, "batch slots slots"]:
-    """Row i marks the slots whose first twin is slot i. A slot is its own twin."""
+    """A matrix that merges slots: row i marks the slots that join slot i, the first of their
+    group."""
     count = same.shape[1]
     order = torch.arange(count, device=same.device)
     first = torch.where(same | (order[:, None] == order), order[:, None], count).amin(1)

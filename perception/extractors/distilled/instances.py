@@ -1,4 +1,4 @@
-"""Settles one frame's overlapping proposals into things that share no pixel."""
+"""Resolves one frame's overlapping proposals into instance masks that share no pixel."""
 
 from typing import NamedTuple
 
@@ -11,41 +11,51 @@ from torch import Tensor
 from perception.extractors.distilled.teachers import Image, Proposals
 
 LEAST_PIXELS, SPECK = 12, 6
-"""Of a thing, and of a separate piece of one."""
+"""The fewest pixels in an object, and in each connected piece of one."""
 LEAST_QUALITY = 0.5
+"""A mask is dropped unless the segmenter expects it to have a higher IoU than this."""
 SURE = 0.1
-"""Of a frame's usual best score. A fainter proposal is neither a thing nor background."""
+"""A proposal below this share of a typical frame's best score is marked as unsure."""
 LARGE = 0.2
-"""The share of a frame from which a proposal without a name may as well be the table."""
+"""An unnamed proposal that covers more than this share of the frame may be the table."""
 CRISP = 0.5
 """The least ratio of the area that the segmenter is sure of to the area that it thinks possible."""
 TINT, DARKEST = 0.1, 0.35
-"""A shadow changes the ratios of the channels less than that, and leaves this much of the light."""
+"""A shadow shifts the channels' log ratios by less than `TINT`, and leaves `DARKEST` of the
+light."""
 MOSTLY = 0.5
+"""The share of its pixels that a proposal must keep, and of the best score that makes it
+confident."""
+DUPLICATE_IOU = 0.7
+"""Two proposals that overlap more than this are of the same object."""
+LEAST_LIT = 0.3
+"""A confident proposal with a smaller share outside shadow is an object in the table's colour."""
+LARGEST_ON_TOP = 0.3
+"""An object that lies on another covers at most this share of it."""
 
 
 class Instances(NamedTuple):
-    masks: Bool[Tensor, "things height width"]
-    score: Float[Tensor, " things"]
-    names: Float[Tensor, "things names"]
-    """The detector's best score for each name, among the proposals of that thing."""
+    masks: Bool[Tensor, "objects height width"]
+    score: Float[Tensor, " objects"]
+    names: Float[Tensor, "objects names"]
+    """The detector's best score for each name, among the proposals of that object."""
     unsure: Bool[Tensor, "height width"]
 
 
 def settle(image: Image, proposals: Proposals, usual: float) -> Instances:
-    """Likelier proposals take their pixels first. Parts and repeats of them are dropped.
+    """Gives each pixel to the likeliest proposal, and drops parts and duplicates of kept ones.
 
     `usual` is the median of all frames' best scores.
     """
     masks = proposals.masks > 0
     lit = masks & ~_shadow(image, masks)
-    # A clear thing that is all in the table's colour, as a wooden block may be, is no shadow.
-    is_like_table = lit.sum((1, 2)) < 0.3 * masks.sum((1, 2))
+    # A confident detection in the table's own colour, such as a wooden block, is not a shadow.
+    is_like_table = lit.sum((1, 2)) < LEAST_LIT * masks.sum((1, 2))
     is_spared = is_like_table & (proposals.score > MOSTLY * usual)
     masks = torch.stack([*map(_without_specks, masks.where(is_spared[:, None, None], lit))])
     flat = masks.flatten(1).float()
     area, shared = flat.sum(1), flat @ flat.T
-    is_same = shared / (area[:, None] + area - shared).clamp(min=1) > 0.7
+    is_same = shared / (area[:, None] + area - shared).clamp(min=1) > DUPLICATE_IOU
     names = (is_same[..., None] * proposals.names).amax(1)
     is_usable = (area >= LEAST_PIXELS) & (proposals.quality > LEAST_QUALITY)
     is_usable &= proposals.score > proposals.surroundings
@@ -68,10 +78,10 @@ def settle(image: Image, proposals: Proposals, usual: float) -> Instances:
         else:
             continue
         kept.append(index)
-    things = owner == torch.tensor(kept, dtype=torch.long)[:, None, None]
-    is_left = things.sum((1, 2)) >= LEAST_PIXELS
+    objects = owner == torch.tensor(kept, dtype=torch.long)[:, None, None]
+    is_left = objects.sum((1, 2)) >= LEAST_PIXELS
     unsure = masks[is_usable & ~is_sure].any(0) & (owner < 0)
-    return Instances(things[is_left], proposals.score[kept][is_left], names[kept][is_left], unsure)
+    return Instances(objects[is_left], proposals.score[kept][is_left], names[kept][is_left], unsure)
 
 
 def _without_specks(mask: Bool[Tensor, "height width"]) -> Tensor:
@@ -80,14 +90,14 @@ def _without_specks(mask: Bool[Tensor, "height width"]) -> Tensor:
 
 
 def _shadow(image: Image, masks: Tensor) -> Bool[Tensor, "height width"]:
-    """Pixels that are a darker shade of the coloured surface around them.
+    """Finds pixels that are a darker shade of the coloured surface around them.
 
-    On a grey surface a grey thing would pass for a shadow, so nothing counts there.
+    On a grey surface a grey object would pass for a shadow, so nothing counts there.
     """
     logs = ((image.permute(2, 0, 1) + 8.0) / 263).log()
     bare = ~masks[masks.float().mean((1, 2)) < LARGE].any(0)
     sums = F.adaptive_avg_pool2d(F.pad(logs, (0, 0, 0, 0, 1, 0), value=1) * bare, 6)
-    sums = sums + 0.01 * sums.mean((1, 2), keepdim=True)  # For places with no bare pixel.
+    sums = sums + 0.01 * sums.mean((1, 2), keepdim=True)  # For regions with no bare pixel.
     sums = F.interpolate(sums[None], bare.shape, mode="bilinear")[0]
     around = sums[1:] / sums[:1].clamp(min=1e-9)
     change = logs - around
@@ -100,7 +110,7 @@ def _shadow(image: Image, masks: Tensor) -> Bool[Tensor, "height width"]:
 
 
 def _lies_on_another(index: int, kept: list[int], shared: Tensor, score: Tensor) -> bool:
-    """Whether it is a thing on a larger one, and no mere part. The smaller, the likelier."""
+    """Whether a proposal is a separate object on a larger one, and not just a part of it."""
     host = kept[int(shared[index, kept].argmax())]
     share = float(shared[index, index] / shared[host, host])
-    return bool(share < 0.3 and score[index] > min(0.6, SURE + 3 * share) * score[host])
+    return bool(share < LARGEST_ON_TOP and score[index] > min(0.6, SURE + 3 * share) * score[host])

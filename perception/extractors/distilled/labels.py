@@ -1,4 +1,4 @@
-"""Labels a few frames with the teachers, and lets the frames vote on what each thing is."""
+"""Makes pseudo-labels: the teachers label a few frames, which then vote on each object's name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,31 +11,32 @@ from torch import Tensor
 
 from perception.extractors.base import Examples
 from perception.extractors.distilled.instances import Instances, settle
-from perception.extractors.distilled.naming import name_things
+from perception.extractors.distilled.naming import name_objects
 from perception.extractors.distilled.student import DESCRIPTOR
 from perception.extractors.distilled.teachers import Image, Teachers
 from perception.names import ROBOT, UNNAMED, mentions
 
 UNSURE, BACKGROUND = -1, 0
 NEIGHBOURS, ROUNDS = 6, 3
-"""Each thing hears from that many look-alikes, that many times over."""
+"""Features are averaged over this many nearest neighbours, for this many rounds."""
 QUARTERS = (0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)
-"""Places in every frame that crops are also taken around, so that bare background comes up."""
+"""Points of every frame that crops are also centred on, so that bare background is sampled."""
 LEVELS = 4
-"""Of each channel, in a colour histogram."""
+"""The bins for each channel in a colour histogram."""
 
 
 @dataclass
 class Labels:
-    """Things are numbered from 1, across all frames. Row 0 of each table is the background's."""
+    """Objects are numbered from 1, across all frames. Row 0 of each table is the background's."""
 
     images: UInt8[Tensor, "frames height width 3"]
     """Smaller cameras' frames are padded with their own edges."""
     owner: Int[Tensor, "frames height width"]
-    descriptor: Float[Tensor, "things descriptor"]
-    name: Int[Tensor, " things"]
+    """The number of the object at each pixel, or `BACKGROUND` or `UNSURE`."""
+    descriptor: Float[Tensor, "objects descriptor"]
+    name: Int[Tensor, " objects"]
     places: Float[Tensor, "places 3"]
-    """The frame, x and y of each thing, and of some places besides."""
+    """The frame, x and y of each point that a crop may be centred on."""
 
     @cached_property
     def strip(self) -> Float[Tensor, "1 3 frames*height width"]:
@@ -64,7 +65,7 @@ def label_frames(
     def describe(number: int) -> Tensor:
         return teachers.describe(images[number], frames[number].masks.float())
 
-    features = torch.cat([*examples.map(describe, range(len(frames)), "Describing things")])
+    features = torch.cat([*examples.map(describe, range(len(frames)), "Describing objects")])
     said = torch.tensor([mentions(text, names) for text in instructions]) > 0
     said[:, ~said.any(0)] = True  # The robot, and names that the user has listed.
     return vote(images, frames, features, said)
@@ -73,10 +74,13 @@ def label_frames(
 def vote(
     images: Sequence[Image],
     frames: Sequence[Instances],
-    features: Float[Tensor, "things channels"],
+    features: Float[Tensor, "objects channels"],
     said: Bool[Tensor, "frames names"],
 ) -> Labels:
-    """`said` tells whether a frame's instruction has each name."""
+    """Gives each object a descriptor and a name that are consistent across the frames.
+
+    `said` tells whether each frame's instruction mentions each name.
+    """
     counts = torch.tensor([len(frame.masks) for frame in frames])
     descriptor, name = torch.zeros(1, DESCRIPTOR), torch.tensor([UNNAMED])
     if len(features):
@@ -84,7 +88,7 @@ def vote(
         looks = torch.cat([F.normalize(x - x.mean(0), dim=1) for x in (features, colours)], 1)
         likeness = _likeness(looks)
         descriptor = torch.cat([descriptor, _principal(likeness @ looks)])
-        name = torch.cat([name, name_things(frames, descriptor[1:], likeness, said)])
+        name = torch.cat([name, name_objects(frames, descriptor[1:], likeness, said)])
 
     # All the robot's parts, in all frames, become the first of them.
     robot = (name == ROBOT).long().argmax()
@@ -93,9 +97,9 @@ def vote(
     height, width = (max(image.shape[axis] for image in images) for axis in (0, 1))
     padded, owners, places = [], [], []
     for number, (image, frame) in enumerate(zip(images, frames, strict=True)):
-        things = 1 + counts[:number].sum() + torch.arange(len(frame.masks))
-        things = things.where(name[things] != ROBOT, robot)
-        owner = (frame.masks * things[:, None, None]).sum(0).masked_fill(frame.unsure, UNSURE)
+        objects = 1 + counts[:number].sum() + torch.arange(len(frame.masks))
+        objects = objects.where(name[objects] != ROBOT, robot)
+        owner = (frame.masks * objects[:, None, None]).sum(0).masked_fill(frame.unsure, UNSURE)
         rows = torch.arange(height).clamp(max=len(image) - 1)[:, None]
         columns = torch.arange(width).clamp(max=image.shape[1] - 1)
         padded.append(image[rows, columns])
@@ -106,22 +110,25 @@ def vote(
     return Labels(torch.stack(padded), torch.stack(owners), descriptor, name, torch.tensor(places))
 
 
-def _histograms(image: Image, frame: Instances) -> Float[Tensor, "things colours"]:
+def _histograms(image: Image, frame: Instances) -> Float[Tensor, "objects colours"]:
     red, green, blue = (image.long() * LEVELS // 256).flatten(0, 1).unbind(-1)
     colours = F.one_hot((red * LEVELS + green) * LEVELS + blue, LEVELS**3).float()
     return F.normalize(frame.masks.flatten(1).float() @ colours, p=1, dim=1).sqrt()
 
 
-def _likeness(looks: Float[Tensor, "things looks"]) -> Float[Tensor, "things things"]:
-    """A short random walk among look-alikes. It stays among the sightings of one thing."""
+def _likeness(looks: Float[Tensor, "objects looks"]) -> Float[Tensor, "objects objects"]:
+    """Transition probabilities of a short random walk on the nearest-neighbour graph.
+
+    Such a walk tends to stay among the sightings of one object.
+    """
     cosines = looks @ looks.T / 2
     nearest, index = cosines.topk(min(NEIGHBOURS + 1, len(looks)))
     step = torch.zeros_like(cosines).scatter(1, index, nearest.clamp(min=1e-3) ** 3)
     return torch.linalg.matrix_power(F.normalize(step, p=1, dim=1), ROUNDS)
 
 
-def _principal(looks: Float[Tensor, "things looks"]) -> Float[Tensor, "things descriptor"]:
-    """The strongest components, of equal weight, so that no common thing outweighs the rest."""
+def _principal(looks: Float[Tensor, "objects looks"]) -> Float[Tensor, "objects descriptor"]:
+    """The main principal components, partly whitened so that no common object dominates them."""
     axes, strength, _ = torch.linalg.svd(F.normalize(looks, dim=1), full_matrices=False)
     kept = (axes * strength.sqrt())[:, :DESCRIPTOR]
     return F.pad(F.normalize(kept, dim=1), (0, DESCRIPTOR - kept.shape[1]))

@@ -1,4 +1,4 @@
-"""How the student learns from labelled crops."""
+"""The student's losses on labelled crops."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,16 @@ from torch import Tensor
 
 from perception.extractors.distilled.crops import MADE_UP, Crops
 from perception.extractors.distilled.labels import BACKGROUND, UNSURE, Labels
-from perception.extractors.distilled.student import Maps, cell_places, descriptors_at, kinship
+from perception.extractors.distilled.student import Maps, cell_positions, descriptors_at, similarity
 
 CELLS, ANCHORS = 256, 48
-"""Drawn from each crop's things, and of those the ones that are compared with all the others."""
+"""How many cells are sampled from a crop's objects, and how many of those are compared with all."""
 EDGE_WEIGHT = 4.0
-"""Pixels near an outline are few, and decide a small thing's mask."""
+"""The weight of pixels near an outline. They are few, and decide a small object's mask."""
 UNSURE_WEIGHT = 0.2
-"""What the teachers doubt is background, unless it looks like a thing of other frames."""
+"""The weight of pixels that the teachers are unsure of. They are labelled as background."""
+AREA_POWER = -0.7
+"""A cell is sampled in proportion to its object's area to this power. At -1, all objects tie."""
 
 
 def student_losses(
@@ -23,13 +25,14 @@ def student_losses(
 ) -> dict[str, Tensor]:
     owner = crops.owner[:, ::2, ::2].flatten(1).clamp(min=BACKGROUND)
     is_whole = (crops.owner[:, 1::2, 1::2].flatten(1) == owner) & (owner > BACKGROUND)
-    places, things = cell_places(maps.seed), len(labels.name)
-    powers = F.pad(torch.cat([places, places.square().sum(-1, keepdim=True)], -1), (1, 0), value=1)
-    sums = powers.new_zeros(len(owner), 2 * things + MADE_UP, 4).scatter_add(
+    positions, objects = cell_positions(maps.seed), len(labels.name)
+    powers = F.pad(
+        torch.cat([positions, positions.square().sum(-1, keepdim=True)], -1), (1, 0), value=1
+    )
+    sums = powers.new_zeros(len(owner), 2 * objects + MADE_UP, 4).scatter_add(
         1, owner[..., None].expand(-1, -1, 4), powers.expand(len(owner), -1, -1)
     )
-    # Small things get more than their share of the cells, though not as many as large ones.
-    chance = is_whole * sums[..., 0].gather(1, owner) ** -0.7
+    chance = is_whole * sums[..., 0].gather(1, owner) ** AREA_POWER
     cell = torch.multinomial(chance + 1e-12, CELLS, replacement=True)
     owner, counts = owner.gather(1, cell), is_whole.gather(1, cell).float()
 
@@ -43,7 +46,7 @@ def student_losses(
     votes = ((keys[..., -3:-1] - centre) / radius).abs().sum(-1)
     votes = votes + (keys[..., -1:] - radius.log()).abs()[..., 0]
 
-    odds = kinship(keys[:, :ANCHORS], keys).clamp(min=-30)
+    odds = similarity(keys[:, :ANCHORS], keys).clamp(min=-30)
     same, pairs = (owner[:, :ANCHORS, None] == owner[:, None]).float(), counts[:, :ANCHORS, None]
     errors = F.binary_cross_entropy_with_logits(odds, same, reduction="none")
     # The error stops growing, or the teachers' few gross mistakes would outweigh all else.
@@ -54,15 +57,15 @@ def student_losses(
     seeding = F.binary_cross_entropy_with_logits(seed, iou, reduction="none")
 
     descriptor = descriptors_at(maps, cell)
-    # A made-up thing has the background's label: no name, and a descriptor of zeros.
-    thing = (owner % things).masked_fill(owner >= 2 * things, BACKGROUND)
-    naming = F.cross_entropy(namer(descriptor).mT, labels.name[thing] + 1, reduction="none")
+    # A made-up object has the background's label: no name, and a descriptor of zeros.
+    row = (owner % objects).masked_fill(owner >= 2 * objects, BACKGROUND)
+    naming = F.cross_entropy(namer(descriptor).mT, labels.name[row] + 1, reduction="none")
     return {
         "foreground": _foreground_loss(F.pixel_shuffle(maps.foreground, 2)[:, 0], crops.owner),
         "grouping": mean(errors, pairs.expand_as(errors)),
         "votes": mean(votes),
         "seeds": mean(seeding, pairs[..., 0]),
-        "identity": mean((descriptor - labels.descriptor[thing]).square().sum(-1)),
+        "identity": mean((descriptor - labels.descriptor[row]).square().sum(-1)),
         "names": mean(naming),
     }
 

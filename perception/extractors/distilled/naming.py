@@ -1,4 +1,4 @@
-"""Names the data's recurring things. One frame's detections are noisy, so all frames vote."""
+"""Names the data's recurring objects. One frame's detections are noisy, so all frames vote."""
 
 from collections.abc import Sequence
 
@@ -12,25 +12,31 @@ from perception.extractors.distilled.instances import Instances
 from perception.names import ROBOT, UNNAMED
 
 ALIKE = 0.5
-"""The mean cosine distance up to which sightings count as one recurring thing."""
+"""The mean cosine distance up to which sightings count as one recurring object."""
 LEAST_FRAMES = 3
+"""An object must appear in this many frames to be named."""
 CLEARLY, MOSTLY = 1.2, 0.6
-"""A name points at a thing that scores this many times as high as any other in its frame. It must
-do so in this share of the frames that show the thing."""
+"""A name points at an object if that scores `CLEARLY` times as high as any other in the frame. To
+be given, it must do so in the share `MOSTLY` of the frames that show the object."""
 OWN_SHARE = 0.8
-"""Of its frame's best score for the name. A sighting with less may be a look-alike."""
+"""A sighting with less than this share of its frame's best score may be a look-alike."""
 ROBOT_SHARE, ATTACHED_SHARE, ATTACHED = 0.6, 0.3, 0.75
-"""The robot has the first share of a frame's best score for "robot". A part of it, such as a
-gripper, needs only the second, if it touches the robot in the third share of its frames."""
+"""The robot has `ROBOT_SHARE` of a frame's best score for "robot". A part such as a gripper needs
+only `ATTACHED_SHARE`, if it touches the robot in the share `ATTACHED` of its frames."""
+TIED_SUPPORT = 0.85
+"""Names with this share of the best name's support fit an object equally well."""
 
 
-def name_things(
+def name_objects(
     frames: Sequence[Instances],
-    descriptor: Float[Tensor, "things descriptor"],
-    likeness: Float[Tensor, "things things"],
+    descriptor: Float[Tensor, "objects descriptor"],
+    likeness: Float[Tensor, "objects objects"],
     said: Bool[Tensor, "frames names"],
-) -> Int[Tensor, " things"]:
-    """`said` tells whether a frame's instruction has each name."""
+) -> Int[Tensor, " objects"]:
+    """Clusters the sightings, and returns the index of each one's name, or `UNNAMED`.
+
+    `said` tells whether each frame's instruction mentions each name.
+    """
     name = torch.full((len(descriptor),), UNNAMED)
     if len(descriptor) < LEAST_FRAMES:
         return name
@@ -39,7 +45,7 @@ def name_things(
     )
     scores = torch.cat([found.names for found in frames])
 
-    def best_by_frame(among: Bool[Tensor, " things"]) -> Float[Tensor, "frames names"]:
+    def best_by_frame(among: Bool[Tensor, " objects"]) -> Float[Tensor, "frames names"]:
         index = frame[among, None].expand(-1, scores.shape[1])
         return scores.new_zeros(said.shape).scatter_reduce(0, index, scores[among], "amax")
 
@@ -57,8 +63,8 @@ def name_things(
         support = points.mean(0) * (when_said >= MOSTLY) * (points.mean(0) >= MOSTLY)
         support[ROBOT], strength = 0, scores[own].mean(0)
         if support.any():
-            # Of names that fit alike, such as bowl and dish, the first is the one said most.
-            best = int((support > 0.85 * support.max()).float().argmax())
+            # Of names that fit alike, such as bowl and dish, take the most frequent.
+            best = int((support > TIED_SUPPORT * support.max()).float().argmax())
             name[own & (likeness @ share[:, best] > OWN_SHARE)] = best
         if not support.any() or strength[ROBOT] > strength[best] / 2:
             may_be_robot.append(own)
@@ -66,10 +72,11 @@ def name_things(
 
 
 def _robot(
-    frames: Sequence[Instances], frame: Tensor, things: list[Tensor], share: Tensor
-) -> Bool[Tensor, " things"]:
+    frames: Sequence[Instances], frame: Tensor, objects: list[Tensor], share: Tensor
+) -> Bool[Tensor, " objects"]:
+    """Which sightings are the robot, or a part that is attached to it."""
     is_robot = torch.zeros_like(share, dtype=torch.bool)
-    for own in things:
+    for own in objects:
         is_robot |= own & (share[own].mean() > ROBOT_SHARE)
     # Something always looks most like a robot. A real one is in view most of the time.
     if len(frame[is_robot].unique()) < len(frames) / 2:
@@ -80,7 +87,7 @@ def _robot(
         touches.append((found.masks * F.max_pool2d(robot[None].float(), 5, 1, 2)).sum((1, 2)) > 0)
     # Only frames that show the robot can tell. A wrist camera may see the gripper alone.
     attached, can_tell = torch.cat(touches).float(), torch.isin(frame, frame[is_robot])
-    for own in things:
+    for own in objects:
         if share[own].mean() > ATTACHED_SHARE and attached[own & can_tell].mean() > ATTACHED:
             is_robot = is_robot | own
     return is_robot

@@ -1,8 +1,8 @@
-"""Measures how far a camera has been bumped, with the robot as the ruler.
+"""Estimates how far a camera has been bumped, from where the robot appears in its image.
 
-A small network finds one keypoint on the robot, and another says from the robot's state where the
-keypoint usually is. What is left over is the camera's doing. Nobody says which point to take: the
-loss favours one that moves far and is easy to predict, which is the hand.
+One small network finds a keypoint on the robot, and another predicts that keypoint from the robot's
+proprioception. The difference is the camera's shift. The keypoint needs no labels: the loss favours
+one that moves far and is easy to predict, which is the hand.
 """
 
 import torch
@@ -19,13 +19,14 @@ Robot = Float[Tensor, "batch 4 rows columns"]
 Points = Float[Tensor, "batch 2"]
 
 DOUBT = 3.0
-"""A shift of this many times the keypoint's own noise is believed by two thirds."""
+"""A measured shift of this many times the keypoint's noise is applied by about two thirds."""
 NOISE_UPDATE_RATE = 0.02
 """The weight of one batch in the running estimate of that noise."""
 LEAST_CELLS = 12
 """With fewer cells in its mask, the robot counts as out of view."""
 MARGIN = 0.2
-"""The most of each side that training hides, so that the keypoint is not where the arm enters."""
+"""Training hides up to this share of each side, so that the keypoint is not where the arm
+enters."""
 
 
 class Steadier(nn.Module):
@@ -45,14 +46,14 @@ class Steadier(nn.Module):
         self.register_buffer("noise", torch.ones(()))
 
     def forward(self, robot: Robot, state: State) -> Points:
-        """The shift of the image. It is near zero where noise could explain it."""
+        """The image's estimated shift, shrunk towards zero where noise could explain it."""
         shift = self._keypoint(robot) - self._expected(state)
         squared = shift.square().sum(-1, keepdim=True)
         belief = 1 - (-squared / (DOUBT * self.noise) ** 2).exp()
         return shift * belief * _is_seen(robot)[:, None]
 
     def loss(self, robot: Robot, state: State) -> Tensor:
-        """Rows 2n and 2n + 1 are from one episode."""
+        """Asks for a shift that is constant within an episode. Rows 2n and 2n + 1 share one."""
         is_usable = _is_seen(robot).view(-1, 2).all(1)
         if robot.is_cpu and not is_usable.any():  # A GPU would have to wait for the answer.
             return 0 * self.linear.bias.sum()
@@ -91,7 +92,7 @@ def _is_seen(robot: Robot) -> Tensor:
 
 
 def _varied(robot: Robot) -> Robot:
-    """Under another light, and now and then with a margin hidden."""
+    """Augments the robot's image with another light, and now and then hides a margin."""
     light = relight(torch.full_like(robot[:, None, 1:, 0, 0], 0.5), strength=2)[:, 0] / 0.5
     edges = 2 * MARGIN * (4 * torch.rand(2, len(robot), 1, 2, device=robot.device) - 3).clamp(min=0)
     position = grid_positions(robot)

@@ -1,4 +1,4 @@
-"""The small network that is kept: for each cell of an image, what thing it belongs to."""
+"""The student: a small instance segmentation network, the only one that the policy keeps."""
 
 from typing import NamedTuple
 
@@ -11,22 +11,22 @@ from perception.pixels import full_precision, grid_positions, rows_at
 
 EMBEDDING, DESCRIPTOR = 4, 16
 UNIT = 8.0
-"""Pixels. Places and radii are in this unit, which is about a small thing's radius."""
-KINSHIP = 3.0
-"""The log odds that two cells with the same key are one thing. Squared distance lowers them."""
+"""The unit of positions and radii, in pixels. It is about a small object's radius."""
+SAME_KEY_LOG_ODDS = 3.0
+"""The log odds that cells with equal keys are one object. Their squared distance is subtracted."""
 
 Keys = Float[Tensor, "batch cells keys"]
-"""A learned embedding, the centre that the cell votes for, and its thing's log radius."""
+"""A learned embedding, the centre that the cell votes for, and its object's log radius."""
 
 
 class Maps(NamedTuple):
-    """A cell is 2 x 2 pixels."""
+    """The student's outputs for each cell. A cell is 2 x 2 pixels."""
 
     foreground: Float[Tensor, "batch 4 rows columns"]
-    """The log odds that each of a cell's pixels shows a thing."""
+    """The log odds that each of a cell's pixels shows an object."""
     keys: Keys
     seed: Float[Tensor, "batch rows columns"]
-    """The log odds that the cell's key would gather its thing, and nothing else."""
+    """The log odds that the cell's key would gather its whole object and nothing else."""
     descriptor: Float[Tensor, "batch descriptor rows/2 columns/2"]
 
 
@@ -66,25 +66,29 @@ class Student(nn.Module):
         with full_precision(cells):
             embedding, offset, log_radius = cells[:, 5:].flatten(2).split([EMBEDDING, 2, 1], 1)
             log_radius = log_radius.clamp(-2, 4)
-            centre = cell_places(cells).T + offset * log_radius.detach().exp()
+            centre = cell_positions(cells).T + offset * log_radius.detach().exp()
             keys = torch.cat([embedding, centre, log_radius], 1).mT
         return Maps(2 * cells[:, :4], keys, cells[:, 4], descriptor / 4)
 
 
-def cell_places(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
-    """x and y from the image's middle, in `UNIT`."""
+def cell_positions(grid: Float[Tensor, "... rows columns"]) -> Float[Tensor, "cells 2"]:
+    """Each cell's x and y, measured from the image's centre in `UNIT`."""
     (rows, columns), (x, y) = grid.shape[-2:], grid_positions(grid).unbind(-1)
     return torch.stack([x * columns, y * rows], -1) / UNIT
 
 
 def descriptors_at(maps: Maps, cell: Int[Tensor, "batch cells"]) -> Tensor:
+    """Looks up the cells' descriptors, whose map has half the cells' resolution."""
     columns, table = maps.seed.shape[2], maps.descriptor.flatten(2).mT
     coarse = cell // columns // 2 * maps.descriptor.shape[3] + cell % columns // 2
     return rows_at(table, coarse)
 
 
-def kinship(queries: Keys, keys: Keys) -> Float[Tensor, "batch queries cells"]:
-    """The log odds that a cell belongs to a query's thing. A large thing's votes may scatter."""
+def similarity(queries: Keys, keys: Keys) -> Float[Tensor, "batch queries cells"]:
+    """The log odds that each cell belongs to each query's object.
+
+    The distance between centre votes is divided by the object's radius.
+    """
     own, centre, log_radius = queries.split([EMBEDDING, 2, 1], -1)
     embedding, vote, _ = keys.mT.split([EMBEDDING, 2, 1], 1)
     weight = (-2 * log_radius).exp()
@@ -93,7 +97,7 @@ def kinship(queries: Keys, keys: Keys) -> Float[Tensor, "batch queries cells"]:
         return values.square().sum(axis, keepdim=True)
 
     # The two squared distances, multiplied out so that they take one matrix product.
-    rest = KINSHIP - squared(own, 2) - weight * squared(centre, 2)
+    rest = SAME_KEY_LOG_ODDS - squared(own, 2) - weight * squared(centre, 2)
     left = [2 * own, 2 * weight * centre, -torch.ones_like(weight), -weight, rest]
     right = [embedding, vote, squared(embedding, 1), squared(vote, 1), torch.ones_like(vote[:, :1])]
     return torch.cat(left, 2) @ torch.cat(right, 1)

@@ -14,31 +14,35 @@ from perception.hub import pretrained, pretrained_tokenizer
 
 Image = UInt8[Tensor, "height width 3"]
 
-THINGS = ("object", "toy", "container", "tool")
-"""Asked for beside the names, so that the detector also finds what no instruction mentions."""
+GENERIC_NAMES = ("object", "toy", "container", "tool")
+"""Queries beside the names, so that the detector also finds objects that no instruction names."""
 ROBOTS = ("robot arm", "robot gripper")
 SURROUNDINGS = ("table", "floor", "wall", "shadow")
 MOST_BOXES = 28
 FAINTEST = 0.06
-"""Of the frame's best score. The detector's scores rank boxes well, and mean little alone."""
+"""Boxes below this share of the frame's best score are dropped. Absolute scores mean little."""
 SEGMENTER_SIDE = 512
-"""Half of what SAM 2 is made for, at a quarter of the cost."""
+"""The segmenter's input size. It is half of SAM 2's own, at a quarter of the cost."""
+NMS_IOU = 0.6
+"""Of two boxes that overlap more than this, only the likelier is segmented."""
+CUTOUT_MARGIN = 1.2
+"""The side of the square that the describer sees, over the longer side of the object's box."""
 CUTOUT_SIDE = 56
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CLIP = (0.481, 0.458, 0.408), (0.269, 0.261, 0.276)
 
 
 class Proposals(NamedTuple):
-    """What may be things in one frame, the likeliest first. Their masks may overlap."""
+    """The candidate objects of one frame, the likeliest first. Their masks may overlap."""
 
-    masks: Float[Tensor, "things height width"]
-    """Log odds."""
-    quality: Float[Tensor, " things"]
+    masks: Float[Tensor, "objects height width"]
+    """The log odds that each pixel belongs to the object."""
+    quality: Float[Tensor, " objects"]
     """The IoU that the segmenter expects its mask to have."""
-    score: Float[Tensor, " things"]
-    surroundings: Float[Tensor, " things"]
+    score: Float[Tensor, " objects"]
+    surroundings: Float[Tensor, " objects"]
     """The detector's score for table, wall or shadow."""
-    names: Float[Tensor, "things names"]
+    names: Float[Tensor, "objects names"]
 
 
 class Teachers:
@@ -58,22 +62,26 @@ class Teachers:
 
     @torch.no_grad()
     def queries(self, names: Sequence[str]) -> Float[Tensor, "queries channels"]:
-        """`names` start with the robot's, for which there are better words."""
-        texts = [f"a photo of a {name}" for name in (*SURROUNDINGS, *THINGS, *ROBOTS, *names[1:])]
+        """Embeds the detector's text queries. The first name, the robot's, gives way to
+        `ROBOTS`."""
+        texts = [
+            f"a photo of a {name}" for name in (*SURROUNDINGS, *GENERIC_NAMES, *ROBOTS, *names[1:])
+        ]
         tokens = self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
         return self.detector.owlvit.get_text_features(**tokens.to(self.device)).pooler_output
 
     @torch.no_grad()
     def propose(self, image: Image, queries: Tensor) -> Proposals:
+        """Detects boxes in one image, and segments the best of them."""
         pixels = image.to(self.device).permute(2, 0, 1)[None] / 255
         boxes, scores = self._detect(pixels, queries)
-        surroundings, things, robots, names = scores.tensor_split(
-            torch.tensor([len(SURROUNDINGS), len(THINGS), len(ROBOTS)]).cumsum(0), dim=1
+        surroundings, objects, robots, names = scores.tensor_split(
+            torch.tensor([len(SURROUNDINGS), len(GENERIC_NAMES), len(ROBOTS)]).cumsum(0), dim=1
         )
         names = torch.cat([robots.amax(1, keepdim=True), names], 1)
-        score, surroundings = things.amax(1).maximum(names.amax(1)), surroundings.amax(1)
+        score, surroundings = objects.amax(1).maximum(names.amax(1)), surroundings.amax(1)
         rank = score * (score > surroundings / 2)
-        kept = nms(boxes, rank, 0.6)[:MOST_BOXES]
+        kept = nms(boxes, rank, NMS_IOU)[:MOST_BOXES]
         kept = kept[rank[kept] >= FAINTEST * rank.max()]
         masks, quality = self._segment(pixels, boxes[kept])
         parts = masks, quality, score[kept], surroundings[kept], names[kept]
@@ -81,13 +89,14 @@ class Teachers:
 
     @torch.no_grad()
     def describe(
-        self, image: Image, masks: Float[Tensor, "things height width"]
-    ) -> Float[Tensor, "things channels"]:
-        """Each thing is cut out and enlarged, so that its size and surroundings do not count."""
+        self, image: Image, masks: Float[Tensor, "objects height width"]
+    ) -> Float[Tensor, "objects channels"]:
+        """Embeds each object, cut out and enlarged so that its size and surroundings do not
+        count."""
         if not len(masks):
             return torch.zeros(0, self.describer.config.hidden_size)
         boxes = box_convert(masks_to_boxes(masks) + torch.tensor([0, 0, 1, 1]), "xyxy", "cxcywh")
-        boxes[:, 2:] = 1.2 * boxes[:, 2:].amax(1, keepdim=True)
+        boxes[:, 2:] = CUTOUT_MARGIN * boxes[:, 2:].amax(1, keepdim=True)
         alone = torch.full((), 0.5).lerp(image.permute(2, 0, 1) / 255, masks[:, None])
         squares = list(box_convert(boxes, "cxcywh", "xyxy")[:, None])
         cutouts = roi_align(alone - 0.5, squares, CUTOUT_SIDE, aligned=True) + 0.5
