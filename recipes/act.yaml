@@ -1,4 +1,4 @@
-# Plain ACT (Zhao et al.) at its paper's size: no slots and no skills. It wants a GPU.
+# ACT (Zhao et al.) at its paper's size, without slots or skills. It needs a GPU.
 #
 #   python -m composer.fit act data.root=PATH
 
@@ -8,7 +8,7 @@ text: {queries: 1}
 
 selector: {kind: global}
 
-# With one skill, the router is just the transformer's encoder.
+# With one skill there is nothing to route, so the router serves as ACT's transformer encoder.
 router: {width: 512, layers: 4, expansion: 6.25, skills: 1}
 
 head:
@@ -25,7 +25,7 @@ head:
 
 actions: {scaling: meanstd}
 
-# Two seconds at the paper's 50 Hz. Lower this and head.horizon for slower data.
+# A chunk lasts two seconds at the paper's 50 Hz. For slower data, lower this and head.horizon.
 execution: {execute: 100}
 
 stages:

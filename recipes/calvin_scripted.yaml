@@ -1,5 +1,5 @@
-# The whole stack in CALVIN's own simulator, on two cores and with no download. It learns from a
-# scripted expert, so its score cannot be compared with any published one.
+# Trains a policy with slots and skills in CALVIN's own simulator, on two cores and without CALVIN's
+# dataset. It learns from a scripted expert, so its score cannot be compared with published ones.
 #
 #   python -m composer.fit recipes/calvin_scripted.yaml                  records its own data
 #   python -m composer.fit recipes/calvin_scripted.yaml data.root=PATH   from composer.record calvin

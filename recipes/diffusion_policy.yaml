@@ -1,4 +1,4 @@
-# Plain Diffusion Policy (Chi et al.) at its paper's size: no slots and no skills. It wants a GPU.
+# Diffusion Policy (Chi et al.) at its paper's size, without slots or skills. It needs a GPU.
 #
 #   python -m composer.fit diffusion_policy data.root=PATH
 
@@ -24,7 +24,7 @@ actions: {scaling: minmax}
 
 execution: {history: 2, execute: 8}
 
-# As far as the paper's crop of 84 from 96 pixels can move.
+# The paper takes random crops of 84 from 96 pixels, which moves the image by up to 6.
 augmentation: {shift: 6}
 
 stages:

@@ -1,4 +1,5 @@
-# The whole stack on your own demonstrations: a LeRobot folder or Hub id, or an HDF5 file.
+# Trains a policy with slots and skills on your own demonstrations. They may be a LeRobot folder, a
+# Hub id or an HDF5 file.
 #
 #   python -m composer.fit recipes/lerobot.yaml data.root=PATH
 #
@@ -6,6 +7,7 @@
 
 data: {largest_side: 224, further_side: 160, held_out: 0.05}
 
+# This is used only for cameras that give no slots, as with world.cameras=1 or selector.kind=global.
 encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax}
 
 text: {queries: 6}
@@ -14,7 +16,8 @@ world: {kind: distilled, slots: 16, frames: 64, forecast_steps: 1}
 
 selector: {kind: topk, k: 3, flat: false, evidence: all}
 
-# Nothing here knows your robot's motions, so skills have numbers. List them to give them names.
+# This recipe does not know your robot's motions, so its skills are numbered. List the skills with
+# their action columns, as libero.yaml does, and they are taught and named.
 router: {width: 128, layers: 1, skills: 8}
 
 head: {kind: diffusion, width: 128, blocks: 2, horizon: 16}

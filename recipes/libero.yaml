@@ -1,10 +1,11 @@
-# LIBERO's HDF5 files, one or a suite's folder. With the extra installed, it is rolled out there.
+# Trains on one of LIBERO's HDF5 files, or on a suite's folder of them. If the `libero` extra is
+# installed, the policy is then evaluated in LIBERO's simulator.
 #
 #   python -m composer.fit recipes/libero.yaml data.root=PATH/libero_spatial
 
 extends: lerobot
 
-# Its files hold each action beside the observation that followed it.
+# LIBERO stores each action with the observation that followed it, so the pairs are shifted by one.
 data: {action_offset: 1}
 
 router:

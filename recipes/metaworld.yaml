@@ -1,4 +1,4 @@
-# One policy for Meta-World's ten MT10 tasks, from two cameras, the hand's state and a sentence.
+# Trains one policy for Meta-World's ten MT10 tasks, from two cameras, proprioception and language.
 #
 #   python -m composer.fit recipes/metaworld.yaml     records 50 demonstrations of each task
 
@@ -8,7 +8,8 @@ data: {record: metaworld, demonstrations: 500}
 
 world: {slots: 16, coverage: 0.35, smallest: 0.0003, reach: 0.25, rarity: 0}
 
-# Episodes end before the hand dwells at the goal, so hindsight would never choose its marker.
+# All slots are passed on. Episodes end as soon as the hand reaches the goal, so the dwell-time loss
+# would never teach a selector to pick the goal's marker.
 selector: {kind: all}
 
 router:

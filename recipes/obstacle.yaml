@@ -1,4 +1,5 @@
-# Tells heads apart: the demonstrations pass an obstacle on either side, and their average hits it.
+# Compares action heads on a task with two solutions. The demonstrations pass an obstacle on either
+# side, so a head that averages them hits it.
 #
 #   python -m composer.ablate obstacle --heads diffusion flow act regression
 
@@ -24,5 +25,5 @@ stages:
     batch_size: 256
     optimizer: {kind: muon, lr: 5e-3}
 
-# Four times round the exam's 75 starts.
+# Each of the test split's 75 starts is tried four times.
 evaluation: {episodes: 300, pictures: 1}

@@ -1,4 +1,4 @@
-# Push-T from pixels and the pusher's position, on Diffusion Policy's replay buffer.
+# Trains on Diffusion Policy's Push-T demonstrations, from pixels and the pusher's position.
 #
 #   python -m composer.fit recipes/pusht.yaml data.root=PATH/pusht_cchi_v7_replay.zarr
 
@@ -8,19 +8,19 @@ text: {queries: 1, noise: 0}
 
 world:
   kind: colour
-  slots: 2  # a spare one would pick up slivers of the goal's edge
-  motion_cue: false  # it can split the T's outline from its inside
-  skew: true  # tells which way the T points
-  rarity: 0  # nothing stands still but the goal, which is background
+  slots: 2  # A spare slot would pick up slivers of the goal's edge.
+  motion_cue: false  # Starting from forecasts can split the T's outline from its inside.
+  skew: true  # Third moments tell which way the T points.
+  rarity: 0  # Only the goal never moves, and it should count as background.
   appearance: 2
   coverage: 0.06
   reach: 0.6
   forecast_steps: 2
 
-# Only the action loss teaches this choice, and it does so reliably only while the choice is soft.
+# Only the action loss trains this selector. That is reliable only while the selection is soft.
 selector: {kind: topk, k: 1, empty: false, relaxed: 1, exploration: 0.05, decoys: 0}
 
-# There is one task, and no description of motions to name skills by.
+# Push-T is a single task with no named motions, so it has one skill.
 router: {width: 128, layers: 0, skills: 1}
 
 head: {kind: flow, trunk: mlp, width: 128, blocks: 3, rank: 8, horizon: 8}
@@ -30,7 +30,7 @@ actions: {relative_to: [0, 1], scaling: meanstd}
 # The demonstrations stop at 90% overlap and success takes 95%, so near misses are magnified.
 execution: {history: 2, execute: 4, noise: 0.5, magnify: 2.2}
 
-# The goal lies along the diagonal from the bottom left, so the task is the same in that mirror.
+# The goal is symmetric about the diagonal from the bottom left, so mirrored episodes are valid too.
 augmentation:
   mirror: antidiagonal
   points: {state: [0, 1], action: [0, 1], extent: 512}

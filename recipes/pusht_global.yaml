@@ -1,10 +1,10 @@
-# pusht without slots, for comparison: a small encoder learns keypoints along with the policy.
+# The baseline for pusht, with dense features instead of slots. A small encoder learns keypoints.
 
 extends: pusht
 
 selector: {kind: global}
 
-# The goal is in the image, so it moves along with everything else.
+# Shifting the image is valid here, since the goal is in the image and shifts with it.
 augmentation: {shift: 3}
 
 stages:

@@ -1,16 +1,16 @@
-# Skill-conditioned diffusion policy over object slots, for data in CALVIN's layout.
+# Trains a skill-conditioned diffusion policy (SDP) over object slots, on data in CALVIN's layout.
 #
 #   python -m composer.fit recipes/sdp_calvin.yaml data.root=PATH   your CALVIN folder, at GPU size
-#   python -m composer.fit recipes/sdp_calvin.yaml                  the built-in world, at laptop size
+#   python -m composer.fit recipes/sdp_calvin.yaml                  the built-in tabletop, at laptop size
 
 seed: 0
 
 data:
   root: null
   cameras: [static, wrist]
-  play: 0.1  # the share of the unannotated frames that the world model also learns from
+  play: 0.1  # The world model also learns from this share of the frames without an instruction.
 
-# The wrist camera reaches the router as a grid of tokens, and the static one as chosen slots.
+# The wrist camera reaches the router as a grid of tokens, and the static one as selected slots.
 encoder: {kind: timm, name: resnet18.a1_in1k, size: 168, stages: 4, readout: grid}
 
 text:
@@ -58,7 +58,9 @@ evaluation: {episodes: 200}
 
 # With no data.root, these settings replace the ones above.
 without_data:
-  data: {record: tabletop-v1, demonstrations: 600, cameras: [static]}  # the chosen slots are all that the head sees
+  # With this one camera, the head sees nothing of the scene but the selected slots.
+  data: {record: tabletop-v1, demonstrations: 600, cameras: [static]}
+  # This is used only with selector.kind=global, another world.kind or a second camera.
   encoder: {size: 64, stages: 1, readout: keypoints}
   text: {queries: 6}
   world: {slots: 16, frames: 64}

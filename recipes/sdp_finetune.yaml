@@ -1,4 +1,4 @@
-# sdp_calvin, then a short stage in which every part learns from every loss.
+# Runs the stages of sdp_calvin, and then a short one that fine-tunes all parts together.
 
 extends: sdp_calvin
 

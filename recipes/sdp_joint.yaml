@@ -1,4 +1,4 @@
-# sdp_calvin in a single stage: the world model learns while the policy does.
+# Trains sdp_calvin in a single stage, in which the world model and the policy learn together.
 
 extends: sdp_calvin
 

@@ -1,4 +1,4 @@
-# sdp_calvin at the size of the SDP paper's head, with an encoder that learns. It needs a GPU.
+# Trains sdp_calvin with a head of the SDP paper's size, and fine-tunes the encoder. It needs a GPU.
 #
 #   python -m composer.fit recipes/sdp_paper.yaml data.root=PATH/task_ABC_D
 

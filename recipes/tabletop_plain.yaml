@@ -1,4 +1,5 @@
-# The whole stack on the tabletop in flat colours, Tabletop-v0, with colour slots and no teachers.
+# Trains sdp_calvin on Tabletop-v0, the tabletop in flat colours. Its slots are found by colour, so
+# it needs no pretrained teachers.
 #
 #   python -m composer.fit recipes/tabletop_plain.yaml
 
