@@ -97,7 +97,7 @@ class Exported:
     def decide(self, observation):
         out = self.run(observation)
         self.memory = {"memory": out["next_memory"]}
-        for name, faults in (("Camera 'top'", "camera_faults"), ("'state'", "state_faults")):
+        for name, faults in (("'state'", "state_faults"), ("Camera 'top'", "camera_faults")):
             if out[faults].any():
                 assert not np.diff(out["actions"], axis=0).any()
                 raise ValueError(name)

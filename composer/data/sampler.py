@@ -56,11 +56,13 @@ class Sampler:
             episode, self._real(rows), steps < frames[:, None], self._real(before), elapsed
         )
 
-    def past(self, windows: Windows, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def past(
+        self, windows: Windows, count: int, stride: np.ndarray | int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rows before each drawn one, newest first, and which of them its episode has."""
         drawn = windows.rows[:, :1]
         skipped = (self._skipped + np.arange(len(self._skipped))).searchsorted(drawn)
-        rows = drawn - skipped - np.arange(1, count + 1)
+        rows = drawn - skipped - stride * np.arange(1, count + 1)
         first = self.first_rows[windows.episode, None]
         return self._real(np.maximum(rows, first)), rows >= first
 

@@ -192,6 +192,9 @@ class Planner:
         policy, count = self.policy, self.candidates
         shape = (count, policy.model.head.horizon, policy.spec.action)
         noise = policy.model.execution.noise * torch.randn(shape, generator=generator)
+        if prefix and count == 1:
+            # Noise chooses among the ways to go, and the prefix has chosen. More only adds error.
+            noise = torch.zeros_like(noise)
         condition = decision.condition.repeated(count)
         drawn = policy.sample(inputs, condition, noise.to(self.device), prefix, self._sampler)
         if not drawn.isfinite().all():

@@ -18,6 +18,9 @@ from skills.dwell_time import WAYPOINTS
 
 Batch = dict[str, Any]
 
+BY_DECISIONS = 0.5
+"""The share of samples whose history is that of a served policy, which sees only its requests."""
+
 
 class Batches(torch.utils.data.Dataset):
     """Item `step` is that step's batch, with only what the stage's losses need."""
@@ -35,12 +38,12 @@ class Batches(torch.utils.data.Dataset):
         """`share` is this process's part of each batch."""
         self.frames, self.sentences, self.batch_size = frames, sentences, stage.batch_size
         self.sampler, self.clips = frames.sampler(seed), frames.sampler(seed, with_play=True)
-        spec, execute = policy.spec, policy.model.execution.execute
+        spec, self.execute = policy.spec, policy.model.execution.execute
         if stage.losses.groups - WORLD_GROUPS:
             periods = {
                 spec.state + column: period for column, period in spec.action_periods.items()
             }
-            pauses = paused_rows(frames, spec.state_periods | periods, least=execute)
+            pauses = paused_rows(frames, spec.state_periods | periods, least=self.execute)
             self.sampler = self.sampler.without(pauses)
         self.slot_file, self.share = slots, share
         losses, model, vision = stage.losses, policy.model, policy.vision
@@ -80,13 +83,15 @@ class Batches(torch.utils.data.Dataset):
 
     def _decisions(self, windows: Windows, step: int) -> Batch:
         frames, now = self.frames, windows.rows[:, 0]
-        past, known = self.sampler.past(windows, self.past)
+        stride = self._history_strides(step, len(now))
+        past, known = self.sampler.past(windows, self.past, stride)
         seen = np.column_stack([now, past])
         batch = {
             "images": {camera: frames.images(camera, seen) for camera in self.cameras},
             "state": frames.state[now],
             "past_state": frames.state[past],
             "known": known,
+            "ages": stride * np.arange(1, self.past + 1),
             "language": self.sentences.varied(windows.episode, self._rng(step)),
             "actions": frames.action[windows.rows],
             "valid": windows.valid,
@@ -103,6 +108,12 @@ class Batches(torch.utils.data.Dataset):
             batch["mentions"] = self.mentions[windows.episode]
             batch["waypoints"] = frames.state[self.sampler.waypoints(windows.episode, WAYPOINTS)]
         return batch
+
+    def _history_strides(self, step: int, count: int) -> np.ndarray:
+        """The frames between a sample's observations: 1, or as many as between two decisions."""
+        rng = self._rng(step).spawn(1)[0]
+        usual = rng.choice([self.execute, rng.integers(1, self.horizon + 1)], (count, 1))
+        return np.where(rng.random((count, 1)) < BY_DECISIONS, usual, 1)
 
     def _pairs(self, windows: Windows, step: int) -> Batch:
         """Each drawn frame, and any other of its episode."""

@@ -147,9 +147,9 @@ def _observation(policy: Policy, batch: Batch) -> Observation:
     if count := known.shape[1]:
         travel = torch.stack([change_since(s)[..., CENTRE] for s in batch["past_scenes"]], 1)
         kept = torch.rand(len(known), 1, device=known.device) * count / HISTORY_DROPOUT
-        ages = torch.arange(1, count + 1, device=known.device)[None]
+        known = known & (torch.arange(1, count + 1, device=known.device) <= kept)
         earlier = {camera: clip[:, 1:] for camera, clip in clips.items()}
-        history = History(known & (ages <= kept), ages, batch["past_state"], earlier, travel)
+        history = History(known, batch["ages"], batch["past_state"], earlier, travel)
     images = {camera: clip[:, 0] for camera, clip in clips.items()}
     return Observation(images, batch["state"], batch["previous_action"], slots, velocity, history)
 
