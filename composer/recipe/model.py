@@ -173,7 +173,8 @@ class Router(Section):
     skills: Count | Annotated[list[Skill], Field(min_length=1)] = 8
     """The skills to choose from, as a count, a preset (`calvin`, `tabletop`) or a list. Counted
     skills have numbers for names. Listed ones are taught by the `skill` loss, with a weight of 0.02
-    unless a stage sets it."""
+    unless a stage sets it. They need actions that are relative, or are made so by
+    `actions.relative_to`."""
     templates: Annotated[list[str], Field(min_length=1)] = [
         "the robot arm is going to {skill}.",
         "the robot will {skill}.",
