@@ -6,21 +6,25 @@ from contextlib import redirect_stdout
 from hashlib import sha256
 
 from composer.data.sheet import contact_sheet
+from composer.data.splits import cameras_of, training_part
 from composer.data.survey import in_words, survey
-from composer.envs.catalogue import open_dataset
+from composer.envs.catalogue import open_split
+from composer.recipe.data import EPISODE_CHOICE, Data
 from composer.system.command import parser_for, run_command
 from composer.system.console import console
 from composer.system.errors import InputError
 from composer.system.folders import cache_folder, user_path
+
+CHOICES = {"state": "FIELD", "action": "FIELD", "cameras": "NAME", "episodes": "N"}
+"""The keys of a recipe's `data` section that are also flags, and what each flag takes."""
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = parser_for("check", __doc__)
     parser.add_argument("data", help="a dataset's folder, file or Hub id")
     parser.add_argument("--json", action="store_true", help="print all of it as JSON")
-    parser.add_argument(
-        "--state", nargs="+", default=[], metavar="FIELD", help="as data.state in a recipe"
-    )
+    for key, word in CHOICES.items():
+        parser.add_argument(f"--{key}", nargs="+", metavar=word, help=f"as data.{key} in a recipe")
     parser.add_argument(
         "--sheet",
         type=user_path,
@@ -28,13 +32,18 @@ def main(arguments: list[str] | None = None) -> None:
         help="the contact sheet; default: in the cache folder",
     )
     options = parser.parse_args(arguments)
+    if not all(map(EPISODE_CHOICE.fullmatch, options.episodes or ())):
+        parser.error("--episodes takes numbers, ranges such as 10-19, and 'not 7' in quotes")
+    settings = Data(**{key: value for key in CHOICES if (value := getattr(options, key))})
     sheet = options.sheet
     if sheet and (sheet.exists() or not sheet.parent.is_dir()):
         raise InputError(f"'{sheet}' exists already, or its folder does not. Name a new file.")
 
     with redirect_stdout(sys.stderr):  # Progress is no part of the result.
-        dataset = open_dataset(options.data, options.state)
-        found = survey(dataset)
+        # The same steps as in `composer.fit`, so that the two refuse the same data.
+        dataset = open_split(options.data, settings)
+        training_part(settings, dataset)
+        found = survey(dataset, cameras_of(settings, dataset))
         if sheet is None:
             sheet = (
                 cache_folder()

@@ -14,18 +14,26 @@ from composer.recipe.schema import Reevaluation
 from composer.system.command import add_device, add_policy, parser_for, run_command
 from composer.system.console import console
 from composer.system.errors import InputError
-from composer.system.folders import claimed, user_path
+from composer.system.folders import claimed, require_free, user_path
 
 if TYPE_CHECKING:
     from composer.runtime.agent import Agent
     from composer.trace.trace import Intervention, Trace
+
+Traces = dict[str, tuple[str, "Trace"]]
+"""Titles and traces, by the name of their files."""
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = parser_for("explain", __doc__)
     add_policy(parser)
     add_device(parser)
-    parser.add_argument("--episode", type=int, default=0, metavar="N", help="as in results.json")
+    parser.add_argument(
+        "--episode",
+        type=int,
+        metavar="N",
+        help="as in results.json, or the dataset's own number; default: the first",
+    )
     parser.add_argument("--data", metavar="PATH", help="trace a recorded episode of this dataset")
     parser.add_argument(
         "--out", type=user_path, metavar="DIR", help="default: explain-N/ in the run"
@@ -36,17 +44,21 @@ def main(arguments: list[str] | None = None) -> None:
     change.add_argument("--instruction", metavar="TEXT")
     change.add_argument("--from-step", type=int, default=0, metavar="T")
     options = parser.parse_intermixed_args(arguments)
-    if min(options.episode, options.from_step) < 0:
+    if min(options.episode or 0, options.from_step) < 0:
         parser.error("episodes and steps are counted from 0")
     if options.from_step and not _changes(options):
         parser.error("--from-step needs --force-skill, --drop-slot or --instruction")
 
     settings = load_evaluation(options.run, options.overrides)
-    with claimed(options.out, options.run / f"explain-{options.episode}") as out:
-        _write(_traces(options, settings), out)
+    if options.out:
+        require_free(options.out)
+    episode, traces = _traces(options, settings)
+    with claimed(options.out, options.run / f"explain-{episode}") as out:
+        _write(traces, out)
 
 
-def _traces(options: argparse.Namespace, settings: Reevaluation) -> dict[str, tuple[str, "Trace"]]:
+def _traces(options: argparse.Namespace, settings: Reevaluation) -> tuple[int, Traces]:
+    """The episode's number, and its trace without and with the intervention."""
     from composer.system.devices import one_thread
     from composer.trace.trace import Intervention
 
@@ -55,9 +67,9 @@ def _traces(options: argparse.Namespace, settings: Reevaluation) -> dict[str, tu
     said = settings.evaluation.instruction
     instead = said if options.instruction is None else options.instruction
     agent.check(instead or "", options.force_skill, options.drop_slot)
-    with _player(agent, settings, options.data, options.episode) as play, one_thread():
+    with _player(agent, settings, options.data, options.episode) as (episode, play), one_thread():
         original = play(Intervention(instruction=said))
-        traces = {"trace": (f"Episode {options.episode}", original)}
+        traces = {"trace": (f"Episode {episode}", original)}
         if options.from_step >= len(original.moments):
             raise InputError(f"This episode has {len(original.moments)} steps. Lower --from-step.")
         if changes:
@@ -65,7 +77,7 @@ def _traces(options: argparse.Namespace, settings: Reevaluation) -> dict[str, tu
                 options.force_skill, tuple(options.drop_slot), instead, options.from_step
             )
             traces["intervention"] = (f"From step {options.from_step}: {changes}", play(other))
-    return traces
+    return episode, traces
 
 
 def _changes(options: argparse.Namespace) -> str:
@@ -77,9 +89,9 @@ def _changes(options: argparse.Namespace) -> str:
 
 @contextmanager
 def _player(
-    agent: "Agent", settings: Reevaluation, data: str | None, episode: int
-) -> Iterator[Callable[["Intervention"], "Trace"]]:
-    """Yields a function that plays the episode, the same way each time but for the intervention."""
+    agent: "Agent", settings: Reevaluation, data: str | None, number: int | None
+) -> Iterator[tuple[int, Callable[["Intervention"], "Trace"]]]:
+    """Yields the episode's number, and a function that plays it the same way each time."""
     from composer.evaluation.episodes import (
         episode_seed,
         open_recordings,
@@ -87,23 +99,26 @@ def _player(
         roll_out,
     )
 
-    spec, seed = agent.policy.spec, episode_seed(settings.evaluation, episode)
-    if data is None and (environment := rollout_environment(spec.simulator, settings.evaluation)):
-        with environment.make(spec, settings.evaluation, settings.data.root) as env:
-            yield partial(roll_out, agent, env, seed)
+    spec, evaluation = agent.policy.spec, settings.evaluation
+    if data is None and (environment := rollout_environment(spec.simulator, evaluation)):
+        number = number or 0
+        with environment.make(spec, evaluation, settings.data.root) as env:
+            yield number, partial(roll_out, agent, env, episode_seed(evaluation, number))
         return
-    dataset = open_recordings(agent, settings.data.root if data is None else data, settings.data)
-    if data is None:
-        dataset = dataset.held_out() or dataset
-    if episode >= len(dataset):
-        raise InputError(
-            f"'{dataset.root}' has {len(dataset)} episodes, counted from 0. Lower --episode."
-        )
-    yield partial(replay, agent, dataset[episode], seed)
+    # An episode that training left out can be traced too.
+    chosen = settings.data.episodes if data is None and number is None else []
+    opened = settings.data.model_copy(update={"episodes": chosen})
+    dataset = open_recordings(agent, settings.data.root if data is None else data, opened)
+    # results.json lists held-out episodes, and CALVIN numbers its two splits separately.
+    held_out = dataset.held_out() if data is None else None
+    if held_out and (number is None or any(span.number == number for span in held_out.spans)):
+        dataset = held_out
+    episode = dataset[0] if number is None else dataset.episode(number)
+    seed = episode_seed(evaluation, episode.span.number)
+    yield episode.span.number, partial(replay, agent, episode, seed)
 
 
-def _write(traces: dict[str, tuple[str, "Trace"]], out: Path) -> None:
-    """`traces` are titles and traces, by the name of their files."""
+def _write(traces: Traces, out: Path) -> None:
     from composer.trace.page import write_page
     from composer.trace.picture import draw_trace
     from composer.trace.timeline import timeline

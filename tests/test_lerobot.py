@@ -18,6 +18,7 @@ from composer.data.splits import training_part
 from composer.envs.catalogue import open_split
 from composer.recipe.data import Data, Mixed
 from composer.system.errors import InputError
+from composer.training.setup import training_data
 
 BRIEF = (
     "world.kind=colour stages.world.steps=2 stages.dynamics.steps=2 "
@@ -138,7 +139,7 @@ def test_mixed_datasets_keep_their_sentences_and_are_drawn_by_weight(tmp_path):
     )
     large = write_v3(tmp_path / "large")
     settings = Data(mix=[Mixed(root=str(small), weight=3.0)])
-    cache = FrameCache(training_part(settings, composer.open_dataset(large)), ["top"], settings)
+    cache = FrameCache(training_data(settings, composer.open_dataset(large)), ["top"], settings)
     windows = cache.sampler([0]).draw(0, 4000, 1)
     assert cache.instructions == ["left", "right", "left", "wave"]
     assert (windows.episode == 3).mean() == pytest.approx(0.75, abs=0.03)
@@ -149,7 +150,7 @@ def test_mixed_datasets_keep_their_sentences_and_are_drawn_by_weight(tmp_path):
 def test_datasets_of_other_robots_are_not_mixed(tmp_path, outside_data):
     settings = Data(mix=[Mixed(root=str(outside_data / "lerobot/v21_video"))])
     with pytest.raises(InputError, match="no camera 'top'"):
-        training_part(settings, composer.open_dataset(write_v3(tmp_path)))
+        training_data(settings, composer.open_dataset(write_v3(tmp_path)))
 
 
 def test_a_split_is_by_episode_and_the_datasets_own_comes_first(tmp_path):

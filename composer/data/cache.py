@@ -4,16 +4,17 @@ import hashlib
 import json
 import math
 import os
-import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
+from composer.data.cache_upkeep import Lease, discard, remove_dead
 from composer.data.dataset import Dataset, Frame, Span
 from composer.data.findings import findings, sound
 from composer.data.images import resized, within
@@ -25,10 +26,11 @@ from composer.system.console import console
 from composer.system.errors import InputError
 from composer.system.folders import cache_folder
 
-VERSION = 4
+VERSION = 5
+"""Raised whenever frames are read or screened differently, so that older entries are not used."""
 SUMMARY = "summary.json"
 MOST_ROWS = 200_000
-"""For statistics, whose memory must not grow with the dataset."""
+"""Statistics use at most this many rows, so that their memory does not grow with the dataset."""
 
 
 class FrameCache:
@@ -46,19 +48,13 @@ class FrameCache:
         self._rows = np.cumsum([0, *map(len, stretches)])
         versions, shapes = dataset.versions(), [*self.image_shapes.items()]
         stored = _digest(VERSION, versions, dataset.variant(), str(stretches), shapes)
-        self.folder = cache_folder() / "frames" / stored
         self._row_bytes = {
             "state": 4 * example["state"].size,
             "action": 4 * example["action"].size,
             **{f"camera{n}": math.prod(s) for n, s in enumerate(self.image_shapes.values())},
         }
-        with in_turn(self.folder):
-            if self.folder.exists() and not self._is_whole():
-                console.print(f"The cache '{self.folder}' is damaged, and is built again.")
-                shutil.rmtree(self.folder)
-            if not self.folder.exists():
-                with building(self.folder) as folder:
-                    self._fill(folder, dataset)
+        remove_dead(cache_folder() / "frames", partial(_is_outdated, versions))
+        self._open(cache_folder() / "frames" / stored, dataset, versions)
 
         summary = json.loads((self.folder / SUMMARY).read_bytes())
         faults = [Fault(*fault) for fault in summary["faults"]]
@@ -82,9 +78,8 @@ class FrameCache:
 
     def __getstate__(self) -> dict[str, object]:
         """A loader's process maps the files for itself."""
-        return {
-            name: value for name, value in vars(self).items() if name not in ("state", "action")
-        }
+        own = ("state", "action", "_lease")
+        return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -112,6 +107,21 @@ class FrameCache:
                     raise InputError(f"The cache '{self.folder}' was cut short. Add --resume.")
         return images.reshape(*rows.shape, *images.shape[1:])
 
+    def _open(self, usual: Path, dataset: Dataset, versions: dict[str, str]) -> None:
+        """Sets `folder` to a whole entry, which is built if need be, and leases it."""
+        for attempt in count():
+            self.folder = usual.with_name(f"{usual.name}-{attempt}") if attempt else usual
+            with in_turn(self.folder):
+                if self.folder.exists() and not self._is_whole():
+                    console.print(f"The cache '{self.folder}' is damaged, and is built again.")
+                    if not discard(self.folder):
+                        continue  # It is in use, so the new one goes beside it.
+                if not self.folder.exists():
+                    with building(self.folder) as folder:
+                        self._fill(folder, dataset, versions)
+                self._lease = Lease(self.folder)
+                return
+
     def _map(self) -> None:
         self.state, action = (
             np.asarray(np.memmap(self.folder / name, np.float32, "r")).reshape(len(self), -1)
@@ -120,7 +130,7 @@ class FrameCache:
         self.action = action[self.offset :]
 
     def _usable(self, spans: Sequence[Span]) -> list[Span]:
-        """Each has one instruction, and an action for every frame."""
+        """Cuts spans where the instruction changes, and drops the frames left without an action."""
         pieces = (piece for span in spans for piece in span.pieces())
         return [
             replace(piece, ids=piece.ids[: len(piece.ids) - self.offset])
@@ -143,7 +153,7 @@ class FrameCache:
         except (OSError, ValueError):
             return False
 
-    def _fill(self, folder: Path, dataset: Dataset) -> None:
+    def _fill(self, folder: Path, dataset: Dataset, versions: dict[str, str]) -> None:
         remedy = "Set COMPOSER_CACHE to a folder on a larger disk, or lower data.largest_side."
         require_space(folder, len(self) * sum(self._row_bytes.values()), remedy)
         files = [folder / f"{name}.bin" for name in self._row_bytes]
@@ -153,7 +163,21 @@ class FrameCache:
         keep = partial(_write_rows, files, self.image_shapes)
         faults, sums = screen(dataset, [*self.image_shapes], keep, "Checking and caching frames")
         content = hashlib.sha256(b"".join(sums)).hexdigest()
-        (folder / SUMMARY).write_text(json.dumps({"faults": faults, "content": content}))
+        summary = {"faults": faults, "content": content, "version": VERSION, "sources": versions}
+        (folder / SUMMARY).write_text(json.dumps(summary))
+
+
+def _is_outdated(current: dict[str, str], entry: Path) -> bool:
+    """Whether a dataset that the entry was made from is gone, or has since changed."""
+    try:
+        summary = json.loads((entry / SUMMARY).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False  # It is reported as damaged when it is next needed.
+    # Entries that name no sources come from a release that takes no leases. They only age out.
+    return summary.get("version", VERSION) < VERSION or any(
+        current.get(root, version) != version or not Path(root).exists()
+        for root, version in summary.get("sources", {}).items()
+    )
 
 
 def _write_rows(

@@ -16,8 +16,8 @@ from composer.data.other_formats import LFS_POINTER, is_lfs_pointer
 from composer.system.errors import InputError, suggest
 from composer.system.limits import require_frame_within
 
-LEAST_RANGE = 2e-3
-"""A column that varies less counts as constant."""
+Kind = Literal["state", "action"]
+KINDS: tuple[Kind, ...] = ("state", "action")
 ROBOT_FACTS = (
     *("angles", "switches", "action_limit", "action_repeat", "fps"),
     *("state_names", "action_names", "simulator", "simulator_options"),
@@ -168,6 +168,11 @@ class Dataset(ABC):
             f"{min(numbers)} to {max(numbers)}."
         )
 
+    def sample(self, count: int) -> list["Episode"]:
+        """At most `count` episodes, spread evenly from the first to the last."""
+        positions = np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)
+        return [self[position] for position in positions.tolist()]
+
     def example(self) -> Frame:
         """The first frame of the first episode that has one to read."""
         errors = []
@@ -179,6 +184,8 @@ class Dataset(ABC):
                 continue
             for array in (frame["state"], frame["action"], *frame["images"].values()):
                 require_frame_within(array.shape, f"A frame of '{self.root}'")
+            if empty := [kind for kind in KINDS if not frame[kind].size]:
+                raise InputError(f"'{self.root}' has an empty {empty[0]}. Name data.{empty[0]}.")
             return frame
         raise errors[0]
 
@@ -225,9 +232,7 @@ class Reader(Dataset):
     def recognises(root: Path) -> bool:
         """Whether this file or folder is in the reader's format."""
 
-    def choose_fields(
-        self, kind: Literal["state", "action"], usual: Sequence[str], stored: Collection[str]
-    ) -> None:
+    def choose_fields(self, kind: Kind, usual: Sequence[str], stored: Collection[str]) -> None:
         """Sets `state_fields` or `action_fields` to those the user named, or else to `usual`."""
         chosen = list(getattr(self.fields, kind) or usual)
         for name in chosen:
@@ -238,6 +243,21 @@ class Reader(Dataset):
                 )
         self.has_usual_fields &= chosen == list(usual)
         setattr(self, f"{kind}_fields", chosen)
+
+
+class Derived(Dataset):
+    """A dataset whose frames are computed from those of another."""
+
+    def __init__(self, original: Dataset) -> None:
+        super().__init__(original.root)
+        self.original, self.description = original, original.description
+        self.describe_as(original)
+
+    def files(self) -> Iterable[Path | str]:
+        return self.original.files()
+
+    def versions(self) -> dict[str, str]:
+        return self.original.versions()
 
 
 @dataclass(frozen=True)
@@ -271,6 +291,11 @@ def numbered(spans: Sequence[Span]) -> list[Span]:
         replace(span, position=position, number=span.number if has_own else position)
         for position, span in enumerate(spans)
     ]
+
+
+def changes_in(said: Sequence[str]) -> tuple[tuple[int, str], ...]:
+    """A span's `changes`, from the instruction of each of its frames."""
+    return tuple((n, said[n]) for n in range(1, len(said)) if said[n] != said[n - 1])
 
 
 def column_names(widths: Mapping[str, int]) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from composer.data.dataset import (
     USUAL_FIELDS,
     Fields,
     Frame,
+    Kind,
     Reader,
     Span,
     Unreadable,
+    changes_in,
     column_names,
 )
 from composer.data.lerobot_index import INFO, Entry, Index
@@ -141,7 +143,7 @@ class LeRobotDataset(Reader):
         self._notes += [f"{key} is listed but has no files, and is left out." for key in absent]
         return stored
 
-    def _choose(self, kind: Literal["state", "action"]) -> None:
+    def _choose(self, kind: Kind) -> None:
         """The usual feature, or else its parts, such as `action.arm` and `action.gripper`."""
         numeric = [
             key
@@ -177,8 +179,7 @@ class LeRobotDataset(Reader):
             return Span(ids, number=number)  # The fault is named when its frames are read.
         if not _are_close(rows.stamps * self.index.fps, np.arange(len(rows))):
             self._off_rate.append(entry)
-        changes = [(n, said[n]) for n in range(1, len(said)) if said[n] != said[n - 1]]
-        return Span(ids, said[0], tuple(changes), number)
+        return Span(ids, said[0], changes_in(said), number)
 
     def _instructions(self, entry: Entry, rows: Rows) -> list[str]:
         """Each row's sentence, from the first of the task columns that has one."""

@@ -1,12 +1,11 @@
 """Doubles a dataset by a symmetry of its task."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from composer.data.dataset import Dataset, Frame
+from composer.data.dataset import Dataset, Derived, Frame
 from composer.recipe.stages import Augmentation
 
 MIRRORS = {
@@ -18,16 +17,15 @@ MIRRORS = {
 """Whether x and y change places, and which of them are then reversed."""
 
 
-class Mirrored(Dataset):
+class Mirrored(Derived):
     """Every episode, then its mirror image. Other columns and the instruction stay as they are."""
 
     def __init__(self, original: Dataset, settings: Augmentation) -> None:
         assert settings.mirror and settings.points
-        super().__init__(original.root)
-        self.original, self.mirror, self.points = original, settings.mirror, settings.points
+        super().__init__(original)
+        self.mirror, self.points = settings.mirror, settings.points
         self.spans = original.spans + [span.moved(self._gap) for span in original.spans]
         self.play = original.play
-        self.describe_as(original)
 
     def frames(self, ids: range) -> Iterator[Frame]:
         start = ids.start % self._gap
@@ -50,12 +48,6 @@ class Mirrored(Dataset):
             point[axes] = self.points.extent - point[axes]
             values[columns] = point
         return Frame(images=images, state=frame["state"], action=frame["action"])
-
-    def files(self) -> Iterable[Path | str]:
-        return self.original.files()
-
-    def versions(self) -> dict[str, str]:
-        return self.original.versions()
 
     def variant(self) -> str:
         return f"{self.original.variant()} {self.mirror} {self.points}"

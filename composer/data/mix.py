@@ -6,28 +6,33 @@ from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
+from composer.data.alignment import aligned
 from composer.data.dataset import Dataset, Frame, Span
 from composer.data.images import resized
+from composer.recipe.data import Data
 from composer.system.errors import InputError
 
 
 class Mix(Dataset):
-    """The first dataset decides the images' sizes and the simulator."""
+    """The first dataset decides the images' sizes, the units, the rate and the simulator."""
 
-    def __init__(
-        self, parts: Sequence[Dataset], weights: Sequence[float], cameras: Sequence[str]
-    ) -> None:
-        super().__init__(parts[0].root)
-        parts = [part.with_cameras(cameras) for part in parts]
-        self.parts, self.first = parts, parts[0].example()
-        self.sizes = {camera: self.first["images"][camera].shape[:2] for camera in cameras}
-        self.describe_as(parts[0])
-        others = ", ".join(str(part.root) for part in parts[1:])
-        self.description = f"a mix of {others} and {parts[0].description}"
-        self.starts = [0, *accumulate(part.stretches()[-1].stop for part in parts)]
+    def __init__(self, first: Dataset, others: Sequence[Dataset], settings: Data) -> None:
+        """`others` are those of `settings.mix`."""
+        super().__init__(first.root)
+        self.describe_as(first)
+        images = first.example()["images"]
+        self.sizes = {camera: images[camera].shape[:2] for camera in settings.cameras or images}
+        self.parts = [first]
+        for other, mixed in zip(others, settings.mix, strict=True):
+            other = self._with_same_cameras(other)
+            self.parts.append(aligned(other, first, mixed, settings.action_offset))
+        self.notes = [*first.notes, *(note for part in self.parts[1:] for note in part.notes)]
+        roots = ", ".join(str(other.root) for other in others)
+        self.description = f"a mix of {roots} and {first.description}"
+        self.starts = [0, *accumulate(part.stretches()[-1].stop for part in self.parts)]
         self.spans, play = [], []
-        for part, weight, start in zip(parts, weights, self.starts, strict=False):
-            self._require_alike(part)
+        weights = [1.0, *(mixed.weight for mixed in settings.mix)]
+        for part, weight, start in zip(self.parts, weights, self.starts, strict=False):
             share = weight / sum(len(span.ids) for span in part.spans)
             self.spans += [_moved(span, start, share) for span in part.spans]
             play += [_moved(span, start, share) for span in part.play]
@@ -58,19 +63,15 @@ class Mix(Dataset):
         number = bisect_right(self.starts, frame_id) - 1
         return self.parts[number], frame_id - self.starts[number]
 
-    def _require_alike(self, part: Dataset) -> None:
-        frame, apart = part.example(), f"'{part.root}' cannot be mixed with '{self.root}'"
-        if missing := [camera for camera in self.sizes if camera not in frame["images"]]:
+    def _with_same_cameras(self, other: Dataset) -> Dataset:
+        other = other.with_cameras(self.sizes)
+        images = other.example()["images"]
+        if missing := [camera for camera in self.sizes if camera not in images]:
             raise InputError(
-                f"{apart}: it has no camera '{missing[0]}'. Name shared ones in data.cameras."
+                f"'{other.root}' cannot be mixed with '{self.root}': it has no camera "
+                f"'{missing[0]}'. Name shared ones in data.cameras."
             )
-        for name in ("state", "action"):
-            if (own := len(frame[name])) != (wanted := len(self.first[name])):
-                raise InputError(f"{apart}: its {name} has {own} columns, not {wanted}.")
-        if part.action_repeat != self.action_repeat:
-            raise InputError(
-                f"{apart}: its actions last {part.action_repeat} steps, not {self.action_repeat}."
-            )
+        return other
 
 
 def _moved(span: Span, by: int, weight: float) -> Span:

@@ -1,12 +1,13 @@
 """Reads every frame once, and notes all that is wrong. `check` and `fit` both come here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain, starmap
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from composer.data.columns import SMOOTH, roughness, unwrapped
 from composer.data.dataset import Dataset, Frame, Unreadable
 from composer.system.console import track
 from composer.system.processes import cores, in_processes
@@ -14,19 +15,24 @@ from composer.system.processes import cores, in_processes
 BLACK = 10
 """No channel of a black image exceeds this, even after compression."""
 STILL = 16
-"""Nor does any pixel of a frozen camera change by more."""
+"""No pixel of a frozen camera changes by more than this, even after compression."""
 LEAST_FROZEN = 10
-"""Frames. A slow camera repeats each of its images a few times."""
+"""The fewest equal frames that count as frozen. A slow camera repeats each image a few times."""
+LEAST_LEVELS = 4
+"""A column with fewer distinct values is a switch, or an encoder at rest between two ticks."""
 TOO_MUCH = 0.25
 """The share of an episode's frames that may be black, or of its motion that a camera may miss."""
 
 PARTS = 100
+"""Into how many jobs the work is cut, for the processes and the progress bar."""
 MUCH_WORK = 2**28
 """The bytes of images from which it pays to start a process for each core."""
 
+FLOATS = " (floats are read if they run from 0 to 1, from -1 to 1, or from 0 to 255)"
+
 T = TypeVar("T")
 Keep = Callable[[Iterator[tuple[int, Frame]]], T]
-"""Goes through some of the sound frames, each after its place among all the dataset's stretches."""
+"""Consumes one job's sound frames. Each comes with its row among all the dataset's frames."""
 
 
 class Fault(NamedTuple):
@@ -43,7 +49,7 @@ class Fault(NamedTuple):
 def screen(
     dataset: Dataset, cameras: Sequence[str], keep: Keep[T], label: str
 ) -> tuple[list[Fault], list[T]]:
-    """Also returns what `keep` made of each part, in order. It may run in another process."""
+    """Returns the faults, and what `keep` made of each job. Jobs may run in other processes."""
     example, stretches = dataset.example(), dataset.stretches()
     rows = np.cumsum([0, *map(len, stretches)]).tolist()
     placed, size = list(zip(stretches, rows, strict=False)), -(-len(stretches) // PARTS)
@@ -103,7 +109,8 @@ def _flaw(frame: Frame, example: Frame, cameras: Sequence[str]) -> tuple[str | N
     for camera in cameras:
         image, shape = frame["images"][camera], (*example["images"][camera].shape[:2], 3)
         if image.dtype != np.uint8 or image.shape != shape:
-            return camera, f"camera '{camera}' gives {image.dtype} {image.shape}, not uint8 {shape}"
+            problem = f"camera '{camera}' gives {image.dtype} {image.shape}, not uint8 {shape}"
+            return camera, problem + FLOATS * (image.dtype.kind == "f")
     for name in ("state", "action"):
         if frame[name].shape != (width := example[name].size,):
             return None, f"the {name} has shape {frame[name].shape}, not ({width},)"
@@ -113,7 +120,7 @@ def _flaw(frame: Frame, example: Frame, cameras: Sequence[str]) -> tuple[str | N
 
 
 def _joined(faults: list[Fault]) -> list[Fault]:
-    """The same fault in frame after frame is one."""
+    """Joins the same fault in consecutive frames into one."""
     joined: list[Fault] = []
     for fault in faults:
         if joined and joined[-1]._replace(first=0, last=joined[-1].last + 1) == fault._replace(
@@ -149,12 +156,21 @@ class _Watch:
         for frame_id in self.black:
             yield Fault(file, frame_id, frame_id, f"camera '{camera}' is black", harmful, True)
         for run in self.stills:
-            if len(run) >= LEAST_FROZEN and self._motion(run) > TOO_MUCH * self._motion(
-                self.states
-            ):
+            if len(run) >= LEAST_FROZEN and self._share_of_motion(run) > TOO_MUCH:
                 problem = f"camera '{camera}' is frozen while the robot moves"
                 yield Fault(file, run[0], run[-1], problem, of_camera=True)
 
-    def _motion(self, ids: Iterable[int]) -> float:
-        """By the columns' ranges, to which a sensor's noise adds little."""
-        return float(np.ptp([self.states[frame_id] for frame_id in ids], axis=0).sum())
+    def _share_of_motion(self, run: list[int]) -> float:
+        """How much of its range in the episode the median moving column covers in these frames."""
+        paths = self._paths
+        if not paths.size:
+            return 0
+        during = paths[np.searchsorted(list(self.states), run)]
+        return float(np.median(np.ptp(during, axis=0) / np.ptp(paths, axis=0)))
+
+    @cached_property
+    def _paths(self) -> np.ndarray:
+        """The state's columns that move, unwrapped. A sensor's noise is no motion, at any size."""
+        states = unwrapped(np.array(list(self.states.values())))
+        levels = (np.diff(np.sort(states, axis=0), axis=0) > 0).sum(0) + 1
+        return states[:, (roughness([states]) < SMOOTH) & (levels >= LEAST_LEVELS)]

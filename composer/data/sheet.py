@@ -13,13 +13,13 @@ EPISODES_DRAWN, MOMENTS, TILE, CAPTION = 8, 4, 128, 16
 
 def contact_sheet(dataset: Dataset) -> Image.Image:
     """A row for each of some episodes, with every camera from its start to its end."""
-    numbers = np.unique(np.linspace(0, len(dataset) - 1, EPISODES_DRAWN).round().astype(int))
+    episodes = dataset.sample(EPISODES_DRAWN)
     cameras = len(dataset.example()["images"])
-    size = (max(cameras, 1) * MOMENTS * TILE, len(numbers) * (TILE + CAPTION))
+    size = (max(cameras, 1) * MOMENTS * TILE, len(episodes) * (TILE + CAPTION))
     sheet = Image.new("RGB", size, "white")
-    for row, number in enumerate(numbers.tolist()):
-        episode, top = dataset[number], row * (TILE + CAPTION)
-        caption = f"{number}: {' '.join(episode.span.instruction.split())}"
+    for row, episode in enumerate(episodes):
+        top = row * (TILE + CAPTION)
+        caption = f"{episode.span.number}: {' '.join(episode.span.instruction.split())}"
         ImageDraw.Draw(sheet).text((2, top + 1), caption, "black", font_size=12)
         for moment, step in enumerate(np.linspace(0, len(episode) - 1, MOMENTS).astype(int)):
             with suppress(Unreadable, TypeError):  # It is among the faults, and its tile is blank.

@@ -1,23 +1,23 @@
 """Chooses the episodes and cameras to train on, and the episodes to hold out."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
 
+from composer.data.camera_motion import moving_cameras
 from composer.data.dataset import Dataset, Span
 from composer.data.mix import Mix
 from composer.recipe.data import EPISODE_CHOICE, Data
 from composer.system.errors import InputError
 
-MOVING = re.compile("wrist|hand|gripper|ego|head", re.IGNORECASE)
-
 
 def cameras_of(settings: Data, dataset: Dataset) -> list[str]:
-    """Traces show the first, so those whose names say that they move come last."""
-    names = dataset.example()["images"]
-    return settings.cameras or sorted(names, key=lambda name: bool(MOVING.search(name)))
+    """The cameras to train on. Unless the user orders them, those that move come last."""
+    names = settings.cameras or list(dataset.example()["images"])
+    if settings.cameras or len(names) < 2:
+        return names
+    return sorted(names, key=moving_cameras(dataset).__contains__)
 
 
 def training_part(settings: Data, dataset: Dataset, mixed_in: Sequence[Dataset] = ()) -> Dataset:
@@ -29,10 +29,7 @@ def training_part(settings: Data, dataset: Dataset, mixed_in: Sequence[Dataset] 
         parts.append(whole.only(_share(spans, settings.fraction) or spans[:1]))
         if settings.play:
             parts[-1].play = _share(whole.unannotated(), settings.play)
-    if not settings.mix:
-        return parts[0]
-    weights = [1.0, *(other.weight for other in settings.mix)]
-    return Mix(parts, weights, cameras_of(settings, dataset))
+    return Mix(parts[0], parts[1:], settings) if mixed_in else parts[0]
 
 
 def chosen_episodes(dataset: Dataset, entries: Sequence[int | str]) -> Dataset:

@@ -2,15 +2,22 @@
 
 import hashlib
 import inspect
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from composer.data import calvin_writer, replay_buffer
+from composer.data.cache_upkeep import Lease, remove_dead
 from composer.envs.base import RecordableEnvironment
 from composer.system.atomic import in_turn
 from composer.system.folders import cache_folder
 
 SHARED_CODE = ("cameras.py", "conventions.py")
 """Beside an environment's own code, these decide what a recording holds."""
+WRITERS = (calvin_writer, replay_buffer)
+
+_in_use: dict[Path, Lease] = {}
+"""A recording stays leased until this process ends."""
 
 
 def cached_recording(
@@ -18,11 +25,14 @@ def cached_recording(
 ) -> Path:
     """The recording's folder. It is recorded again whenever the environment's code changes."""
     cameras = sorted(cameras or environment.cameras)
-    name = [environment.id.rpartition("/")[2], str(episodes), *cameras, _code_version(environment)]
-    out = cache_folder() / "recordings" / "-".join(name)
+    name, version = environment.id.rpartition("/")[2], _code_version(environment)
+    out = cache_folder() / "recordings" / "-".join([name, str(episodes), *cameras, version])
+    of_other_code = re.compile(rf"{re.escape(name)}-\d+-(.*-)?(?!{version})[0-9a-f]{{8}}")
+    remove_dead(out.parent, lambda entry: bool(of_other_code.fullmatch(entry.name)))
     with in_turn(out):
         if not out.exists():
             environment.record(out, episodes, 0, cameras)
+        _in_use[out] = Lease(out)
     return out
 
 
@@ -31,4 +41,5 @@ def _code_version(environment: RecordableEnvironment) -> str:
     own = module.parent.rglob("*") if module.with_name("__init__.py").exists() else [module]
     files = sorted(path for path in own if path.is_file() and "__pycache__" not in path.parts)
     files += [Path(__file__).with_name(name) for name in SHARED_CODE]
+    files += [Path(inspect.getfile(writer)) for writer in WRITERS]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:8]

@@ -5,8 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from composer.data.dataset import Dataset
 from composer.envs.base import Environment, Outcome
 from composer.evaluation.costs import costs_of, summarise_costs
@@ -89,21 +87,18 @@ def _play(worker: Worker, episode: int) -> dict[str, Any]:
 
 
 def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> list[Outcome]:
-    """Traces episodes from all over the dataset."""
-    count = min(settings.episodes, settings.recorded, len(dataset))
-    episodes = np.linspace(0, len(dataset) - 1, count).astype(int).tolist()
+    """Traces episodes from all over the dataset, each under the dataset's own number."""
+    episodes = dataset.sample(min(settings.episodes, settings.recorded))
+    intervention = Intervention(instruction=settings.instruction)
     outcomes: list[Outcome] = []
-    for episode in track(episodes, "Tracing", count):
-        seed, intervention = (
-            episode_seed(settings, episode),
-            Intervention(instruction=settings.instruction),
-        )
+    for episode in track(episodes, "Tracing", len(episodes)):
+        number = episode.span.number
         try:
-            trace = replay(agent, dataset[episode], seed, intervention)
+            trace = replay(agent, episode, episode_seed(settings, number), intervention)
         except ValueError as error:
-            console.print(f"Warning: episode {episode} is not traced. {error}")
+            console.print(f"Warning: episode {number} is not traced. {error}")
             continue
-        outcomes.append(_keep(trace, episode, out, draw=len(outcomes) < settings.pictures))
+        outcomes.append(_keep(trace, number, out, draw=len(outcomes) < settings.pictures))
     return outcomes
 
 

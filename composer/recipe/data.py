@@ -89,7 +89,7 @@ class Data(Section):
     """If this is true, a black or frozen camera counts as a harmful fault."""
 
     def of_mixed(self, other: Mixed) -> "Data":
-        """The settings with which one of `mix` is opened. It may lack a camera, so all are."""
+        """The settings with which one of `mix` is opened. Mixing then chooses its cameras."""
         own = other.model_dump(include={"episodes", "state", "action"}, exclude_none=True)
         return self.model_copy(update=own | {"cameras": None})
 

@@ -35,6 +35,8 @@ class Setup:
     """The dataset at `data.root`. Without one, demonstrations are recorded."""
     environment: Environment | None
     """Where the policy will be rolled out, if anywhere."""
+    notes: Sequence[str] = ()
+    """How the named data departs from its format, and what is converted to mix it."""
 
     @property
     def announcement(self) -> str:
@@ -44,7 +46,7 @@ class Setup:
                 "episodes. Its success rate is no CALVIN score, and compares with no published one."
             )
         lines = [f"Data: {data.description}, from {data.root}"]
-        return "\n".join(lines + [f"Note: {note}" for note in data.notes])
+        return "\n".join(lines + [f"Note: {note}" for note in self.notes])
 
     def dataset(self) -> Dataset:
         """The named dataset, or else a recording, which is made now unless it is in the cache."""
@@ -61,17 +63,19 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     if (source := recordable().get(recipe.data.record)) is None:
         hint = suggest(recipe.data.record, recordable())
         raise sources.error("data.record", f"'{recipe.data.record}' cannot be recorded. {hint}")
+    notes: Sequence[str]
     if recipe.data.root is None:
         check_fit(recipe, sources, list(source.cameras), action=source.action, state=source.state)
         source.require_installed()
-        dataset = None
+        dataset, notes = None, ()
     else:
         dataset = _open_named(recipe.data.root, recipe, sources)
+        notes = _checked_training_data(dataset, recipe.data, sources).notes
     simulator = source.id if dataset is None else dataset.simulator
     recipe = with_options(environment_of(simulator, recipe.evaluation), recipe, sources)
     environment = rollout_environment(simulator, recipe.evaluation)
     _check_rollouts(recipe, sources, environment)
-    return Setup(recipe, sources, dataset, environment)
+    return Setup(recipe, sources, dataset, environment, notes)
 
 
 def training_data(settings: Data, dataset: Dataset) -> Dataset:
@@ -91,11 +95,14 @@ def _open_named(root: str, recipe: Recipe, sources: Sources) -> Dataset:
     widths = {"action": len(frame["action"]), "state": len(frame["state"])}
     check_fit(recipe, sources, list(frame["images"]), **widths)
     check_mirror(recipe, sources, frame["images"])
-    try:
-        training_data(recipe.data, dataset)
-    except InputError as error:
-        raise sources.error("data.mix" if recipe.data.mix else "data.root", error) from None
     return dataset
+
+
+def _checked_training_data(dataset: Dataset, settings: Data, sources: Sources) -> Dataset:
+    try:
+        return training_data(settings, dataset)
+    except InputError as error:
+        raise sources.error("data.mix" if settings.mix else "data.root", error) from None
 
 
 def _check_rollouts(recipe: Recipe, sources: Sources, environment: Environment | None) -> None:
