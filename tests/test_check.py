@@ -1,10 +1,12 @@
 """Faults in a dataset, as `check` and `fit` meet them."""
 
 import json
+import os
+import shutil
 
 import numpy as np
 import pytest
-from lerobot_files import ROWS, VIDEO, edit_rows, painted, write_v3, write_video
+from lerobot_files import CAMERA, ROWS, VIDEO, edit_info, edit_rows, painted, write_v3, write_video
 from PIL import Image
 
 import composer
@@ -98,6 +100,79 @@ def test_a_camera_that_wakes_late_or_watches_a_resting_robot_does_no_harm(root):
 
     edit_rows(root / ROWS, resting)
     assert len(FrameCache(composer.open_dataset(root), ["top"]).episodes) == 3
+
+
+def with_states(root, state_at):
+    """Episode 2's camera shows one image until frame 14. `state_at` gives each frame's state."""
+    repainted(lambda step: painted(max(step, 14)))(root)
+    edit_rows(
+        root / ROWS,
+        lambda rows: [row | {"observation.state": state_at(row["frame_index"])} for row in rows],
+    )
+    return composer.open_dataset(root)
+
+
+@pytest.mark.parametrize("half_turn", [np.pi, 180])
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_whether_a_camera_is_frozen_depends_on_no_unit_and_no_wrap(root, unit, half_turn):
+    def arm(start):
+        def state_at(step):
+            roll = half_turn * (1 - 1e-5) * (-1) ** step
+            return [unit * max(step - start, 0), roll, 1e3 + step % 3]
+
+        return state_at
+
+    assert len(FrameCache(with_states(root, arm(start=14)), ["top"]).episodes) == 3
+    with pytest.raises(InputError, match="frames 0 to 14: camera 'top' is frozen"):
+        FrameCache(with_states(root, arm(start=0)), ["top"])
+
+
+def test_small_steps_are_not_called_constant(root, capsys):
+    edit_rows(root / ROWS, lambda rows: [r | {"action": [r["frame_index"] * 3e-5]} for r in rows])
+    check.main([str(root), "--json"])
+    assert json.loads(capsys.readouterr().out)["action"]["constant"] == []
+
+
+def both_commands(root, *cameras):
+    yield lambda: check.main([str(root), *["--cameras"] * bool(cameras), *cameras])
+    named = [f"data.cameras=[{camera}]" for camera in cameras]
+    yield lambda: fit.main(["lerobot", f"data.root={root}", *named, "--check"])
+
+
+def test_a_copy_without_its_videos_is_refused_by_check_and_fit(root):
+    shutil.rmtree(root / "videos")
+    for command in both_commands(root):
+        with pytest.raises(InputError, match=r"file-000\.mp4: the file is missing"):
+            command()
+
+
+def test_data_that_is_all_held_out_is_refused_by_check_and_fit(root):
+    edit_info(root, lambda info: {"splits": {"train": "0:0", "test": "0:3"}})
+    for command in both_commands(root):
+        with pytest.raises(InputError, match="is held out"):
+            command()
+
+
+def test_data_without_a_camera_passes_check_and_fit(root, capsys):
+    edit_info(root, lambda i: {"features": {k: f for k, f in i["features"].items() if k != CAMERA}})
+    for command in both_commands(root):
+        command()
+    assert "Nothing keeps it from training" in capsys.readouterr().out
+    assert FrameCache(composer.open_dataset(root), []).state.shape == (72, 2)
+
+
+def test_a_fault_in_a_camera_that_is_not_used_does_no_harm(outside_data, tmp_path):
+    root = shutil.copytree(
+        outside_data / "lerobot/v21_video", tmp_path / "data", copy_function=os.symlink
+    )
+    next(root.glob("videos/*/*wrist/*")).unlink()
+    for command in both_commands(root, "front"):
+        command()
+    with pytest.raises(InputError, match="wrist"):
+        check.main([str(root)])
+    for command in both_commands(root, "observation.images.front"):
+        with pytest.raises(InputError, match="Did you mean 'front'"):
+            command()
 
 
 @pytest.mark.parametrize(

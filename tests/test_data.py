@@ -170,20 +170,20 @@ def test_a_constant_column_is_named_and_stays_tame():
     scaling = Normalizer(2)
     assert scaling.fit(np.column_stack([np.full(50, 0.3), np.arange(50)])) == [0]
     value = torch.tensor([0.301, 20])
-    assert scaling(value).abs().max() < 1
-    torch.testing.assert_close(scaling.unnormalize(scaling(value)), value)
+    assert scaling.normalize(value).abs().max() < 1
+    torch.testing.assert_close(scaling.unnormalize(scaling.normalize(value)), value)
 
 
 def test_one_outlier_does_not_set_the_scale():
     scaling = Normalizer(1)
     scaling.fit(np.append(np.linspace(-2, 2, 500), 1e6)[:, None])
-    assert scaling(torch.tensor([2.0])) == pytest.approx(1, abs=0.02)
+    assert scaling.normalize(torch.tensor([2.0])) == pytest.approx(1, abs=0.02)
 
 
 def test_an_angle_that_flips_at_pi_stays_continuous():
-    scaling = Normalizer(1, angles=(0,))
+    scaling = Normalizer(1, {0: 2 * np.pi})
     scaling.fit(np.concatenate([np.linspace(2.6, 3.14, 50), np.linspace(-3.14, -2.6, 50)])[:, None])
-    left, right = scaling(torch.tensor([[3.10], [-3.10]]))
+    left, right = scaling.normalize(torch.tensor([[3.10], [-3.10]]))
     assert 0 < right - left < 0.2
 
 

@@ -3,12 +3,14 @@ import json
 import h5py
 import numpy as np
 import pytest
+import torch
 
 import composer
 from composer.data.cache import FrameCache
 from composer.policy.spec import Spec
 from composer.recipe.data import Data
 from composer.recipe.loader import load_recipe
+from composer.runtime.limits import ActionLimits
 from composer.system.errors import InputError
 
 
@@ -91,4 +93,5 @@ def test_closing_the_gripper_has_each_simulators_own_sign():
     assert (sign("libero"), sign("sdp_calvin")) == (1, -1)
     widths = {"state": 1, "action": 2, "sentence_width": 1, "word_width": 1}
     spec = Spec(cameras={"top": (8, 8)}, switches=(1,), skills=["a"], **widths)
-    assert spec.legal(np.array([[0.3, 0.3], [0.0, 0.0]])).tolist() == [[0.3, 1], [0, -1]]
+    legal = ActionLimits(spec, None).legal
+    assert legal(torch.tensor([[0.25, 0.25], [0.0, 0.0]])).tolist() == [[0.25, 1], [0, -1]]

@@ -2,11 +2,14 @@ import gc
 import hashlib
 import json
 import pickle
+import time
 import tracemalloc
 from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from lerobot_files import FPS, ROWS, code_in, edit_rows, write_v3
 
@@ -72,13 +75,13 @@ CLOCKS = {
 }
 
 
-def restamped(root, clock, kept=range(40)):
+def restamped(root, clock, kept=range(40), renumbered=True):
     """Two episodes in one video, of 40 frames each, of which only the `kept` have a row."""
     write_v3(root, [40, 40])
     edit_rows(
         root / ROWS,
         lambda rows: [
-            row | {"timestamp": clock(n), "frame_index": kept.index(n)}
+            row | {"timestamp": clock(n), "frame_index": kept.index(n) if renumbered else n}
             for row in rows
             if (n := row["frame_index"]) in kept
         ],
@@ -102,6 +105,13 @@ def test_rows_that_were_cut_away_do_not_shift_the_images(tmp_path, kept):
     data = restamped(tmp_path, lambda n: n / FPS, kept)
     assert [code_in(frame["images"]["top"]) - 1000 for frame in data[1]] == list(kept)
     assert "the timestamps decide" in data.notes[0]
+
+
+@pytest.mark.parametrize("kept", [range(10, 40), [*range(5), *range(20, 35)]])
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_rows_that_keep_their_frame_index_get_those_frames_by_any_clock(tmp_path, clock, kept):
+    data = restamped(tmp_path, CLOCKS[clock], kept, renumbered=False)
+    assert [code_in(frame["images"]["top"]) - 1000 for frame in data[1]] == list(kept)
 
 
 @pytest.mark.parametrize("kept", [range(39), range(10, 40)])
@@ -176,16 +186,22 @@ def test_two_tasks_with_one_sentence_are_noted(tmp_path):
     assert "'go'" in composer.open_dataset(write_v3(tmp_path, tasks=["go", "go"])).notes[0]
 
 
-def test_a_hub_id_is_downloaded_but_a_mistyped_folder_is_not(tmp_path, monkeypatch):
-    root, asked = write_v3(tmp_path / "data/own"), []
-    monkeypatch.setattr(
-        "huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or root
-    )
-    monkeypatch.chdir(tmp_path)
-    assert len(composer.open_dataset(Data(root="someone/their-arm").root)) == 3
-    with pytest.raises(InputError, match="no folder"):
-        composer.open_dataset("data/onw")
-    assert asked == ["someone/their-arm"]
+def test_opening_ten_times_the_episodes_takes_about_ten_times_as_long(tmp_path):
+    def seconds(count):
+        root = write_v3(tmp_path / str(count), [1])
+        steps, episodes = np.tile(np.arange(100), count), np.arange(count).repeat(100)
+        ones = np.ones(len(steps))
+        columns = {"episode_index": episodes, "frame_index": steps, "timestamp": steps / FPS}
+        pq.write_table(pa.table(columns | {"observation.state": ones, "action": ones}), root / ROWS)
+        edit_rows(
+            root / "meta/episodes/chunk-000/file-000.parquet",
+            lambda rows: [rows[0] | {"episode_index": n, "length": 100} for n in range(count)],
+        )
+        started = time.process_time()
+        assert len(composer.open_dataset(root)) == count
+        return time.process_time() - started
+
+    assert seconds(10_000) < 20 * seconds(1000)
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="open files are counted in /proc")

@@ -17,6 +17,8 @@ CHANGE = 6
 MOST_CHANGED = 0.36
 """The share of its border that may change for a fixed camera. On real and simulated robots, fixed
 cameras gave up to 0.24, and wrist cameras 0.48 or more."""
+MOST_IN_A_CROWD = 0.7
+"""Where much moves before every camera, the limit is twice the calmest one's share, up to this."""
 
 
 def moving_cameras(dataset: Dataset) -> set[str]:
@@ -26,7 +28,10 @@ def moving_cameras(dataset: Dataset) -> set[str]:
         with suppress(TypeError, ValueError):  # A fault is named when the frames are checked.
             for camera, images in _thumbnails(episode).items():
                 shares.setdefault(camera, []).append(_changed_share(images))
-    return {camera for camera, values in shares.items() if np.median(values) > MOST_CHANGED}
+    typical = {camera: float(np.median(values)) for camera, values in shares.items()}
+    calmest = min(typical.values()) if len(typical) > 1 else 0
+    limit = np.clip(2 * calmest, MOST_CHANGED, MOST_IN_A_CROWD)
+    return {camera for camera, share in typical.items() if share > limit}
 
 
 def _thumbnails(episode: Episode) -> dict[str, np.ndarray]:
