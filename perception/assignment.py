@@ -19,9 +19,10 @@ UNREACHED = 2**60
 def assign(costs: Costs) -> Columns:
     """A batch on an accelerator is solved there, so that a training step never waits for it.
 
-    SciPy is much faster on a CPU. It also takes a single decision, which waits in any case.
+    SciPy is much faster on a CPU. It also takes a single decision, which waits in any case,
+    unless that is being exported as a graph.
     """
-    if not costs.is_cpu and len(costs) > 1:
+    if torch.compiler.is_exporting() or (not costs.is_cpu and len(costs) > 1):
         return assign_on_device(costs)
     columns = [linear_sum_assignment(table)[1] for table in costs.cpu().numpy()]
     return torch.from_numpy(np.stack(columns)).to(costs.device)

@@ -60,4 +60,5 @@ class Tracker:
             centre, size = position * slots[..., CENTRE], SIZE_WEIGHT * slots[..., SIZE, None]
             return torch.cat([centre, size, columns_of(slots, self.identity)], -1)
 
-        return torch.cdist(features(some), features(others))
+        # Not torch.cdist, which ONNX lacks.
+        return (features(some)[:, :, None] - features(others)[:, None]).norm(dim=-1)
