@@ -68,6 +68,8 @@ class PaletteExtractor(Extractor):
 
 
 class Palette(PluginExtractor):
+    uses_encoder = False
+
     kind: Literal["palette"] = "palette"
     sample_frames: int = 16
     """The palette starts from the colours of this many frames."""
