@@ -6,12 +6,11 @@ A file has the arrays `image`, `state` and `action`, with a row for each step, a
 from bisect import bisect_right
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
-from composer.data.dataset import Frame, Reader, Span, Unreadable
+from composer.data.dataset import Fields, Frame, Reader, Span, Unreadable
 
 PATTERN = "demo_*.npz"
 
@@ -24,8 +23,8 @@ class NpzReader(Reader):
     def recognises(root: Path) -> bool:
         return any(root.glob(PATTERN))
 
-    def __init__(self, root: Path, *settings: Any) -> None:
-        super().__init__(root, *settings)
+    def __init__(self, root: Path, fields: Fields) -> None:
+        super().__init__(root, fields)
         self.paths, self.spans, start = sorted(root.glob(PATTERN)), [], 0
         for path in self.paths:
             actions, instruction = read(path, "action", "instruction")
