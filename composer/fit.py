@@ -1,6 +1,7 @@
 """Trains a policy from a recipe, evaluates it, and writes a run folder."""
 
 import sys
+import textwrap
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,6 +41,8 @@ def main(arguments: list[str] | None = None) -> None:
     recipe, sources = setup.recipe, setup.sources
     require_run(options.reuse)
     if options.check:
+        for note in setup.notes:
+            console.print(textwrap.indent(f"Note: {note}", "# "))
         console.print(
             f"# {sources.path} is valid. With every setting filled in:\n{to_yaml(recipe)}", end=""
         )

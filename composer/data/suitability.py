@@ -38,13 +38,6 @@ def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: in
                 key,
                 f"there is no column {beyond[0]}: the {name} has {widths[name]}, counted from 0.",
             )
-    used = recipe.data.cameras or cameras
-    if used and recipe.augmentation.shift and recipe.slot_cameras(used) == used:
-        raise sources.error(
-            "augmentation.shift",
-            "it moves only cameras that reach the router whole, and every camera here "
-            "goes through slots. Set it to 0, or use selector.kind=global.",
-        )
 
 
 def check_mirror(recipe: Recipe, sources: Sources, images: dict[str, np.ndarray]) -> None:

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
+from composer.recipe.implied import implied_settings
 from composer.recipe.layers import DATA_ROOT, Key, Setting, find_recipe, read_files, read_overrides
+from composer.recipe.origins import layer_of
 from composer.recipe.schema import KINDS, Recipe
 from composer.recipe.sources import Sources, explained
 from composer.system.errors import InputError
@@ -21,6 +23,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> tuple[Recipe, Sources]:
     path = find_recipe(str(name))
     sources = Sources(path, _applicable([*read_files(path), *read_overrides(overrides)]))
+    sources.settings += implied_settings(validate(Recipe, sources), sources.settings)
     return validate(Recipe, sources), sources
 
 
@@ -62,7 +65,7 @@ def _merge(merged: dict[str, Any], settings: list[Setting]) -> dict[str, Any]:
             if not isinstance(section.get(parent), dict):
                 section[parent] = {}
             section = section[parent]
-        origins[setting.key] = _layer(setting)
+        origins[setting.key] = layer_of(setting)
         if name == "kind" and (kinds := KINDS.get(".".join(parents))):
             _drop_inherited(section, kinds, setting, origins)
         if setting.value != {} or name not in section:
@@ -70,12 +73,6 @@ def _merge(merged: dict[str, Any], settings: list[Setting]) -> dict[str, Any]:
         if parents == ["stages"] and setting.value is None:
             del section[name]
     return merged
-
-
-def _layer(setting: Setting) -> str:
-    return (
-        "overrides" if setting.place.startswith("override ") else setting.place.rpartition(":")[0]
-    )
 
 
 def _drop_inherited(
@@ -88,5 +85,5 @@ def _drop_inherited(
     old, new = kinds.get(str(section.get("kind"))), kinds.get(str(change.value))
     if old and new:
         for name in old.model_fields.keys() - new.model_fields.keys():
-            if origins.get((change.key[0], name)) != _layer(change):
+            if origins.get((change.key[0], name)) != layer_of(change):
                 section.pop(name, None)

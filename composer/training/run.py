@@ -4,7 +4,7 @@ import math
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
 from composer.data.splits import cameras_of
 from composer.evaluation.results import evaluate, publish
-from composer.parts import at_most, build_encoder
+from composer.parts import at_most, build_encoder, require_room
 from composer.policy.model import Policy
 from composer.policy.spec import Spec
 from composer.policy.weights import save_policy
@@ -58,7 +58,7 @@ def run(
     """
     recipe, sources = setup.recipe, setup.sources
     device = device_named(recipe.hardware.device)
-    text = _load_pretrained(recipe, sources)
+    text = _load_pretrained(recipe, sources, setup.cameras)
     dataset = setup.dataset()
     part = training_data(recipe.data, dataset)
     shown = Mirrored(part, recipe.augmentation) if recipe.augmentation.mirror else part
@@ -121,18 +121,17 @@ def run(
     console.print(f"Finished in {seconds / 60:.1f} minutes.")
 
 
-def _load_pretrained(recipe: Recipe, sources: Sources) -> TextEncoder:
+def _load_pretrained(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> TextEncoder:
     """Tries all that depends on a pretrained model, so that a wrong name shows at the start."""
     with _blaming(sources, "text"):
         text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
-    with _blaming(sources, "encoder"):
-        build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
-    if recipe.selector.kind != "global":
+    if recipe.uses_encoder(cameras):
+        with _blaming(sources, "encoder"), at_most(limits.WEIGHTS):
+            build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
+    if recipe.slot_cameras(cameras):
         for teacher in recipe.world.pretrained:
             with _blaming(sources, f"world.{teacher}"):
                 require_model(getattr(recipe.world, teacher))
-    with _blaming(sources, "evaluation.instruction"):
-        text.sentences([recipe.evaluation.instruction or ""])
     return text
 
 
@@ -175,9 +174,9 @@ def _build_policy(
         simulator_options=dict(dataset.simulator_options),
         data=f"{dataset.description}, from {dataset.root}",
     )
+    require_room(lambda: Policy(recipe.model, spec), limits.WEIGHTS)
     torch.manual_seed(recipe.seed)
-    with at_most(limits.WEIGHTS):
-        policy = Policy(recipe.model, spec)
+    policy = Policy(recipe.model, spec)
     described = recipe.router.skills
     names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
     prompts = [

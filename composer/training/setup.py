@@ -21,6 +21,7 @@ from composer.envs.catalogue import (
 )
 from composer.envs.recordings import cached_recording
 from composer.recipe.data import Data
+from composer.recipe.effects import require_effect
 from composer.recipe.loader import load_recipe
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
@@ -36,17 +37,20 @@ class Setup:
     environment: Environment | None
     """Where the policy will be rolled out, if anywhere."""
     notes: Sequence[str] = ()
-    """How the named data departs from its format, and what is converted to mix it."""
+    """How the data departs from its format or is converted, and which settings have no effect."""
+    cameras: Sequence[str] = ()
+    """The cameras that the policy will see."""
 
     @property
     def announcement(self) -> str:
         if (data := self.named_data) is None:
-            return (
+            source = (
                 f"No data.root was given, so this run uses scripted {self.recipe.data.record} "
                 "episodes. Its success rate is no CALVIN score, and compares with no published one."
             )
-        lines = [f"Data: {data.description}, from {data.root}"]
-        return "\n".join(lines + [f"Note: {note}" for note in self.notes])
+        else:
+            source = f"Data: {data.description}, from {data.root}"
+        return "\n".join([source, *(f"Note: {note}" for note in self.notes)])
 
     def dataset(self) -> Dataset:
         """The named dataset, or else a recording, which is made now unless it is in the cache."""
@@ -71,11 +75,14 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     else:
         dataset = _open_named(recipe.data.root, recipe, sources)
         notes = _checked_training_data(dataset, recipe.data, sources).notes
+    available = source.cameras if dataset is None else dataset.example()["images"]
+    cameras = recipe.data.cameras or list(available)
+    notes = [*notes, *require_effect(recipe, sources, cameras)]
     simulator = source.id if dataset is None else dataset.simulator
     recipe = with_options(environment_of(simulator, recipe.evaluation), recipe, sources)
     environment = rollout_environment(simulator, recipe.evaluation)
     _check_rollouts(recipe, sources, environment)
-    return Setup(recipe, sources, dataset, environment, notes)
+    return Setup(recipe, sources, dataset, environment, notes, cameras)
 
 
 def training_data(settings: Data, dataset: Dataset) -> Dataset:

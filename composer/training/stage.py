@@ -104,6 +104,10 @@ class StageModule(lightning.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = checkpoint["history"]
+        # Format 2 also listed the weights of an encoder that nothing called. They came first.
+        saved, own = checkpoint["optimizer_states"][0], self.configure_optimizers()[0][0]
+        for group, present in zip(saved["param_groups"], own.param_groups, strict=True):
+            group["params"] = group["params"][len(group["params"]) - len(present["params"]) :]
 
     def _seed_step(self) -> None:
         """Seeds torch from the step's number, so that a resumed run draws the same noise."""
