@@ -127,6 +127,14 @@ def test_whether_a_camera_is_frozen_depends_on_no_unit_and_no_wrap(root, unit, h
         FrameCache(with_states(root, arm(start=0)), ["top"])
 
 
+def test_a_frozen_camera_is_found_on_a_robot_with_many_idle_joints(root):
+    def state_at(step):
+        return [float(max(14 - step, 0)), *np.exp(-np.arange(1, 4) * (27 - step) / 5).tolist()]
+
+    with pytest.raises(InputError, match="camera 'top' is frozen"):
+        FrameCache(with_states(root, state_at), ["top"])
+
+
 def test_small_steps_are_not_called_constant(root, capsys):
     edit_rows(root / ROWS, lambda rows: [r | {"action": [r["frame_index"] * 3e-5]} for r in rows])
     check.main([str(root), "--json"])

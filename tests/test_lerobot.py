@@ -130,7 +130,7 @@ def test_a_real_recording_with_wall_clock_times_is_read_in_order(outside_data, c
         filmed = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
     assert np.array_equal([f["images"]["top"] for f in composer.open_dataset(root)[2]], filmed)
     check.main([str(root)])
-    assert "row n gets frame n" in capsys.readouterr().out
+    assert "rows a second. Their videos have one frame for each row" in capsys.readouterr().out
 
 
 def test_an_episode_is_cut_where_its_instruction_changes(outside_data):

@@ -66,6 +66,14 @@ def test_a_joint_that_rests_in_one_dataset_is_not_taken_for_another_unit(tmp_pat
     assert not mixed(recorded(tmp_path / "a"), other).notes
 
 
+@pytest.mark.parametrize("name", ["real/droid", "lerobot/v30_video", "calvin/sample"])
+def test_other_tasks_of_a_real_robot_are_not_taken_for_other_units(outside_data, name):
+    root = str(outside_data / name)
+    for number in range(1, 6):
+        settings = Data(episodes=[0], mix=[Mixed(root=root, episodes=[number])])
+        assert not training_data(settings, open_split(root, settings)).notes
+
+
 def test_columns_are_matched_by_their_names(tmp_path):
     other = recorded(tmp_path / "b", change=lambda values: values[::-1], names=("lift", "pan"))
     assert_alike(mixed(recorded(tmp_path / "a"), other))

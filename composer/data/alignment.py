@@ -7,14 +7,13 @@ import numpy as np
 
 from composer.data.columns import NOISY, SMOOTH, is_constant, roughness, sampled_vectors
 from composer.data.converted import Conversion, Converted
-from composer.data.dataset import KINDS, Dataset, Kind
+from composer.data.dataset import KINDS, SAME_RATE, Dataset, Kind
 from composer.recipe.data import Mixed
 from composer.system.errors import InputError
 
-SAME_RATE = 0.01
-"""Rates that differ by less than this share are the same, as 29.97 and 30 are."""
-OTHER_UNIT = 8
-"""A column whose values and steps are both this many times larger is in another unit."""
+OTHER_UNIT, OTHER_UNIT_ALONE = 8, 30
+"""Columns are in another unit if their values and their steps are both this many times larger or
+smaller. The second holds where under a third of them differ, as they also do between tasks."""
 SAME_UNIT = 3
 """Where some columns are converted, the others may differ by no more than this factor."""
 AGREEMENT = 0.1
@@ -48,6 +47,8 @@ def aligned(other: Dataset, first: Dataset, settings: Mixed, action_offset: int)
 
 def _aligned(other: Dataset, first: Dataset, settings: Mixed, action_offset: int) -> Dataset:
     own, wanted = sampled_vectors(other), sampled_vectors(first)
+    # One simulator has one set of units, so there a lone column's size only tells of the task.
+    alone = math.inf if other.simulator and other.simulator == first.simulator else OTHER_UNIT_ALONE
     conversions, notes = {}, []
     for kind in KINDS:
         width, needed = (part.example()[kind].size for part in (other, first))
@@ -61,7 +62,12 @@ def _aligned(other: Dataset, first: Dataset, settings: Mixed, action_offset: int
                 raise Unlike(f"{kind}_scale needs 1 or {width} factors, and has {len(stated)}.")
             scale = np.broadcast_to(stated, width)[order]
         else:
-            scale = _scale(kind, [values[:, order] for values in own[kind]], wanted[kind], width)
+            ordered = [values[:, order] for values in own[kind]]
+            scale = (
+                _scale(kind, ordered, wanted[kind], alone)
+                if ordered and wanted[kind]
+                else np.ones(width)
+            )
             for factor in sorted(set(scale.tolist()) - {1}):
                 columns = np.flatnonzero(scale == factor).tolist()
                 notes.append(f"its {kind} columns {columns} are converted ({UNITS[factor]})")
@@ -86,23 +92,24 @@ def _order(names: Sequence[str], wanted: Sequence[str], width: int) -> list[int]
     return list(range(width))
 
 
-def _scale(kind: Kind, own: Episodes, wanted: Episodes, width: int) -> np.ndarray:
-    """The factor that brings each column into the wanted unit."""
-    scale = np.ones(width)
-    if not (own and wanted):
-        return scale
+def _scale(kind: Kind, own: Episodes, wanted: Episodes, alone: float) -> np.ndarray:
+    """The factor that brings each column into the wanted unit. See `OTHER_UNIT` for `alone`."""
+    scale = np.ones(width := own[0].shape[1])
     ends, wanted_ends = (
         np.quantile(np.concatenate(e), [0.01, 0.99], axis=0) for e in (own, wanted)
     )
     size, wanted_size = np.abs(ends).max(0), np.abs(wanted_ends).max(0)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio, step_ratio = wanted_size / size, _typical_step(wanted) / _typical_step(own)
+        inverses = 1 / ratio, 1 / step_ratio
     # A joint that rests in one dataset and moves in the other says nothing about units.
     rests = (
         np.where(ratio > 1, *_rests(own, wanted)) | is_constant(*ends) | is_constant(*wanted_ends)
     )
-    both = np.array([ratio, step_ratio])
-    differs = ~rests & ((both > OTHER_UNIT).all(0) | (both < 1 / OTHER_UNIT).all(0))
+    apart = np.where(ratio > 1, np.minimum(ratio, step_ratio), np.minimum(*inverses))
+    differs = ~rests & (apart > OTHER_UNIT)
+    if 3 * max(differs[ratio > 1].sum(), differs[ratio < 1].sum()) < width:
+        differs &= apart > alone
     if not differs.any():
         return scale
     for column in np.flatnonzero((ratio > SAME_UNIT) | (ratio < 1 / SAME_UNIT)).tolist():

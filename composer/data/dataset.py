@@ -18,6 +18,8 @@ from composer.system.limits import require_frame_within
 
 Kind = Literal["state", "action"]
 KINDS: tuple[Kind, ...] = ("state", "action")
+SAME_RATE = 0.01
+"""Frame rates that differ by less than this share are the same, as 29.97 and 30 are."""
 ROBOT_FACTS = (
     *("angles", "switches", "action_limit", "action_repeat", "fps"),
     *("state_names", "action_names", "simulator", "simulator_options"),

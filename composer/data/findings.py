@@ -13,15 +13,18 @@ from composer.system.errors import InputError
 Handling = Literal["refuse", "skip"]
 
 SHOWN = 5
+"""How many faults a refusal lists."""
 
 
 class Finding(NamedTuple):
+    """A fault, and an episode that it lies in."""
+
     span: Span
     fault: Fault
 
     @property
     def frames(self) -> range:
-        """Counted from the episode's start."""
+        """The faulty frames, counted from the episode's start."""
         ids, fault = self.span.ids, self.fault
         return range(max(fault.first - ids.start, 0), min(fault.last + 1 - ids.start, len(ids)))
 
@@ -39,7 +42,7 @@ def findings(spans: Sequence[Span], faults: Sequence[Fault]) -> Iterator[Finding
 
 
 def sound(spans: Sequence[Span], faults: Sequence[Fault], handling: Handling) -> list[Span]:
-    """The episodes without a harmful fault. If there are others, it refuses or says so."""
+    """The episodes without a harmful fault. Any other is refused, or skipped with a warning."""
     found = list(findings(spans, [fault for fault in faults if fault.harmful]))
     bad = {finding.span for finding in found}
     if not bad:

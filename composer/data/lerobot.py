@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from composer.data.dataset import (
+    SAME_RATE,
     USUAL_FIELDS,
     Fields,
     Frame,
@@ -43,6 +44,7 @@ class LeRobotDataset(Reader):
         self.description, self.fps = f"a LeRobot {index.version} dataset", index.fps
         self._notes: list[str] = []
         self._off_rate: list[Entry] = []
+        self._clock_steps: list[float] = []
         self.cameras = {
             key.removeprefix("observation.").removeprefix("images."): key
             for key in self._camera_features()
@@ -80,9 +82,12 @@ class LeRobotDataset(Reader):
             "Their videos do not have one frame for each row, so the timestamps decide, "
             "or else frame_index.": by_time,
         }
+        step, clock = np.median(self._clock_steps or 0), ""
+        if step > 0 and abs(step * self.index.fps - 1) > SAME_RATE:
+            clock = f" By them, there are {1 / step:.3g} rows a second."
         return self._notes + [
             f"In {len(episodes)} of {len(self)} episodes, the timestamps do not count from 0 at "
-            f"{self.index.fps:g} frames a second. {finding}"
+            f"{self.index.fps:g} frames a second.{clock} {finding}"
             for finding, episodes in findings.items()
             if episodes
         ]
@@ -179,6 +184,7 @@ class LeRobotDataset(Reader):
             return Span(ids, number=number)  # The fault is named when its frames are read.
         if not _are_close(rows.stamps * self.index.fps, np.arange(len(rows))):
             self._off_rate.append(entry)
+            self._clock_steps += [np.median(np.diff(rows.stamps))] if len(rows) > 1 else []
         return Span(ids, said[0], changes_in(said), number)
 
     def _instructions(self, entry: Entry, rows: Rows) -> list[str]:
@@ -211,6 +217,8 @@ class LeRobotDataset(Reader):
         """How many rows are sound. After a lost row, actions would meet the wrong images."""
         if len(rows) > entry.length:
             raise Unreadable(entry.rows, f"the episode has {len(rows)} rows, not {entry.length}")
+        if not len(rows):
+            raise Unreadable(entry.rows, f"no row has the episode_index {entry.episode_index}")
         self._instructions(entry, rows)  # Raises for a task that is not listed.
         steps = rows.scalars("frame_index")
         if len(rows) == entry.length and (steps is None or (np.diff(steps) > 0).all()):

@@ -25,6 +25,8 @@ PLACEHOLDERS = {
 
 
 class Entry(NamedTuple):
+    """Where one episode is stored."""
+
     episode_index: int
     length: int
     rows: Path
@@ -32,6 +34,8 @@ class Entry(NamedTuple):
 
 
 class Index:
+    """The contents of `meta/`. Any fault in it is raised here, with the name of its file."""
+
     def __init__(self, root: Path) -> None:
         self.root, self._reading = root, root / INFO
         try:
@@ -67,7 +71,7 @@ class Index:
             ) from error
 
     def _joined(self) -> Iterator[Entry]:
-        """v3.0, where episodes share files."""
+        """The episodes of v3.0, which share files."""
         import pyarrow.parquet as pq
 
         self._reading = self.root / "meta/episodes"
@@ -104,6 +108,7 @@ class Index:
             ) from None
 
     def _separate(self) -> Iterator[Entry]:
+        """The episodes of v2, each of which has files of its own."""
         for row in self._lines("meta/episodes.jsonl"):
             number = row["episode_index"]
             clips = {key: Clip(self._own_file("video_path", number, key)) for key in self.videos}
@@ -128,7 +133,8 @@ class Index:
         rows = pq.read_table(self._reading).to_pylist() if "parquet" in name else self._lines(name)
         # Some writers leave the text in the column that pandas keeps its index in.
         return {
-            row["task_index"]: row.get("task", row.get("__index_level_0__")) or "" for row in rows
+            row["task_index"]: str(row.get("task", row.get("__index_level_0__")) or "")
+            for row in rows
         }
 
     def _splits(self) -> dict[str, range]:

@@ -61,7 +61,8 @@ def require_cameras(dataset: Dataset, names: Sequence[str]) -> None:
             # Names are often given with their feature's prefix, as in observation.images.top.
             hint = suggest(name.rpartition(".")[2], known) if known else "It has none at all."
             notes = (note for note in dataset.notes if f"{name} is " in note)
-            raise UnknownCamera(" ".join([f"the data has no camera '{name}'.", *notes, hint]))
+            missing = f"'{dataset.root}' has no camera '{name}'."
+            raise UnknownCamera(" ".join([missing, *notes, hint]))
 
 
 def _require_sane_size(dataset: Dataset) -> None:

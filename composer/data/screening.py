@@ -20,6 +20,9 @@ LEAST_FROZEN = 10
 """The fewest equal frames that count as frozen. A slow camera repeats each image a few times."""
 LEAST_LEVELS = 4
 """A column with fewer distinct values is a switch, or an encoder at rest between two ticks."""
+SUSTAINED = 0.5
+"""A joint at work spans this share of its range in the middle 80% of its values. An idle joint that
+only settles at the start does not."""
 TOO_MUCH = 0.25
 """The share of an episode's frames that may be black, or of its motion that a camera may miss."""
 
@@ -173,4 +176,7 @@ class _Watch:
         """The state's columns that move, unwrapped. A sensor's noise is no motion, at any size."""
         states = unwrapped(np.array(list(self.states.values())))
         levels = (np.diff(np.sort(states, axis=0), axis=0) > 0).sum(0) + 1
-        return states[:, (roughness([states]) < SMOOTH) & (levels >= LEAST_LEVELS)]
+        paths = states[:, (roughness([states]) < SMOOTH) & (levels >= LEAST_LEVELS)]
+        low, high = np.percentile(paths, [10, 90], axis=0) if paths.size else (0, 0)
+        is_sustained = high - low > SUSTAINED * np.ptp(paths, axis=0)
+        return paths[:, is_sustained] if is_sustained.any() else paths
