@@ -19,8 +19,9 @@ from composer.policy.observation import History, Observation
 from composer.policy.vision import SlotControls
 from composer.runtime.guard import Watch
 from composer.runtime.planner import Planner
+from composer.system.errors import InputError
 from perception.slots import CENTRE, Slots
-from perception.text import MOST_TOKENS, Language, TextEncoder, Tokens
+from perception.text import Language, TextEncoder, Tokens
 
 NO_MEMORY = -1.0
 """Fills `memory` if the caller passes none. Zeros begin an episode."""
@@ -62,13 +63,14 @@ class Decide(nn.Module):
             self.outputs += [f"masks.{camera}" for camera in vision.slot_cameras[1:]]
             self.outputs += ["slot_names"] * bool(spec.names)
         self.outputs += ["limited", "held", "state_faults", "camera_faults", "next_memory"]
+        self.silence = planner.check("") if spec.ignores_instructions else None
         self.blank = self._blank_memory()
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         policy, spec, settings = self.policy, self.policy.spec, self.policy.model.execution
         *views, state, noise, sentence, words, is_word, memory, executed = inputs
         images = dict(zip(spec.cameras, views, strict=True))
-        language = Language(sentence[None], words[None], is_word[None])
+        language = self.silence or Language(sentence[None], words[None], is_word[None])
         last = self._unpacked(memory)
         steps = (executed + spec.action_repeat - 1) // spec.action_repeat
         steps = steps.clamp(1, len(last.actions))
@@ -173,10 +175,14 @@ class Read(nn.Module):
 
 def token_inputs(text: TextEncoder, instruction: str) -> dict[str, np.ndarray]:
     """Padded with zeros, since the graphs have fixed shapes."""
-    tokens = text.tokens([instruction])._asdict()
+    tokens, length = text.tokens([instruction])._asdict(), text.config["fixed_length"]
+    if (needed := max(ids.shape[1] for ids in tokens.values())) > length:
+        raise InputError(
+            f"The instruction takes {needed} tokens, and the graphs have room for {length}, "
+            "as the longest one in training needed. Shorten it."
+        )
     return {
-        name: np.pad(ids[0].numpy(), (0, MOST_TOKENS - ids.shape[1]))
-        for name, ids in tokens.items()
+        name: np.pad(ids[0].numpy(), (0, length - ids.shape[1])) for name, ids in tokens.items()
     }
 
 
@@ -191,7 +197,7 @@ def write_onnx(planner: Planner, folder: Path) -> None:
     vectors = torch.zeros(spec.state), torch.zeros(policy.model.head.horizon, spec.action)
     language = (
         torch.zeros(spec.sentence_width),
-        torch.zeros(MOST_TOKENS, spec.word_width),
+        torch.zeros(len(tokens[-1]), spec.word_width),
         tokens[-1],
     )
     optional = {
@@ -220,7 +226,7 @@ def _export(
 ) -> None:
     from onnxscript import ir
 
-    for chatty in ("torch.onnx", "onnxscript"):
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They concern the exporter's own workings.

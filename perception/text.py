@@ -68,6 +68,7 @@ class TextEncoder(nn.Module):
             "words": model.config.to_dict(),
             "tokenizer": json.loads(self.word_tokenizer.to_str()),
         }
+        self.config["fixed_length"] = (saved or {}).get("fixed_length", MOST_TOKENS)
         self.sentence_width, self.word_width = clip_config["embed_dim"], model.config.hidden_size
         self.requires_grad_(False).eval()
 
@@ -81,6 +82,11 @@ class TextEncoder(nn.Module):
         ids = self._side_by_side([[window.ids for window in text] for text in windows])
         mask = self._side_by_side([[window.attention_mask for window in text] for text in windows])
         return Tokens(self._clip_ids(texts), ids, mask.bool())
+
+    def make_room_for(self, texts: Sequence[str]) -> None:
+        """Sets the length to which a graph of fixed shapes pads its tokens: whole windows."""
+        longest = max(ids.shape[1] for ids in self.tokens(texts))
+        self.config["fixed_length"] = -(-longest // MOST_TOKENS) * MOST_TOKENS
 
     def embed(self, tokens: Tokens) -> Language:
         """Embeds each window on its own. Tokens may be padded with any number of empty windows."""

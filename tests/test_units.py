@@ -111,3 +111,15 @@ def test_windows_jump_over_the_rows_that_are_left_out(seed):
     assert (kept[(order - [1, 2])[known]] == past[known]).all()
     everything = np.column_stack([windows.rows, past, windows.before])
     assert (first.searchsorted(everything, "right") - 1 == windows.episode[:, None]).all()
+
+
+def test_listed_skills_of_a_position_controlled_arm_mean_its_motion(workshop):
+    skills = (
+        "router.skills=[{name: out, columns: [0], sign: 1}, {name: back, columns: [0], sign: -1}]"
+    )
+    there_and_back = [arm.sweep(n)[:: -1 if n % 2 else 1] for n in range(4)]
+    policy = fitted("run", there_and_back, *LEARNS, skills, "stages.policy.losses.skill=1")
+    for skill, said, sign in (("out", arm.SAID[0], 1), ("back", arm.SAID[1], -1)):
+        policy.reset()
+        step = policy.act(arm.seen([30, 15], said))
+        assert step.skill == skill and sign * (step.action[0] - 30) > 1

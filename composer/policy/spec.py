@@ -70,6 +70,11 @@ class Spec(BaseModel, frozen=True):
         return self.envelope or Envelope.unbounded(self.state, self.action, list(self.cameras))
 
     @property
+    def ignores_instructions(self) -> bool:
+        """A policy that was trained without language would only be disturbed by any."""
+        return self.envelope is not None and not self.has_language
+
+    @property
     def robot_fps(self) -> float | None:
         """The rate at which the robot is to be given actions."""
         return self.fps and self.fps * self.action_repeat

@@ -5,6 +5,7 @@ The order of the settings therefore decides what becomes of a setting without ef
 
 - It is refused if a later file or override holds it than those that take its effect away.
 - It gets a note if it stands in the same file as they do, or on the command line before them.
+  So does one of the `SIZES`.
 - It passes in silence if it is inherited or shipped, or if it only switches something off.
 """
 
@@ -20,6 +21,9 @@ from composer.recipe.origins import is_override, is_shipped, last_setting, match
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.recipe.stages import LOSSES
+
+SIZES = "encoder.size encoder.widths encoder.stages encoder.views world.slots"
+"""They only size a part, or make it a small one, so nothing is missing where it is not built."""
 
 
 class Rule(NamedTuple):
@@ -46,7 +50,8 @@ def require_effect(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> 
         cause, noted = last_setting(settings, rule.causes) or settings[0], []
         for setting in (s for s in asked if matches(s, rule.keys) and s.key not in seen):
             key, is_later = ".".join(setting.key), settings.index(setting) > settings.index(cause)
-            if rule.causes and is_later and source_of(setting) != source_of(cause):
+            is_size = matches(setting, SIZES) or (key, setting.value) == ("encoder.kind", "conv")
+            if rule.causes and is_later and source_of(setting) != source_of(cause) and not is_size:
                 raise sources.error(key, f"it has no effect, since {rule.reason}. {rule.remedy}.")
             is_own = is_override(setting) or source_of(setting) == str(sources.path)
             if is_own and not _is_default(recipe, setting):

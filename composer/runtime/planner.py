@@ -111,7 +111,7 @@ class Planner:
                 f"Slot {min(unknown)} cannot be dropped: "
                 f"this policy has {self.slot_count} slots, counted from 0."
             )
-        return self._read(instruction if self.policy.spec.has_language else "")
+        return self._read("" if self.policy.spec.ignores_instructions else instruction)
 
     def plan(
         self,

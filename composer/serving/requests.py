@@ -10,6 +10,8 @@ from composer.policy.spec import Spec
 from composer.system.errors import InputError, suggest
 
 OPTIONS = ("prompt", "force_skill", "drop_slots", "seed", "reset", "executed", "delay")
+LONGEST_PROMPT = 4000
+"""Reading a longer one would keep every other client waiting."""
 OPENPI_SIDE = 224
 """openpi's clients shrink each image into a square of this side, and pad it with black."""
 PADDED = (OPENPI_SIDE, OPENPI_SIDE)
@@ -96,8 +98,8 @@ class RequestReader:
             if self.prompt is None
             else message.get("prompt", self.prompt)
         )
-        if not isinstance(prompt, str):
-            raise ValueError("'prompt' must be text.")
+        if not isinstance(prompt, str) or len(prompt) > LONGEST_PROMPT:
+            raise ValueError(f"'prompt' must be text of at most {LONGEST_PROMPT} characters.")
         state = parts[0] if len(parts) == 1 else np.hstack(parts)
         return self.spec.checked({"images": images, "state": state, "instruction": prompt}), client
 

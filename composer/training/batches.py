@@ -112,7 +112,7 @@ class Batches(torch.utils.data.Dataset):
     def _history_strides(self, step: int, count: int) -> np.ndarray:
         """The frames between a sample's observations: 1, or as many as between two decisions."""
         rng = self._rng(step).spawn(1)[0]
-        usual = rng.choice([self.execute, rng.integers(1, self.horizon + 1)], (count, 1))
+        usual = rng.choice([self.execute, int(rng.integers(1, self.horizon + 1))], (count, 1))
         return np.where(rng.random((count, 1)) < BY_DECISIONS, usual, 1)
 
     def _pairs(self, windows: Windows, step: int) -> Batch:

@@ -1,6 +1,5 @@
 """A whole run: data, stages, the saved policy and its evaluation."""
 
-import math
 import shlex
 import tempfile
 import time
@@ -11,13 +10,10 @@ from pathlib import Path
 import torch
 
 from composer.data.cache import FrameCache
-from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
 from composer.data.splits import cameras_of
 from composer.evaluation.results import evaluate, publish
-from composer.parts import at_most, build_encoder, require_room
-from composer.policy.model import Policy
-from composer.policy.spec import Spec
+from composer.parts import at_most, build_encoder
 from composer.policy.weights import save_policy
 from composer.recipe.loader import to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
@@ -36,11 +32,11 @@ from composer.training.checkpoints import copy_checkpoint
 from composer.training.distributed import DistributedContext
 from composer.training.envelope import fit_envelope
 from composer.training.frozen import Sentences
+from composer.training.new_policy import new_policy, spec_of, with_relative_actions
 from composer.training.setup import Setup, training_data
-from composer.training.statistics import find_periods, fit_magnifier
+from composer.training.statistics import fit_magnifier
 from composer.training.trainer import Training
 from perception.hub import require_model
-from perception.names import candidate_names
 from perception.text import TextEncoder
 
 
@@ -63,7 +59,10 @@ def run(
     part = training_data(recipe.data, dataset)
     shown = Mirrored(part, recipe.augmentation) if recipe.augmentation.mirror else part
     frames = FrameCache(shown, cameras_of(recipe.data, dataset), recipe.data)
-    policy = _build_policy(recipe, part, frames, text)
+    spec = spec_of(recipe, part, frames, text)
+    recipe = with_relative_actions(recipe, spec, frames)
+    policy = new_policy(recipe, spec, text)
+    text.make_room_for(sorted(set(frames.instructions)))
     sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
     if len(set(context.all_gather(frames.key))) > 1:
         raise InputError("The machines see different data. Give them all the same copy.")
@@ -77,7 +76,7 @@ def run(
             training.require_same_data()
         borrowed = training.reusable(reuse) if reuse else {}
         out.mkdir(parents=True, exist_ok=True)
-        write_whole(out / "recipe.yaml", to_yaml(recipe))
+        write_whole(out / "recipe.yaml", to_yaml(setup.recipe))
         checkpoints.mkdir(exist_ok=True)
         for source, target in borrowed.items():
             copy_checkpoint(source, target)
@@ -144,44 +143,3 @@ def _blaming(sources: Sources, key: str) -> Iterator[None]:
         raise sources.error(
             key, f"{reason}. Check this setting; a model's first use needs the network."
         ) from error
-
-
-def _build_policy(
-    recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEncoder
-) -> Policy:
-    frame, listed = dataset.example(), getattr(recipe.world, "names", None)
-    spec = Spec(
-        cameras={camera: shape[:2] for camera, shape in frames.image_shapes.items()},
-        recorded={camera: frame["images"][camera].shape[:2] for camera in frames.image_shapes},
-        action_repeat=dataset.action_repeat,
-        state=len(frame["state"]),
-        action=len(frame["action"]),
-        state_names=list(dataset.state_names),
-        action_names=list(dataset.action_names),
-        fps=dataset.fps,
-        history=recipe.execution.history,
-        state_periods=find_periods(frames, frames.state) | dict.fromkeys(dataset.angles, math.tau),
-        action_periods=find_periods(frames, frames.action),
-        switches=dataset.switches,
-        action_limit=dataset.action_limit,
-        skills=recipe.skill_names,
-        names=[] if listed is None else candidate_names(frames.instructions, listed),
-        sentence_width=text.sentence_width,
-        word_width=text.word_width,
-        has_language=any(frames.instructions),
-        can_plan=recipe.can_plan,
-        simulator=dataset.simulator,
-        simulator_options=dict(dataset.simulator_options),
-        data=f"{dataset.description}, from {dataset.root}",
-    )
-    require_room(lambda: Policy(recipe.model, spec), limits.WEIGHTS)
-    torch.manual_seed(recipe.seed)
-    policy = Policy(recipe.model, spec)
-    described = recipe.router.skills
-    names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
-    prompts = [
-        [template.replace("{skill}", skill) for template in recipe.router.templates]
-        for skill in names
-    ]
-    policy.router.set_prompts(torch.stack([text.sentences(sentences) for sentences in prompts]))
-    return policy
