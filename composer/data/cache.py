@@ -34,7 +34,7 @@ MOST_ROWS = 200_000
 
 
 class FrameCache:
-    """One row for each distinct frame. All of it stays on disk."""
+    """Holds one row for each distinct frame, on disk. The first use screens and decodes them."""
 
     def __init__(
         self, dataset: Dataset, cameras: Sequence[str], settings: Data | None = None
@@ -68,7 +68,7 @@ class FrameCache:
         self.key = _digest(
             summary["content"], self.offset, *map(_by_position, (self.episodes, self.play))
         )
-        """Stands for all that training can learn from the data, wherever that has been moved."""
+        """A digest of the training data's content, which names checkpoints. Paths do not count."""
         self.first_rows, self.lengths = self._places(self.episodes)
         self.instructions = [span.instruction for span in self.episodes]
         self._map()
@@ -77,7 +77,7 @@ class FrameCache:
         return int(self._rows[-1])
 
     def __getstate__(self) -> dict[str, object]:
-        """A loader's process maps the files for itself."""
+        """Leaves out the mapped arrays, which a loader's process maps for itself, and the lease."""
         own = ("state", "action", "_lease")
         return {name: value for name, value in vars(self).items() if name not in own}
 
@@ -90,14 +90,14 @@ class FrameCache:
         return Sampler(*self._places(spans), seed, np.array([span.weight for span in spans]))
 
     def typical_rows(self) -> np.ndarray:
-        """The episodes' rows in order, or of a large dataset some from all over it."""
+        """The episodes' rows in order. A large dataset gives an evenly spaced sample of them."""
         stride = -(-self.lengths.sum() // MOST_ROWS)
         drawn, ends = np.arange(0, self.lengths.sum(), stride), self.lengths.cumsum()
         episode = ends.searchsorted(drawn, side="right")
         return np.unique(drawn + (self.first_rows + self.lengths - ends)[episode])
 
     def images(self, camera: str, rows: np.ndarray) -> np.ndarray:
-        """Read rather than mapped, so that the process's memory does not grow with the data."""
+        """Reads images. They are not mapped, so memory does not grow with the data."""
         images = np.empty((rows.size, *self.image_shapes[camera]), np.uint8)
         number = list(self.image_shapes).index(camera)
         with (self.folder / f"camera{number}.bin").open("rb", buffering=0) as file:
@@ -139,6 +139,7 @@ class FrameCache:
         ]
 
     def _places(self, spans: Sequence[Span]) -> tuple[np.ndarray, np.ndarray]:
+        """Each span's first row, and its length."""
         starts, lengths = np.array([(span.ids.start, len(span.ids)) for span in spans]).T
         stretch = self._starts.searchsorted(starts, side="right") - 1
         return self._rows[stretch] + starts - self._starts[stretch], lengths
@@ -183,7 +184,7 @@ def _is_outdated(current: dict[str, str], entry: Path) -> bool:
 def _write_rows(
     paths: list[Path], shapes: dict[str, tuple[int, int, int]], frames: Iterator[tuple[int, Frame]]
 ) -> bytes:
-    """Returns checksums. The files are not mapped, which on a full disk would end the process."""
+    """Writes frames and returns their checksums. A mapped file would crash on a full disk."""
     checksums = bytearray()
     with ExitStack() as stack:
         files = [stack.enter_context(path.open("r+b")) for path in paths]

@@ -75,7 +75,7 @@ class Span:
         return replace(self, ids=range(self.ids.start + by, self.ids.stop + by))
 
     def pieces(self) -> list["Span"]:
-        """One for each instruction."""
+        """Cuts the span wherever its instruction changes."""
         starts = [0, *(start for start, _ in self.changes), len(self.ids)]
         return [
             replace(self, ids=self.ids[start:stop], instruction=self.said_at(start), changes=())
@@ -133,9 +133,10 @@ class Dataset(ABC):
 
     @abstractmethod
     def file_of(self, frame_id: int, camera: str | None = None) -> str:
-        """Where a frame's image is, or else its state and action."""
+        """The file of a frame's image from `camera`, or else of its state and action."""
 
     def held_out(self) -> "Dataset | None":
+        """The validation episodes, if there are any."""
         kept = [span for span in self.spans if span.number in self.reserved]
         return self.only(kept) if kept else None
 
@@ -144,6 +145,7 @@ class Dataset(ABC):
         return []
 
     def only(self, spans: Iterable[Span]) -> Self:
+        """A copy that has only these episodes."""
         part = copy(self)
         part.spans = list(spans)
         return part

@@ -55,6 +55,7 @@ def _lies_in(pixels: np.ndarray, black: int, white: int) -> bool:
 
 
 def within(size: Size, largest_side: int | None) -> Size:
+    """The size, shrunk in proportion until no side exceeds `largest_side`."""
     factor = min(1, (largest_side or max(size)) / max(size))
     return max(1, round(factor * size[0])), max(1, round(factor * size[1]))
 

@@ -69,7 +69,7 @@ class LeRobotDataset(Reader):
 
     @cached_property
     def notes(self) -> list[str]:  # type: ignore[override]
-        """Made on demand, since the videos of episodes with unusual timestamps are opened."""
+        """Harmless departures from the format. Finding them opens videos, so it is put off."""
         in_order, by_time = set[int](), set[int]()
         used = {span.number for span in self.spans}
         for entry in (entry for entry in self._off_rate if entry.episode_index in used):

@@ -1,4 +1,4 @@
-"""Doubles a dataset by a symmetry of its task."""
+"""Mirror augmentation: doubles a dataset whose task is symmetric."""
 
 from collections.abc import Iterator
 from functools import cached_property

@@ -21,7 +21,7 @@ def cameras_of(settings: Data, dataset: Dataset) -> list[str]:
 
 
 def training_part(settings: Data, dataset: Dataset, mixed_in: Sequence[Dataset] = ()) -> Dataset:
-    """Without what is held out, cut to `data.fraction`, and with those of `data.mix` added."""
+    """The episodes to train on: `data.fraction` of those not held out, with `data.mix` added."""
     parts = []
     for whole in [dataset, *mixed_in]:
         if not (spans := [span for span in whole.spans if span.number not in whole.reserved]):

@@ -8,6 +8,7 @@ from composer.system.errors import suggest
 
 
 def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: int) -> None:
+    """Refuses settings that name a camera or a column which the data does not have."""
     for camera in recipe.data.cameras or []:
         if camera not in cameras:
             raise sources.error(
@@ -41,6 +42,7 @@ def check_fit(recipe: Recipe, sources: Sources, cameras: list[str], **widths: in
 
 
 def check_mirror(recipe: Recipe, sources: Sources, images: dict[str, np.ndarray]) -> None:
+    """Refuses a mirror that would change the shape of an image."""
     if "diagonal" in (recipe.augmentation.mirror or ""):
         for camera, image in images.items():
             if image.shape[0] != image.shape[1]:

@@ -126,7 +126,8 @@ def _read_index(path: Path, fps: float, version: object) -> _Index:
         # AVI stores only the order of decoding, which B-frames make differ from that of showing.
         reordered = file.format.name in ("avi", "asf") and stream.codec_context.has_b_frames
         unit = float(stream.time_base)
-    if reordered or not packets or any(stamp is None for stamp, _ in packets):
+    distinct = {stamp for stamp, _ in packets} - {None}
+    if reordered or not packets or len(distinct) < len(packets):
         return _Index(np.arange(len(packets)) / fps, np.zeros(0), np.zeros(0))
     stamps, is_key = np.array(sorted(packets)).T
     return _Index((stamps - stamps[0]) * unit, stamps, stamps[is_key == 1])

@@ -116,7 +116,7 @@ def trace_stem(episode: int) -> str:
 
 
 def _keep(trace: Trace, episode: int, out: Path, draw: bool) -> Outcome:
-    """Every episode that is drawn, or is not a success, also gets a page."""
+    """Saves a trace, with a picture if `draw`, and with a page if it is drawn or no success."""
     outcome, stem = saved(trace, episode, out), trace_stem(episode)
     if draw:
         outcome["picture"] = f"{stem}.png"

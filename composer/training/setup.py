@@ -113,7 +113,7 @@ def _checked_training_data(dataset: Dataset, settings: Data, sources: Sources) -
 
 
 def _check_rollouts(recipe: Recipe, sources: Sources, environment: Environment | None) -> None:
-    """So that no policy is trained only to find that it cannot be rolled out."""
+    """Refuses rollouts that could not run, before any time is spent on training."""
     chooses = recipe.checkpoint.best_of > 1
     if environment is None and chooses:
         raise sources.error(
