@@ -5,7 +5,6 @@ The order of the settings therefore decides what becomes of a setting without ef
 
 - It is refused if a later file or override holds it than those that take its effect away.
 - It gets a note if it stands in the same file as they do, or on the command line before them.
-  So does one of the `SIZES`.
 - It passes in silence if it is inherited or shipped, or if it only switches something off.
 """
 
@@ -22,9 +21,6 @@ from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.recipe.stages import LOSSES
 
-SIZES = "encoder.size encoder.widths encoder.stages encoder.views world.slots"
-"""They only size a part, or make it a small one, so nothing is missing where it is not built."""
-
 
 class Rule(NamedTuple):
     """Keys are dotted, with spaces between them, and `*` stands for any stage."""
@@ -36,6 +32,8 @@ class Rule(NamedTuple):
     """The keys that decide that. There are none if the data decides it."""
     reason: str
     remedy: str
+    minor: str = ""
+    """Keys that get only a note: they size a part that is not built, so nothing is missing."""
 
 
 def require_effect(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> list[str]:
@@ -50,8 +48,8 @@ def require_effect(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> 
         cause, noted = last_setting(settings, rule.causes) or settings[0], []
         for setting in (s for s in asked if matches(s, rule.keys) and s.key not in seen):
             key, is_later = ".".join(setting.key), settings.index(setting) > settings.index(cause)
-            is_size = matches(setting, SIZES) or (key, setting.value) == ("encoder.kind", "conv")
-            if rule.causes and is_later and source_of(setting) != source_of(cause) and not is_size:
+            is_minor = matches(setting, rule.minor) or setting.value == "conv"
+            if rule.causes and is_later and source_of(setting) != source_of(cause) and not is_minor:
                 raise sources.error(key, f"it has no effect, since {rule.reason}. {rule.remedy}.")
             is_own = is_override(setting) or source_of(setting) == str(sources.path)
             if is_own and not _is_default(recipe, setting):
@@ -104,6 +102,7 @@ def _encoder_rules(recipe: Recipe, cameras: Sequence[str]) -> Iterator[Rule]:
         f"every camera goes through slots, and world.kind={recipe.world.kind} uses no encoder",
         "Give it the cameras after the first with world.cameras=1, all cameras with "
         "selector.kind=global, or the slots with world.kind=slot_attention",
+        minor="encoder.size encoder.widths encoder.stages",
     )
     yield Rule(
         cameras and not has_dense,

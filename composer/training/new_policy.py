@@ -54,9 +54,7 @@ def with_relative_actions(recipe: Recipe, spec: Spec, frames: FrameCache) -> Rec
     followers = [h["state_column"] if "lead" in h else None for h in how_to_hold(frames, spec)]
     if set(followers) == {None}:
         return recipe
-    console.print(
-        f"The actions are positions, so the skills need actions.relative_to={json.dumps(followers)}. It is set."
-    )
+    console.print(f"For the skills' sake, actions.relative_to is set to {json.dumps(followers)}.")
     actions = recipe.actions.model_copy(update={"relative_to": followers})
     return recipe.model_copy(update={"actions": actions})
 
