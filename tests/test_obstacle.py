@@ -116,7 +116,7 @@ def test_execution_changes_without_training(compared, tmp_path):
     [
         ("execution.history=3", "trained on up to 2"),
         ("execution.execute=9", "from a chunk of 8"),
-        ("execution.ensemble=0.01", "their average"),
+        ("execution.ensemble=0.01", "whose average"),
         ("head.horizon=4", "can change after training"),
         ("head.sampler=ddpm", "unknown key 'head.sampler'"),
         ("evaluation.distractors=1", "no such option"),
