@@ -73,7 +73,7 @@ def test_aliases_of_a_usual_size_work():
 @pytest.mark.parametrize(
     ("file", "change", "expected"),
     [
-        ("policy", lambda c: c.update(format=3), "format 3"),
+        ("policy", lambda c: c.update(format=99), "format 99"),
         ("policy", lambda c: c.pop("spec"), "has no 'spec'"),
         ("policy", lambda c: c["spec"].update(cameras={"top": [10**6, 10**6]}), "spec.cameras"),
         ("policy", lambda c: c["model"]["head"].update(width=16384, blocks=99), "weights or more"),
