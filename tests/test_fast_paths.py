@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch import nn
 
-from composer.runtime.cuda_graphs import graph_sampling
 from composer.runtime.packing import Packed, can_pack, pack_large_layers, round_large_layers
 from composer.training.compilation import compiled
 from skills.condition import Condition
@@ -68,27 +67,6 @@ def test_sampling_never_needs_a_value_on_the_host(make_head, condition, settings
     """As a CUDA graph demands. Meta tensors have no values, and mix with no others."""
     head, given = make_head(settings).to("meta"), Condition(*(x.to("meta") for x in condition(1)))
     assert head.sample(given, torch.empty(1, 4, 2, device="meta")).shape == (1, 4, 2)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("settings", HEADS)
-def test_a_replayed_graph_follows_its_inputs(make_head, condition, settings):
-    head = make_head(settings).cuda()
-    plain = head.sample
-    graph_sampling(head)
-    for batch in (1, 1, 3):
-        given = Condition(*(x.cuda() for x in condition(batch)))
-        noise = torch.randn(batch, 4, 2, device="cuda")
-        with torch.no_grad():
-            torch.testing.assert_close(head.sample(given, noise), plain(given, noise))
-
-
-def test_a_graphed_head_samples_plainly_on_the_cpu(make_head, condition):
-    head, given, noise = make_head("kind=flow"), condition(1), torch.randn(1, 4, 2)
-    expected = head.sample(given, noise)
-    graph_sampling(head)
-    with torch.no_grad():
-        assert torch.equal(head.sample(given, noise), expected)
 
 
 def test_the_compiled_regions_are_whole_graphs(make_head, condition, monkeypatch):

@@ -138,6 +138,10 @@ class Environment:
     def draw_paths(self, columns: Mapping[str, Mapping[str, Evaluated]], path: Path) -> None:
         """May write a picture of all episodes. `columns` are by policy, then by test."""
 
+    def openpi_mirrors(self, policy: PolicySpec) -> bool:
+        """Whether openpi's client for this simulator sends the mirror image of the policy's."""
+        return False
+
     def require_installed(self) -> None:
         if self.requirement:
             self.requirement.require()

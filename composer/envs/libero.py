@@ -53,6 +53,10 @@ class Libero(Environment):
     def check_policy(self, policy: PolicySpec, settings: Evaluation) -> None:
         self.try_out(policy, settings)  # A file's name may be that of no task.
 
+    def openpi_mirrors(self, policy: PolicySpec) -> bool:
+        # It turns the upside-down image by 180 degrees, where flipping it would be upright.
+        return not policy.simulator_options.get("mirrored", False)
+
 
 class LiberoEnv(gymnasium.Env):
     """In the test split, seeds cycle through the tasks, and through each task's stored starts.

@@ -1,7 +1,7 @@
 """Samples through CUDA graphs, since launching kernels takes most of one chunk's time on a GPU."""
 
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,27 +19,16 @@ class Recording(NamedTuple):
     chunk: Actions
 
 
-def graph_sampling(head: ActionHead) -> None:
-    """Replaces the head's `sample`, which must never wait for a value or copy one from the host."""
-    head.sample = GraphedSampler(head)  # type: ignore[method-assign]
-
-
 class GraphedSampler:
-    """Stands in for a head's `sample`, on a CUDA device and while no gradient is needed."""
+    """Stands in for a head's `sample`, which must never wait for a value or copy from the host."""
 
     def __init__(self, head: ActionHead) -> None:
         self.head, self.lock = head, Lock()
         self.recordings: dict[tuple[torch.Size, int], Recording] = {}
 
-    def __call__(self, condition: Condition, noise: Actions, *prefix: Any) -> Actions:
-        """`prefix` is that of real-time chunking, which takes gradients and is not recorded."""
-        if prefix or not noise.is_cuda or torch.is_grad_enabled():
-            return type(self.head).sample(self.head, condition, noise, *prefix)
-        return self._replay([*condition, noise])
-
     @torch.inference_mode()
-    def _replay(self, inputs: list[Tensor]) -> Actions:
-        noise = inputs[-1]
+    def __call__(self, condition: Condition, noise: Actions) -> Actions:
+        inputs = [*condition, noise]
         # A graph holds the weights' addresses, which change if the head is moved and moved back.
         key = noise.shape, next(self.head.parameters()).data_ptr()
         with self.lock, torch.cuda.device(noise.device):
@@ -57,8 +46,8 @@ class GraphedSampler:
         aside.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(aside):
             for _ in range(WARM_UPS):
-                type(self.head).sample(self.head, Condition(*parts), noise)
+                self.head.sample(Condition(*parts), noise)
         torch.cuda.current_stream().wait_stream(aside)
         with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
-            chunk = type(self.head).sample(self.head, Condition(*parts), noise)
+            chunk = self.head.sample(Condition(*parts), noise)
         return Recording(graph, kept, chunk)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from composer.data.images import Size, resized
+from composer.envs.catalogue import environment_of
 from composer.policy.spec import Spec
+from composer.recipe.evaluation import Evaluation
 from composer.system.errors import InputError, suggest
 
 OPTIONS = ("prompt", "force_skill", "drop_slots", "seed", "reset", "executed", "delay")
@@ -54,7 +56,8 @@ class RequestReader:
             )
         usual = spec.bounds.only_instruction if spec.has_language else ""
         self.prompt = usual if prompt is None else prompt
-        self.is_mirrored = spec.simulator_options.get("mirrored") is False
+        environment = environment_of(spec.simulator, Evaluation())
+        self.is_mirrored = environment is not None and environment.openpi_mirrors(spec)
 
     def camera_keys(self, client: Client = OWN) -> dict[str, list[str]]:
         """The keys under which each camera's image is looked for, in that order."""
