@@ -30,8 +30,8 @@ RUNS = [
 ]
 
 
-def train(*settings, out="run"):
-    fit.main(["tiny.yaml", "hardware.device=cuda", *settings, "--out", out, "--resume"])
+def train(*settings, out="run", device="cuda"):
+    fit.main(["tiny.yaml", f"hardware.device={device}", *settings, "--out", out, "--resume"])
 
 
 def steps_of(agent):
@@ -87,7 +87,7 @@ def test_a_run_from_the_gpu_is_finished_on_the_cpu(workshop):
     train("checkpoint.every_steps=4", "stages.finetune=null")
     shutil.copytree("run", "moved")
     (workshop / "moved/results.json").unlink()
-    train("stages.finetune=null", "hardware.device=cpu", out="moved")
+    train("stages.finetune=null", out="moved", device="cpu")
     weights = (load_file(f"{run}/policy/policy.safetensors") for run in ("run", "moved"))
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 

@@ -29,7 +29,7 @@ def test_onnx_runtime_decides_as_pytorch_does(trained, agent, tmp_path):
             "noise": torch.randn(4, 7, generator=generator).numpy(),
             "is_word": tokens["is_word"],
         }
-        actions, skill, probs, slots, scores, masks, names = decide.run(None, inputs)
+        actions, skill, probs, slots, scores, masks, names, *_ = decide.run(None, inputs)
         assert np.abs(actions - [step.action for step in steps]).max() < 1e-3
         step = steps[0]
         assert agent.skills[skill] == step.skill
