@@ -1,7 +1,9 @@
 """Recognises a dataset's format, and opens it with that format's reader."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 
 from composer.data.calvin import CalvinDataset
@@ -49,6 +51,7 @@ def read_dataset(path: str | Path, fields: Fields = USUAL_FIELDS) -> Dataset:
     if (fields.state and not dataset.state_fields) or (fields.action and not dataset.action_fields):
         raise InputError(f"'{root}' has no fields to choose a state or an action from. Name none.")
     _require_sane_size(dataset)
+    _require_sane_rate(dataset)
     dataset.spans = numbered(dataset.spans)
     _drop_unfitting_names(dataset)
     return dataset
@@ -71,6 +74,12 @@ def _require_sane_size(dataset: Dataset) -> None:
         raise InputError(f"{place} holds no episodes.")
     limits.require_within(max(lengths), limits.EPISODE_FRAMES, f"An episode of {place}", "frames")
     limits.require_within(sum(lengths), limits.FRAMES, place, "frames")
+
+
+def _require_sane_rate(dataset: Dataset) -> None:
+    fps = dataset.fps
+    if fps is not None and not (isinstance(fps, Real) and 0 < float(fps) < math.inf):
+        raise InputError(f"'{dataset.root}' has the frame rate {fps!r}. Store a positive number.")
 
 
 def _drop_unfitting_names(dataset: Dataset) -> None:

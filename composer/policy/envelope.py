@@ -44,6 +44,8 @@ class ActionColumn(Column):
 class CameraBounds(Facts):
     least_contrast: float = -1.0
     """A flatter image is blank."""
+    flat_shades: tuple[float, float] | None = None
+    """The range of brightness in which the demonstrations had flat images. Those are not blank."""
     most_roughness: float = UNBOUNDED
     """A rougher image is noise."""
     most_unseen_motion: float = UNBOUNDED

@@ -86,11 +86,13 @@ class Guard(nn.Module):
         for (camera, bounds), last, then in zip(
             self.envelope.cameras.items(), watch.fingerprints, watch.states, strict=True
         ):
-            contrast, roughness, fingerprint = image_statistics(images[camera])
+            brightness, contrast, roughness, fingerprint = image_statistics(images[camera])
+            darkest, brightest = bounds.flat_shades or (UNBOUNDED, UNBOUNDED)
+            is_new_shade = (brightness < darkest) | (brightness > brightest)
             then = torch.where((fingerprint == last).all(), then, state)
             fault = torch.where(self.motion(then, state) > bounds.most_unseen_motion, 3, 0)
             fault = torch.where(roughness > bounds.most_roughness, 2, fault)
-            fault = torch.where(contrast < bounds.least_contrast, 1, fault)
+            fault = torch.where((contrast < bounds.least_contrast) & is_new_shade, 1, fault)
             faults.append(fault * int(self.checks_cameras))
             fingerprints.append(fingerprint)
             states.append(then)
@@ -140,13 +142,14 @@ class Guard(nn.Module):
         return "nothing in view fits the instruction" if reason == NOT_IN_VIEW else ""
 
 
-def image_statistics(image: Image) -> tuple[Tensor, Tensor, Tensor]:
-    """Contrast in levels of 255, roughness (about 1.1 for pure noise), and a fingerprint."""
+def image_statistics(image: Image) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Brightness and contrast (of 255), roughness (about 1.1 for pure noise), and a fingerprint."""
     pixels = image.float()
     sums = pixels[..., 0] + pixels[..., 1] + pixels[..., 2]
-    deviation = (sums - sums.mean()).square().mean().sqrt()
+    mean, fingerprint = sums.mean(), torch.cat([sums.sum(1), sums.sum(0)])
+    deviation = (sums - mean).square().mean().sqrt()
     steps = (sums[:, ROUGHNESS_PIXELS:] - sums[:, :-ROUGHNESS_PIXELS]).abs().mean()
-    return deviation / 3, steps / deviation.clamp(min=1e-3), torch.cat([sums.sum(1), sums.sum(0)])
+    return mean / 3, deviation / 3, steps / deviation.clamp(min=1e-3), fingerprint
 
 
 def state_spans(columns: list[Column]) -> State:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from composer.data.angles import around_mean, shortest
 from composer.data.cache import FrameCache
+from composer.data.screening import BLACK
 from composer.policy.envelope import ActionColumn, CameraBounds, Column, Envelope
 from composer.policy.model import Policy
 from composer.policy.slot_vision import SlotVision
@@ -27,6 +28,8 @@ FRAMES_SEEN, STARTS_SEEN = 256, 96
 BLANK, NOISE, FROZEN = 2.0, 0.9, 0.2
 """The usual contrast, roughness and unseen motion at which a camera is refused. Each gives way
 where the demonstrations came near it."""
+FRAMES_SEARCHED, SAME_SHADE = 2000, 5
+"""In how many frames flat images are looked for, and by how many levels their shade may vary."""
 RELIABLY = 0.95
 
 
@@ -86,7 +89,7 @@ def _camera(policy: Policy, frames: FrameCache, camera: str, state: list[Column]
     contrasts, roughnesses, unseen = [], [], [0.0]
     for now, *later in rows:
         image, *later_images = frames.images(camera, np.array([now, *later]))
-        contrast, roughness, _ = image_statistics(torch.from_numpy(image))
+        _, contrast, roughness, _ = image_statistics(torch.from_numpy(image))
         contrasts.append(float(contrast))
         roughnesses.append(float(roughness))
         for row, other in zip(later, later_images, strict=True):
@@ -96,9 +99,20 @@ def _camera(policy: Policy, frames: FrameCache, camera: str, state: list[Column]
     # A stray black frame in the data must not switch the test off.
     return CameraBounds(
         least_contrast=min(BLANK, float(np.quantile(contrasts, 0.03)) / 2),
+        flat_shades=_flat_shades(frames, camera),
         most_roughness=max(NOISE, 1.1 * float(np.quantile(roughnesses, 0.99))),
         most_unseen_motion=max(FROZEN, 2 * max(unseen)),
     )
+
+
+def _flat_shades(frames: FrameCache, camera: str) -> tuple[float, float] | None:
+    """A working camera shows a flat image close to a plain surface. Black or white, it is dead."""
+    rows, shades = frames.typical_rows(), []
+    for row in rows[:: len(rows) // FRAMES_SEARCHED + 1]:
+        brightness, contrast, *_ = image_statistics(torch.from_numpy(frames.images(camera, row)))
+        if contrast < BLANK and BLACK < brightness < 255 - BLACK:
+            shades.append(float(brightness))
+    return (min(shades) - SAME_SHADE, max(shades) + SAME_SHADE) if shades else None
 
 
 def _known_words(text: TextEncoder, instructions: list[str], things: list[str]) -> Tensor:
