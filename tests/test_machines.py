@@ -177,7 +177,7 @@ def test_folders_are_locked_built_and_removed_under_the_rules_of_windows(windows
     assert not list(tmp_path.iterdir())
 
 
-def test_a_run_trains_and_clears_its_slots_under_the_rules_of_windows(
+def test_a_run_trains_clears_its_slots_and_resumes_under_the_rules_of_windows(
     windows, workshop, monkeypatch
 ):
     slots, fit_stage = [], Training._fit_stage
@@ -193,6 +193,12 @@ def test_a_run_trains_and_clears_its_slots_under_the_rules_of_windows(
     finally:
         gc.enable()
     assert slots[-1] and not slots[-1].exists() and Path("run/results.json").exists()
+
+    Path("run/results.json").unlink()  # As if it had stopped while it evaluated.
+    fit.main(
+        ["tiny.yaml", "stages.finetune=null", "evaluation.episodes=0", "--out", "run", "--resume"]
+    )
+    assert Path("run/results.json").exists()
 
 
 def test_an_arm_keeps_the_backslashes_of_a_windows_path(monkeypatch):

@@ -1,7 +1,6 @@
 """A whole run: data, stages, the saved policy and its evaluation."""
 
 import shlex
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,11 +20,10 @@ from composer.recipe.sources import Sources
 from composer.runtime.agent import Agent
 from composer.runtime.packing import round_large_layers
 from composer.system import limits
-from composer.system.atomic import sweep, write_whole
+from composer.system.atomic import remove_whole, write_whole
 from composer.system.console import console
 from composer.system.devices import device_named
 from composer.system.errors import InputError
-from composer.system.folders import UNFINISHED
 from composer.training.advice import advise
 from composer.training.best_checkpoint import choose_checkpoint
 from composer.training.checkpoints import copy_checkpoint
@@ -102,9 +100,7 @@ def run(
         for slots in checkpoints.glob("slots-*.npy"):
             slots.unlink()
     warnings = advise(policy, frames, sentences, histories)
-    if (saved := out / "policy").exists():  # The run was stopped while it evaluated.
-        saved.rename(tempfile.mkdtemp(UNFINISHED, ".policy.", out))
-    sweep(saved)
+    remove_whole(saved := out / "policy")  # It is there if the run was stopped while it evaluated.
     round_large_layers(policy)
     save_policy(policy, text, saved)
 
