@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from lerobot_files import write_v3
 
 import composer
@@ -16,6 +17,7 @@ from composer.data.cache_upkeep import KEPT_UNUSED
 from composer.envs import recordings
 from composer.envs.obstacle.definition import Obstacle
 from composer.recipe.data import Data
+from composer.training.examples import CachedExamples
 
 HOLDER = """
 import sys, pathlib, composer.data.cache_upkeep as upkeep
@@ -57,6 +59,23 @@ def test_frames_that_have_long_been_unused_are_removed(tmp_path, monkeypatch):
         os.utime(path, (0, path.stat().st_mtime - KEPT_UNUSED - 1))
     cached(tmp_path / "new", [3])
     assert not old.exists()
+
+
+def test_labels_that_have_long_been_unused_are_removed(tmp_path):
+    examples, made = CachedExamples(None, None, None, False), []
+
+    def use(name):
+        examples.cached([name], lambda: made.append(name) or {"owner": torch.zeros(1)})
+
+    def age():
+        for path in (tmp_path / "cache/labels").iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 0.6 * KEPT_UNUSED))
+
+    for name in ("unused", "used", "used", "used"):
+        use(name)
+        age()
+    assert made == ["unused", "used"]
+    assert len(list(tmp_path.glob("cache/labels/[!.]*"))) == 1
 
 
 def test_frames_that_another_process_uses_stay_until_it_is_killed(tmp_path):
@@ -105,3 +124,9 @@ def test_recordings_of_earlier_code_are_removed_unless_in_use(monkeypatch):
     gc.collect()
     assert recording("0000aaaa", 3).exists() and unused.exists()
     assert recording("1111bbbb", 1).exists() and used.exists() and not unused.exists()
+
+
+def test_a_recordings_key_follows_the_camera_code(monkeypatch):
+    before, read = recordings._code_version(Obstacle()), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name == "cameras.py"))
+    assert recordings._code_version(Obstacle()) != before

@@ -1,7 +1,7 @@
 """Removes the cache's dead entries, but never one that a running process uses.
 
-An entry is a folder. Each process that uses one holds a lock on a file of its own beside it, its
-lease, which the operating system releases however that process ends.
+An entry is a folder or a file. Each process that uses one holds a lock on a file of its own beside
+it, its lease, which the operating system releases however that process ends.
 """
 
 import time
@@ -29,6 +29,12 @@ class Lease:
         self._lock.acquire()
 
 
+def mark_used(entry: Path) -> None:
+    """Takes the place of a lease, for an entry that is read whole inside `in_turn`."""
+    _leases(entry).mkdir(exist_ok=True)
+    _leases(entry).touch()
+
+
 def is_leased(entry: Path) -> bool:
     held = False
     for path in list(_leases(entry).glob("*")):
@@ -51,7 +57,7 @@ def discard(entry: Path) -> bool:
     return not entry.exists()
 
 
-def remove_dead(folder: Path, is_outdated: Callable[[Path], bool]) -> None:
+def remove_dead(folder: Path, is_outdated: Callable[[Path], bool] = lambda _: False) -> None:
     """Removes the outdated and the long unused entries, and what killed builders left."""
     names = {
         path.name[1:].rsplit(".", 2)[0] if path.suffix == UNFINISHED else path.name

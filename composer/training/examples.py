@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from composer.data.cache import FrameCache
+from composer.data.cache_upkeep import mark_used, remove_dead
 from composer.system.atomic import in_turn, replacing
 from composer.system.console import console
 from composer.system.folders import cache_folder
@@ -42,7 +43,9 @@ class CachedExamples:
         for fact in facts:
             digest.update(fact.numpy().tobytes() if torch.is_tensor(fact) else repr(fact).encode())
         path = cache_folder() / "labels" / f"{digest.hexdigest()[:16]}.safetensors"
+        remove_dead(path.parent)
         with in_turn(path):
+            mark_used(path)
             if path.exists():
                 try:
                     return load_file(path)
