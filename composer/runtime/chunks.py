@@ -44,7 +44,8 @@ class Executor:
         return self.chunks[-1].actions[policy_step - self.chunks[-1].first_policy_step :]
 
     def action(self, policy_step: int) -> np.ndarray:
-        predictions = np.stack([actions[policy_step - first] for first, actions, _ in self.chunks])
+        rests = (actions[policy_step - first :] for first, actions, _ in self.chunks)
+        predictions = np.stack([rest[0] for rest in rests if len(rest)])
         exponents = -(self.decay or 0) * np.arange(len(predictions))
         weights = np.exp(exponents - exponents.max())
         return np.average(predictions, 0, weights).astype(predictions.dtype)

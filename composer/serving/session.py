@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from composer.runtime.chunks import Executor
 from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.planner import Plan, Planner, Request
 from composer.serving.requests import Client, RequestReader
@@ -27,14 +28,22 @@ def metadata(planner: Planner, reader: RequestReader) -> dict[str, Any]:
         "action_names": spec.action_names,
         "fps": spec.robot_fps,
         "horizon": model.head.horizon * spec.action_repeat,
-        "execute": model.execution.execute * spec.action_repeat,
+        "execute": _steps_a_request(planner),
         "skills": spec.skills,
         "slots": planner.slot_count,
     }
 
 
+def _steps_a_request(planner: Planner) -> int:
+    settings = planner.policy.model.execution
+    return (
+        settings.execute if settings.ensemble is None else 1
+    ) * planner.policy.spec.action_repeat
+
+
 class Answered(NamedTuple):
     observation: RawObservation
+    request: Request
     plan: Plan
     actions: np.ndarray
     """As they were sent, one for each policy step."""
@@ -55,6 +64,7 @@ class Session:
         self.generator = torch.Generator().manual_seed(0)
         self.sends_reset = False
         self.last: Answered | None = None
+        self.executor = Executor(self.policy.model.execution, self.policy.model.head.horizon)
 
     def answer(self, message: dict[str, Any]) -> dict[str, Any]:
         """Raises a ValueError that names what is wrong with the message."""
@@ -71,13 +81,15 @@ class Session:
         if "seed" in message:
             self.generator.manual_seed(_integer(message["seed"], "seed"))
         memory, previous, running = self._carried(message, seen, client)
-        plan = self.planner.plan(memory, seen, request, self.generator, running=running)
+        joined = running if self.policy.model.execution.join else None
+        plan = self.planner.plan(memory, seen, request, self.generator, running=joined)
 
-        chunk = plan.chunk
+        is_same = self.last is not None and self.last.request == request
+        chunk = self._ensembled(plan.chunk, len(memory.executed) if is_same else 0)
         if running:  # The robot will have executed these by the time that the reply arrives.
             chunk = np.concatenate([running[0][: running[1]], chunk[running[1] :]])
         actions, was_cut = self.planner.limited(chunk, seen["state"], previous, plan.step.held)
-        self.last = Answered(seen, plan, actions, previous)
+        self.last = Answered(seen, request, plan, actions, previous)
         sent = self._fitted(actions, client)
         cut_steps = np.repeat(was_cut, self.policy.spec.action_repeat, 0)[: len(sent)]
         return {
@@ -86,6 +98,15 @@ class Session:
             | {"limited": [np.flatnonzero(row).tolist() for row in cut_steps]},
             "policy_timing": {"infer_ms": 1000 * plan.seconds},
         }
+
+    def _ensembled(self, chunk: np.ndarray, since: int) -> np.ndarray:
+        """Under ensembling, averages it with earlier chunks. The last is `since` steps old."""
+        chunks = self.executor.chunks
+        if not since:
+            chunks.clear()
+        now = chunks[-1].first_policy_step + since if chunks else 0
+        self.executor.add(now, chunk, now)
+        return np.stack([self.executor.action(now + step) for step in range(len(chunk))])
 
     def _carried(
         self, message: dict[str, Any], seen: RawObservation, client: Client
@@ -119,7 +140,7 @@ class Session:
         """Of the counts that this kind of client uses, the one that best explains the state."""
         assert self.last is not None
         repeat, chunk = self.policy.spec.action_repeat, self.last.actions
-        counts = client.executes or [self.policy.model.execution.execute * repeat]
+        counts = client.executes or [_steps_a_request(self.planner)]
         return min(
             (min(count, len(chunk) * repeat) for count in counts),
             key=lambda count: self.planner.lead(chunk[(count - 1) // repeat], seen["state"]),
