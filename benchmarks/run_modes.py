@@ -27,7 +27,7 @@ Decide = Callable[[Observation], Iterator[np.ndarray]]
 run, episodes, *rest = sys.argv[1:]
 overrides, exports = [a for a in rest if "=" in a], [Path(a) for a in rest if "=" not in a]
 torch.set_num_threads(1)
-agent = composer.load(run, overrides=overrides)
+agent = composer.load(run, overrides=[o for o in overrides if not o.startswith("evaluation.")])
 spec, settings = agent.policy.spec, load_evaluation(Path(run), overrides).evaluation
 execute, session = agent.policy.model.execution.execute * spec.action_repeat, Session(agent)
 

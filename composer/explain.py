@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import composer
 from composer.envs.catalogue import rollout_environment
+from composer.policy.overrides import EXPLAINED
 from composer.policy.settings import load_evaluation
 from composer.recipe.schema import Reevaluation
 from composer.system.command import add_device, add_policy, parser_for, run_command
@@ -49,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
     if options.from_step and not _changes(options):
         parser.error("--from-step needs --force-skill, --drop-slot or --instruction")
 
-    settings = load_evaluation(options.run, options.overrides)
+    settings = load_evaluation(options.run, options.overrides, EXPLAINED)
     if options.out:
         require_free(options.out)
     episode, traces = _traces(options, settings)
@@ -59,11 +59,13 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _traces(options: argparse.Namespace, settings: Reevaluation) -> tuple[int, Traces]:
     """The episode's number, and its trace without and with the intervention."""
+    from composer.policy.weights import load_policy
+    from composer.runtime.agent import Agent
     from composer.system.devices import one_thread
     from composer.trace.trace import Intervention
 
     candidates, changes = settings.evaluation.candidates, _changes(options)
-    agent = composer.load(options.run, options.device, candidates, options.overrides)
+    agent = Agent(*load_policy(options.run, settings.model), options.device, candidates)
     said = settings.evaluation.instruction
     instead = said if options.instruction is None else options.instruction
     agent.check(instead or "", options.force_skill, options.drop_slot)

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import composer
+from composer.policy.overrides import EXPORTED
 from composer.policy.settings import load_evaluation
 from composer.system.atomic import building
 from composer.system.command import add_policy, parser_for, run_command
@@ -18,7 +19,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=user_path, metavar="DIR", help="default: onnx/ in the run")
     options = parser.parse_intermixed_args(arguments)
     run = options.run
-    if getattr(load_evaluation(run, options.overrides).head, "sampler", None) == "ddpm":
+    if getattr(load_evaluation(run, options.overrides, EXPORTED).head, "sampler", None) == "ddpm":
         raise InputError(
             "DDPM draws noise as it goes, and cannot be exported. Add head.sampler=ddim."
         )

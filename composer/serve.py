@@ -6,6 +6,7 @@ import socket
 
 import composer
 from composer.policy.config import read_stored
+from composer.policy.overrides import DEPLOYED
 from composer.policy.settings import load_evaluation
 from composer.serving.requests import RequestReader
 from composer.system.command import add_device, add_policy, parser_for, run_command
@@ -36,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--port takes 0 to 65535")
     if not all("=" in pair for pair in options.camera):
         parser.error("--camera takes NAME=KEY")
-    load_evaluation(options.run, options.overrides)
+    load_evaluation(options.run, options.overrides, DEPLOYED)
     cameras = dict(pair.split("=", 1) for pair in options.camera)
     reader = RequestReader(read_stored(options.run).spec, cameras, options.prompt)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from composer.recipe.loader import load_recipe
 from composer.runtime.agent import Agent
 from perception.encoders import TimmEncoder, is_plain_transformer
 
@@ -29,6 +30,14 @@ def test_a_backbone_of_any_family_gives_channels_rows_and_columns(name, size, st
 def test_a_transformer_is_told_by_its_architecture_and_not_by_its_name():
     assert all(map(is_plain_transformer, ["deit_tiny_patch16_224", "vit_small_patch14_dinov2"]))
     assert not any(map(is_plain_transformer, ["efficientvit_b0", "resnet18"]))
+
+
+def test_a_newly_named_dinov2_runs_all_twelve_blocks():
+    name = "encoder.name=vit_small_patch14_dinov2.lvd142m"
+    settings = load_recipe("sdp_calvin", ["selector.kind=global", name])[0].encoder
+    with torch.device("meta"):
+        encoder = TimmEncoder(settings.name, 28, settings.stages, "frozen", saved={})
+    assert len(encoder.backbone.model.blocks) == 12
 
 
 def test_more_stages_than_the_backbone_has_are_refused():

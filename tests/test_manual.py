@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+import torch
 from lerobot_files import write_v3
 
 from composer.policy.weights import save_policy
@@ -82,6 +83,7 @@ def write_run(folder, make_policy, script):
             images = env.observation_space["images"]
         sizes = {camera: images[camera].shape[:2] for camera in policy.spec.cameras}
         policy.spec = policy.spec.model_copy(update={"recorded": sizes})
+    policy.set_envelope(policy.spec.bounds, torch.zeros(0, policy.spec.word_width))
     text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
     folder.mkdir(parents=True)
     save_policy(policy, text, folder / "policy")

@@ -99,6 +99,8 @@ class Dataset(ABC):
     """Stretches without an instruction, for the world model alone."""
     reserved: frozenset[int] = frozenset()
     """The numbers of episodes that are kept from training."""
+    has_own_split = False
+    """Whether the files, and not `data.held_out`, say which episodes are held out."""
     notes: Sequence[str] = ()
     """Harmless departures from the format."""
     angles: tuple[int, ...] = ()

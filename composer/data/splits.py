@@ -55,7 +55,8 @@ def chosen_episodes(dataset: Dataset, entries: Sequence[int | str]) -> Dataset:
 
 def with_held_out(dataset: Dataset, settings: Data) -> Dataset:
     """Marks the episodes that are kept from training: the format's own, or else a share."""
-    if dataset.held_out() is None:
+    dataset.has_own_split = dataset.held_out() is not None
+    if not dataset.has_own_split:
         dataset.reserved = frozenset(s.number for s in _share(dataset.spans, settings.held_out, 1))
     return dataset
 

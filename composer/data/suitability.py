@@ -1,7 +1,12 @@
 """Checks that a recipe suits its data."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from composer.data.dataset import Dataset
+from composer.recipe.data import Data
+from composer.recipe.effects import Rule
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.system.errors import suggest
@@ -49,3 +54,15 @@ def check_mirror(recipe: Recipe, sources: Sources, images: dict[str, np.ndarray]
                 raise sources.error(
                     "augmentation.mirror", f"a diagonal needs square images, unlike '{camera}'."
                 )
+
+
+def data_rules(settings: Data, dataset: Dataset) -> Iterator[Rule]:
+    """The settings that this dataset leaves without effect. Those of `data.mix` may differ."""
+    if settings.mix:
+        return
+    lacks_play = settings.play and not dataset.unannotated()
+    for applies, key, reason in (
+        (lacks_play, "data.play", "the data has no unannotated frames"),
+        (dataset.has_own_split, "data.held_out", "the data has a validation split of its own"),
+    ):
+        yield Rule(applies, key, "", reason, "Leave it out")

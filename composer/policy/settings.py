@@ -6,7 +6,9 @@ from pathlib import Path
 
 from composer.envs.catalogue import environment_of, with_options
 from composer.policy.config import CONFIG, read_stored
+from composer.policy.overrides import require_effect_after_training
 from composer.recipe.changes import require_changeable
+from composer.recipe.effects import Rule
 from composer.recipe.layers import flatten, read_files, read_overrides
 from composer.recipe.loader import validate
 from composer.recipe.model import Model
@@ -14,8 +16,13 @@ from composer.recipe.schema import Reevaluation
 from composer.recipe.sources import Sources
 
 
-def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
-    """A trained policy's settings. Apart from its run it has no recipe, and gets defaults."""
+def load_evaluation(
+    run: Path, overrides: Sequence[str], unread: Sequence[Rule] = ()
+) -> Reevaluation:
+    """A trained policy's settings. Apart from its run it has no recipe, and gets defaults.
+
+    `unread` names the keys that the caller has no use for, so that overriding one is refused.
+    """
     path, typed = run / "recipe.yaml", read_overrides(overrides)
     require_changeable(typed)
     folder, _, spec, model, _ = read_stored(run)
@@ -35,7 +42,9 @@ def load_evaluation(run: Path, overrides: Sequence[str]) -> Reevaluation:
             "this policy was fitted without it. Repeat its composer.fit command with this "
             "setting and --reuse RUN, which trains nothing again. It needs slots.",
         )
-    return with_options(environment_of(spec.simulator, loaded.evaluation), loaded, sources)
+    checked = with_options(environment_of(spec.simulator, loaded.evaluation), loaded, sources)
+    require_effect_after_training(typed, spec, loaded, unread)
+    return checked
 
 
 def _comes_with(run: Path, environment: str) -> bool:

@@ -8,14 +8,16 @@ The order of the settings therefore decides what becomes of a setting without ef
 - It passes in silence if it is inherited or shipped, or if it only switches something off.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from composer.recipe.evaluation import Evaluation
 from composer.recipe.layers import Setting
+from composer.recipe.model import Model
 from composer.recipe.origins import is_override, is_shipped, last_setting, matches, source_of
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
@@ -35,14 +37,20 @@ class Rule(NamedTuple):
     minor: str = ""
     """Keys that get only a note: they size a part that is not built, so nothing is missing."""
 
+    @property
+    def refusal(self) -> str:
+        return f"it has no effect, since {self.reason}. {self.remedy}."
 
-def require_effect(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> list[str]:
+
+def require_effect(
+    recipe: Recipe, sources: Sources, cameras: Sequence[str], more: Iterable[Rule] = ()
+) -> list[str]:
     """Raises for a setting that is refused, and returns the notes. `cameras` are those in use."""
     settings, notes, seen = sources.settings, [], set()
     final = {setting.key: setting for setting in settings}.values()
     asked = [s for s in final if s.value and not is_shipped(s)]
-    groups = _vision_rules(recipe, cameras), _encoder_rules(recipe, cameras), _loss_rules(recipe)
-    for rule in (rule for group in (*groups, _other_rules(recipe)) for rule in group):
+    groups = acting_rules(recipe, cameras), _encoder_rules(recipe, cameras), _loss_rules(recipe)
+    for rule in (rule for group in (*groups, _other_rules(recipe), more) for rule in group):
         if not rule.applies:
             continue
         cause, noted = last_setting(settings, rule.causes) or settings[0], []
@@ -50,7 +58,7 @@ def require_effect(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> 
             key, is_later = ".".join(setting.key), settings.index(setting) > settings.index(cause)
             is_minor = matches(setting, rule.minor) or setting.value == "conv"
             if rule.causes and is_later and source_of(setting) != source_of(cause) and not is_minor:
-                raise sources.error(key, f"it has no effect, since {rule.reason}. {rule.remedy}.")
+                raise sources.error(key, rule.refusal)
             is_own = is_override(setting) or source_of(setting) == str(sources.path)
             if is_own and not _is_default(recipe, setting):
                 seen.add(setting.key)
@@ -60,7 +68,26 @@ def require_effect(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> 
     return notes
 
 
-def _vision_rules(recipe: Recipe, cameras: Sequence[str]) -> Iterator[Rule]:
+def rollout_rule(settings: Evaluation, has_simulator: bool) -> Rule:
+    names = ("split", "workers", "drop_targets", *settings.options)
+    return Rule(
+        not has_simulator,
+        " ".join(f"evaluation.{name}" for name in names),
+        "",
+        "there is no simulator to roll the policy out in",
+        "Leave it out, or name one in evaluation.env",
+    )
+
+
+def acting_rules(recipe: Model, cameras: Sequence[str]) -> Iterator[Rule]:
+    """The rules that a trained policy's settings are enough to decide."""
+    yield Rule(
+        not recipe.head.is_random,
+        "execution.noise",
+        "head.kind head.spread",
+        f"this {recipe.head.kind} head draws no samples",
+        "Leave it out, or use a head such as diffusion or flow",
+    )
     slot_keys = "world router.foresight execution.magnify execution.glance data.play"
     yield Rule(
         not cameras,
@@ -187,13 +214,6 @@ def _other_rules(recipe: Recipe) -> Iterator[Rule]:
         "Change its size by head.width",
     )
     yield Rule(
-        not head.is_random,
-        "execution.noise",
-        "head.kind head.spread",
-        f"this {head.kind} head draws no samples",
-        "Leave it out, or use a head such as diffusion or flow",
-    )
-    yield Rule(
         not router.layers,
         "router.expansion",
         "router.layers",
@@ -244,6 +264,8 @@ def _is_default(recipe: Recipe, setting: Setting) -> bool:
         return section.get(name) if isinstance(section, dict) else getattr(section, name, None)
 
     section, name = reduce(inside, setting.key[:-1], recipe), setting.key[-1]
+    if isinstance(section, Evaluation) and name in section.options:
+        return not is_override(setting)
     if not isinstance(section, BaseModel) or name not in type(section).model_fields:
         return True  # A change of kind has dropped it.
     return not is_override(setting) and setting.value == type(section).model_fields[name].default

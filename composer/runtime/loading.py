@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from composer.policy.config import policy_folder
+from composer.policy.overrides import IN_PROCESS
 from composer.policy.settings import load_evaluation
 from composer.policy.weights import load_policy
 from composer.runtime.agent import Agent
@@ -18,5 +19,5 @@ def load(
     `overrides` are written as on the command line, such as `["execution.execute=2"]`.
     """
     folder = policy_folder(Path(path).expanduser())
-    model = load_evaluation(folder, overrides).model
+    model = load_evaluation(folder, overrides, IN_PROCESS).model
     return Agent(*load_policy(folder, model), device, candidates)

@@ -10,7 +10,7 @@ from pathlib import Path
 from composer.data.dataset import Dataset
 from composer.data.readers import UnknownCamera
 from composer.data.splits import training_part
-from composer.data.suitability import check_fit, check_mirror
+from composer.data.suitability import check_fit, check_mirror, data_rules
 from composer.envs.base import Environment
 from composer.envs.catalogue import (
     environment_of,
@@ -21,7 +21,7 @@ from composer.envs.catalogue import (
 )
 from composer.envs.recordings import cached_recording
 from composer.recipe.data import Data
-from composer.recipe.effects import require_effect
+from composer.recipe.effects import require_effect, rollout_rule
 from composer.recipe.loader import load_recipe
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
@@ -77,10 +77,12 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
         notes = _checked_training_data(dataset, recipe.data, sources).notes
     available = source.cameras if dataset is None else dataset.example()["images"]
     cameras = recipe.data.cameras or list(available)
-    notes = [*notes, *require_effect(recipe, sources, cameras)]
     simulator = source.id if dataset is None else dataset.simulator
-    recipe = with_options(environment_of(simulator, recipe.evaluation), recipe, sources)
     environment = rollout_environment(simulator, recipe.evaluation)
+    rules = [rollout_rule(recipe.evaluation, environment is not None)]
+    rules += [] if dataset is None else data_rules(recipe.data, dataset)
+    notes = [*notes, *require_effect(recipe, sources, cameras, rules)]
+    recipe = with_options(environment_of(simulator, recipe.evaluation), recipe, sources)
     _check_rollouts(recipe, sources, environment)
     return Setup(recipe, sources, dataset, environment, notes, cameras)
 
