@@ -79,7 +79,7 @@ def test_a_new_instruction_is_not_averaged_with_the_old(make_agent, frames):
 
 @pytest.mark.parametrize("head", [["head.kind=flow"], [], ["head.kind=act", "head.spread=1"]])
 def test_ensembling_a_head_that_samples_is_refused(make_agent, head):
-    with pytest.raises(InputError, match=r"execution\.ensemble: .* their average"):
+    with pytest.raises(InputError, match=r"execution\.ensemble: .* whose average"):
         make_agent(*head, "execution.ensemble=0.01")
 
 
