@@ -9,12 +9,14 @@ from typing import Any
 from composer.data.dataset import Dataset
 from composer.envs.catalogue import rollout_environment
 from composer.evaluation.episodes import open_recordings
+from composer.evaluation.offline import measure_offline, unmeasured
 from composer.evaluation.rollouts import PLAYED, replay_some, simulate
 from composer.policy.weights import load_policy
 from composer.recipe.schema import Reevaluation
 from composer.runtime.agent import Agent
 from composer.system.atomic import write_whole
 from composer.system.console import console
+from composer.system.devices import one_thread
 from composer.trace.report import write_report
 
 PATHS = "paths.png"
@@ -65,7 +67,18 @@ def evaluate(
             "No success rate: no simulator is installed for this data, or named in evaluation.env. "
             f"The traces are over recorded {'validation' if held_out else 'training'} episodes."
         )
+    if dataset is not None and recipe.data.root:
+        results["offline"] = _offline(agent, dataset, settings.seed)
     return results
+
+
+def _offline(agent: Agent, dataset: Dataset, seed: int) -> dict[str, Any]:
+    """Training never read the held-out episodes, and a fault in one must not cost the run."""
+    try:
+        with one_thread():
+            return measure_offline(agent, dataset, seed)
+    except ValueError as error:
+        return unmeasured(f"A held-out episode cannot be used, so there is no verdict. {error}")
 
 
 def evaluate_saved(run: Path, settings: Reevaluation, out: Path, device: str) -> None:
@@ -98,6 +111,9 @@ def publish(results: dict[str, Any], out: Path) -> None:
             console.print(f"  {remark}")
         for name, value in results["measures"].items():
             console.print(f"  Mean {name}: {value:.3f}")
+    offline = results.get("offline")
+    if offline and (offline["error"] or results["success"] is None):
+        console.print("\n".join(offline["verdict"]))
     for warning in results.get("warnings", []):
         console.print(f"Warning: {warning}")
     console.print(f"\nReport   {out / 'report.html'}\nResults  {out / 'results.json'}")

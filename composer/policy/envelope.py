@@ -40,6 +40,10 @@ class ActionColumn(Column):
     lead: NonNegativeFloat = UNBOUNDED
     """For a position target, the furthest that it was ever ahead of that state column."""
 
+    @property
+    def is_position(self) -> bool:
+        return self.lead < UNBOUNDED
+
 
 class CameraBounds(Facts):
     least_contrast: float = -1.0

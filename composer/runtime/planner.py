@@ -121,14 +121,20 @@ class Planner:
         generator: torch.Generator,
         time: int = 0,
         running: tuple[np.ndarray, int] | None = None,
+        guarded: bool = True,
     ) -> Plan:
-        """`observation` is checked. `running` is the rest of a chunk, and how much is committed."""
+        """`observation` is checked. `running` is the rest of a chunk, and how much is committed.
+
+        Unless it is `guarded`, it takes cameras and states that a robot's policy would refuse.
+        """
         started, language = perf_counter(), self.check(*request)
         prefix = running and Join(memory.batch(running[0]).float(), running[1])
         forced = None if request.force_skill is None else self.skills.index(request.force_skill)
         # Real-time chunking takes a gradient, which inference mode would forbid.
         with torch.no_grad() if prefix else torch.inference_mode():
-            watch, steps = self._checked(observation, memory.watch), len(memory.executed)
+            watch, steps = memory.watch or self.guard.new_watch(), len(memory.executed)
+            if guarded:
+                watch = self._checked(observation, watch)
             inputs, scene, memory = memory.look(observation)
             controls = SlotControls(
                 noise=torch.rand(1, self.slot_count, generator=generator).to(self.device),
@@ -174,12 +180,12 @@ class Planner:
 
         return Masks(draw, spec.cameras)
 
-    def _checked(self, observation: RawObservation, watch: Watch | None) -> Watch:
+    def _checked(self, observation: RawObservation, watch: Watch) -> Watch:
         """Raises a `Refusal` if a camera or the state cannot be right."""
         self.require_state(observation["state"])
         images = {name: torch.from_numpy(image) for name, image in observation["images"].items()}
         state = _tensor(observation["state"])
-        return self.guard.require_cameras(images, state, watch or self.guard.new_watch())
+        return self.guard.require_cameras(images, state, watch)
 
     def _best_chunk(
         self,
