@@ -19,12 +19,14 @@ except (AttributeError, ImportError) as error:  # How PyOpenGL's versions say th
 
 
 class Camera:
-    """Renders square images of one size. Shadows and anti-aliasing cost ten times the rest."""
+    """Renders images of one size. Shadows and anti-aliasing cost ten times the rest."""
 
-    def __init__(self, model: mujoco.MjModel, size: int, *, fine: bool = False) -> None:
+    def __init__(self, model: mujoco.MjModel, size: int | tuple[int, int], *, fine: bool = False) -> None:
+        """`size` is the side of a square, or a height and a width."""
+        height, width = (size, size) if isinstance(size, int) else size
         model.vis.quality.offsamples = 4 if fine else 0
         try:
-            self.renderer = mujoco.Renderer(model, size, size)
+            self.renderer = mujoco.Renderer(model, height, width)
         except (AttributeError, ImportError, RuntimeError, mujoco.FatalError) as error:
             raise InputError(NO_RENDERER.format(error)) from error
         self.close = weakref.finalize(self, self.renderer.close)

@@ -77,13 +77,18 @@ class RealisticLook(Look):
 
     def sense(self, image: np.ndarray, step: int) -> np.ndarray:
         """Adds noise that depends only on the episode, the step and the image's size."""
-        bank, rng = _noise_bank(), np.random.default_rng([self.noise_seed, step, image.size])
-        start = rng.integers(len(bank) - image.size)
-        noise = bank[start : start + image.size].reshape(image.shape)
-        return (image + noise).clip(0, 255).astype(np.uint8)
+        return noisy(image, [self.noise_seed, step, image.size])
 
     def parts(self, model: mujoco.MjModel) -> dict[str, list[int]]:
         return {"arm": [model.body(name).id for name in arm.CYLINDERS]}
+
+
+def noisy(image: np.ndarray, seed: list[int]) -> np.ndarray:
+    """The image with a sensor's noise."""
+    bank = _noise_bank()
+    start = np.random.default_rng(seed).integers(len(bank) - image.size)
+    noise = bank[start : start + image.size].reshape(image.shape)
+    return (image + noise).clip(0, 255).astype(np.uint8)
 
 
 @cache

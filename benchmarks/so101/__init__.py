@@ -1,0 +1,10 @@
+"""A simulated SO-101 that puts named things in a bowl. Importing this registers `SO101-v0`."""
+
+import gymnasium
+
+import composer.envs  # noqa: F401  It picks a renderer, which must happen before MuJoCo loads.
+
+ID = "SO101-v0"
+FPS = 30
+
+gymnasium.register(ID, f"{__name__}.env:SO101Env")
