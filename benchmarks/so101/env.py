@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from string import ascii_lowercase
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -17,13 +17,6 @@ from composer.envs import WORDINGS_OF
 
 
 class SO101Env(gymnasium.Env):
-    metadata: ClassVar[dict[str, Any]] = {
-        "render_modes": [],
-        "render_fps": FPS,
-        "renders_slowly": True,
-        "has_masks": True,
-    }
-
     def __init__(
         self,
         model: str | None = None,
@@ -31,7 +24,9 @@ class SO101Env(gymnasium.Env):
         bumped: bool = False,
         new_thing: bool = False,
         split: str = "exam",
+        every_frame: bool = False,
     ) -> None:
+        self.metadata = {"render_fps": FPS, "renders_slowly": not every_frame, "has_masks": True}
         self.simulator = Simulator(model, task, new_thing, split)
         self.cameras = Cameras(self.simulator.model, self.simulator.data)
         self.bumped, self.wordings = bumped, WORDINGS[WORDINGS_OF[split]]

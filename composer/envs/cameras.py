@@ -21,7 +21,9 @@ except (AttributeError, ImportError) as error:  # How PyOpenGL's versions say th
 class Camera:
     """Renders images of one size. Shadows and anti-aliasing cost ten times the rest."""
 
-    def __init__(self, model: mujoco.MjModel, size: int | tuple[int, int], *, fine: bool = False) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, size: int | tuple[int, int], *, fine: bool = False
+    ) -> None:
         """`size` is the side of a square, or a height and a width."""
         height, width = (size, size) if isinstance(size, int) else size
         model.vis.quality.offsamples = 4 if fine else 0

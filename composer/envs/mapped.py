@@ -1,6 +1,8 @@
 """`composer/Mapped-v0`: any Gymnasium environment, with its observations mapped to a policy's."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -45,7 +47,11 @@ class Mapped(Environment):
 
 
 class MappedEnv(gymnasium.Env):
-    """An episode ends at its first success."""
+    """An episode ends at its first success.
+
+    The inner environment's `metadata` may declare `renders_slowly` and `has_masks`. It then has
+    `needed` and `segmentation(camera)`, and a camera's name there is the last part of its key.
+    """
 
     def __init__(self, mapping: GymMapping, policy: PolicySpec) -> None:
         self.mapping, self.policy = mapping, policy
@@ -72,6 +78,13 @@ class MappedEnv(gymnasium.Env):
             raise _fault(
                 "id", f"it takes {self.action_space}, and the policy gives {policy.action} numbers"
             )
+        self.metadata = {"renders_slowly": self.inner.metadata.get("renders_slowly", False)}
+        self.needed: Collection[str] = self.images.keys()
+        """The cameras whose next images the policy will use."""
+        self.names = {camera: key.rpartition(".")[2] for camera, key in self.images.items()}
+        if self.names and self.inner.metadata.get("has_masks"):
+            first = next(iter(self.names.values()))
+            self.segmentation = partial(self.inner.get_wrapper_attr("segmentation"), first)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -79,17 +92,19 @@ class MappedEnv(gymnasium.Env):
         self.steps = 0
         seen, facts = self.inner.reset(seed=seed, options=options)
         self.task = str(facts.get("kind", facts.get("task", self.mapping.id)))
-        return self._observation(seen, facts), self._info(False)
+        return self._observation(seen, facts), self._info(facts, False)
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         space: Any = self.action_space
         legal = np.clip(action, space.low, space.high).astype(space.dtype)
+        if self.metadata["renders_slowly"]:
+            self.inner.set_wrapper_attr("needed", [self.names[camera] for camera in self.needed])
         seen, reward, terminated, truncated, facts = self.inner.step(legal)
         self.steps += 1
         key = self.mapping.success
         success = bool(terminated if key == "terminated" else _pick(facts, key, "success"))
         is_over = truncated or self.steps >= self.mapping.steps
-        observation, info = self._observation(seen, facts), self._info(success)
+        observation, info = self._observation(seen, facts), self._info(facts, success)
         return observation, float(reward), terminated or success, is_over, info
 
     def close(self) -> None:
@@ -112,13 +127,22 @@ class MappedEnv(gymnasium.Env):
         )
         observation = {"images": images, "state": state, "instruction": instruction}
         try:
-            self.policy.checked(observation)
+            if self.needed or not self.steps:
+                self.policy.checked(observation)
         except ValueError as error:
             raise InputError(f"evaluation.env does not fit the policy. {error}") from error
         return observation
 
-    def _info(self, success: bool) -> dict[str, Any]:
-        return {"task": self.task, "kind": self.task, "success": success, "measures": {}}
+    def _info(self, facts: Mapping[str, Any], success: bool) -> dict[str, Any]:
+        given = facts.get("measures")
+        measures = given.items() if isinstance(given, Mapping) else ()
+        return {
+            "task": self.task,
+            "kind": self.task,
+            "targets": facts.get("targets", []),
+            "success": success,
+            "measures": {name: float(n) for name, n in measures if isinstance(n, Real)},
+        }
 
 
 def _pick(source: Any, key: str, setting: str) -> Any:

@@ -70,7 +70,8 @@ def _digest(run: Path, recipe: Reevaluation, conditions: dict[str, Any]) -> str:
 def _play(worker: Worker, episode: int) -> dict[str, Any]:
     """Plays one episode, and returns its measurements as plain data."""
     agent, env, settings = worker.agent, worker.env, worker.settings
-    seed, is_slow = episode_seed(settings, episode), worker.environment.renders_slowly
+    seed = episode_seed(settings, episode)
+    is_slow = worker.environment.renders_slowly or env.metadata.get("renders_slowly", False)
     probe = None if is_slow and episode % SLOW_PROBE_EVERY else probe_for(agent, env, settings)
     said = Intervention(instruction=settings.instruction)
     trace = roll_out(agent, env, seed, said, probe, every_frame=not is_slow)
