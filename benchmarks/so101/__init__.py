@@ -7,4 +7,5 @@ import composer.envs  # noqa: F401  It picks a renderer, which must happen befor
 ID = "SO101-v0"
 FPS = 30
 
-gymnasium.register(ID, f"{__name__}.env:SO101Env")
+# The checker would warn that a camera which is not needed repeats its image.
+gymnasium.register(ID, f"{__name__}.env:SO101Env", disable_env_checker=True)

@@ -1,7 +1,6 @@
 """Records the scripted operator's demonstrations, as a dataset that LeRobot itself writes."""
 
 import argparse
-import os
 import pickle
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from benchmarks.so101 import FPS
 from benchmarks.so101.arm import JOINTS
@@ -23,7 +23,7 @@ from composer.system.folders import require_free, user_path
 
 COLUMNS = [f"{joint}.pos" for joint in JOINTS]
 WRITER = Path(__file__).with_name("lerobot_writer.py")
-QUIET = {"SVT_LOG": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1", "HF_HUB_OFFLINE": "1"}
+LOG_LINES_SHOWN = 5
 
 
 def messages(env: SO101Env, episodes: int) -> Iterator[object]:
@@ -47,10 +47,10 @@ def write(stream: Iterable[object], python: str, out: Path) -> None:
     remedy = "--lerobot-python must name the Python of an environment with LeRobot 0.7.1 or later."
     if not shutil.which(python):
         raise InputError(f"'{python}' cannot be run. {remedy}")
-    with building(out) as folder:
+    with building(out) as folder, TemporaryFile("w+", errors="replace") as log:
         folder.rmdir()  # LeRobot insists on making it.
         command = [python, "-I", WRITER, folder]
-        writer = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | QUIET)
+        writer = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log)
         with suppress(BrokenPipeError), writer:
             try:
                 for message in stream:
@@ -59,7 +59,9 @@ def write(stream: Iterable[object], python: str, out: Path) -> None:
                 writer.kill()
                 raise
         if writer.returncode:
-            raise InputError(f"LeRobot's writer failed, as it says above. {remedy}")
+            log.seek(0)
+            said = "".join(log.readlines()[-LOG_LINES_SHOWN:])
+            raise InputError(f"LeRobot's writer failed:\n{said}{remedy}")
 
 
 def main() -> None:
