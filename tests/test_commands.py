@@ -6,7 +6,8 @@ import torch
 from safetensors.torch import load_file
 
 from composer import ablate, evaluate, fit, record
-from composer.envs import catalogue
+from composer.envs import base
+from composer.envs.mapped import Mapped
 from composer.evaluation.statistics import summarise
 from composer.recipe.loader import load_recipe
 from composer.system.errors import InputError
@@ -46,7 +47,7 @@ def test_a_trace_has_a_line_for_each_step_and_masks_for_each_decision(trained):
 
 
 def test_success_is_counted_by_episode_with_wilsons_interval():
-    summary = summarise([{"kind": "ab"[n % 2], "success": n < 3} for n in range(7)])
+    summary = summarise([{"kind": "ab"[n % 2], "success": n < 3} for n in range(7)], Mapped())
     assert summary["success"] == 3 / 7
     assert summary["interval"] == pytest.approx([0.158, 0.750], abs=1e-3)
     assert summary["per_task"]["a"]["success"] == 2 / 4
@@ -88,7 +89,7 @@ def test_an_ablation_shares_stages_and_prints_a_table(recording, tiny, tmp_path,
 
 @pytest.mark.parametrize("kind", ["diffusion", "flow", "act"])
 def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, monkeypatch, kind):
-    monkeypatch.setattr(catalogue, "find_spec", lambda _: None)  # As without its simulator.
+    monkeypatch.setattr(base, "find_spec", lambda _: None)  # As without its simulator.
     settings = [text for text in tiny if not text.startswith("stages.policy.steps")]
     settings += ["stages.policy.steps=110", "stages.policy.optimizer.lr=3e-3", f"head.kind={kind}"]
     fit.main(

@@ -5,14 +5,14 @@ import torch
 
 from composer.recipe.heads import HEADS
 
-HEADS = [f"kind={kind}" for kind in HEADS.built_in] + [
+SETTINGS = [f"kind={kind}" for kind in HEADS.built_in] + [
     "kind=diffusion sampler=ddpm",
     "kind=diffusion schedule=edm",
     "kind=diffusion schedule=edm sampler=ddpm",
 ]
 
 pytestmark = [
-    pytest.mark.parametrize("settings", HEADS),
+    pytest.mark.parametrize("settings", SETTINGS),
     pytest.mark.parametrize("trunk", ["transformer", "mlp", "unet"]),
 ]
 

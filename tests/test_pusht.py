@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from composer import fit
-from composer.envs import catalogue
+from composer.envs import base
 from composer.policy.model import Policy
 from composer.policy.spec import Spec
 from composer.recipe.loader import load_recipe
@@ -61,7 +61,7 @@ def test_the_recipe_trains_and_is_rolled_out(outside_data, small_text, tmp_path)
 
 
 def test_a_missing_simulator_is_named_before_training(outside_data, monkeypatch):
-    monkeypatch.setattr(catalogue, "find_spec", lambda _: None)
+    monkeypatch.setattr(base, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"pip install .*\[pusht\]"):
         fit.main(["pusht", f"data.root={outside_data / 'pusht'}", "--check"])
 
@@ -88,6 +88,9 @@ def test_the_papers_recipes_have_their_size_and_learn(stub_text, name, millions)
         "state": torch.randn(1, 2),
         "past_state": torch.randn(1, past, 2),
         "known": torch.ones(1, past, dtype=torch.bool),
+        "ages": torch.ones(1, past),
+        "scene": (scene := {"images": {}, "state": torch.zeros(1, 2)}),
+        "past_scenes": [scene] * past,
         "previous_action": torch.randn(1, 2),
         "actions": torch.randn(1, horizon, 2),
         "valid": torch.ones(1, horizon, dtype=torch.bool),

@@ -95,8 +95,8 @@ def test_the_world_model_can_learn_alongside_the_policy(training, recipe, overri
     run = training(*overrides, recipe=recipe)
     before, histories = weights(run.policy), run.fit()
     assert {"affinity", "action"} <= list(histories.values())[-1][-1].keys()
-    parts = {name.split(".")[0] for name in changed(before, run.policy)}
-    assert {"world", "head"} <= parts and ("encoder" in parts) == (recipe == "sdp_finetune")
+    parts = {name.removeprefix("vision.").split(".")[0] for name in changed(before, run.policy)}
+    assert {"world_model", "head"} <= parts and ("encoder" in parts) == (recipe == "sdp_finetune")
 
 
 def test_the_world_stage_is_skipped_under_the_global_encoder(training, capsys):
@@ -179,7 +179,7 @@ def test_a_stage_ends_with_the_ramped_average_of_its_weights(training, monkeypat
 def test_no_encoder_keeps_running_statistics_that_an_average_would_miss(make_policy, norm):
     policy, _ = make_policy(f"encoder.norm={norm}", "encoder.stages=2")
     before, images = weights(policy), torch.randint(256, (3, 32, 32, 3), dtype=torch.uint8)
-    together = policy.train().encoder(images)
+    together = policy.train().vision.encoder(images)
     torch.testing.assert_close(
         together[:1], policy.vision.encoder(images[:1]), atol=1e-4, rtol=1e-4
     )

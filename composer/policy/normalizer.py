@@ -41,7 +41,7 @@ class Normalizer(nn.Module):
             low = np.quantile(values, trim, axis=0, method="higher")
             high = np.quantile(values, 1 - trim, axis=0, method="lower")
             # Trimming would leave nothing of a column that moves only now and then.
-            is_rare = high - low <= ROUNDING * size
+            is_rare = high - low <= ROUNDING * np.maximum(np.abs(low), np.abs(high))
             low, high = np.where(is_rare, least, low), np.where(is_rare, most, high)
         # A constant column is not scaled up, or its first new value would be huge.
         constant = most - least <= ROUNDING * size
