@@ -19,6 +19,7 @@ from composer.system.command import add_overrides, parser_for, run_command
 from composer.system.console import console
 from composer.system.errors import InputError
 from composer.system.folders import claimed, require_run, user_path
+from composer.training.curves import wandb_run
 from composer.training.distributed import DistributedContext, is_launched
 from composer.training.setup import Setup, set_up
 
@@ -139,7 +140,8 @@ def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
         # An arm without slots has no world model to take.
         reuse = None if job.setup.recipe.selector.kind == "global" else reuse
         started = time.monotonic()
-        run(job.setup, job.folder, started, DistributedContext(), store, reuse)
+        with wandb_run(job.setup.recipe, job.folder):
+            run(job.setup, job.folder, started, DistributedContext(), store, reuse)
     folders = {test: job.folder / "tests" / _slug(test) for test in job.tests}
     for test, folder in folders.items():
         if not (folder / "results.json").exists():

@@ -1,5 +1,6 @@
 """Evaluates a trained policy again, on more or other starts."""
 
+from composer.policy.config import in_run
 from composer.policy.settings import load_evaluation
 from composer.system.command import add_device, add_policy, parser_for, run_command
 from composer.system.errors import InputError
@@ -22,7 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
     overrides = [f"evaluation.{name}={value}" for name, value in flags.items() if value is not None]
     settings = load_evaluation(run, [*options.overrides, *overrides])
     remedy = "Add --resume to finish it, or name a new folder with --out."
-    with claimed(options.out, run / "evaluation", options.resume, remedy) as out:
+    with claimed(options.out, in_run(run, "evaluation"), options.resume, remedy) as out:
         if (out / "results.json").exists() or not (is_blank(out) or (out / "traces").is_dir()):
             raise InputError(f"'{out}' holds no unfinished evaluation. Leave out --resume.")
         from composer.evaluation.results import evaluate_saved

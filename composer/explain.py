@@ -1,13 +1,13 @@
 """Shows which skill and which objects a policy chose in one episode, and what if it had not."""
 
-import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from composer.envs.catalogue import rollout_environment
+from composer.policy.config import in_run
 from composer.policy.overrides import EXPLAINED
 from composer.policy.settings import load_evaluation
 from composer.recipe.schema import Reevaluation
@@ -18,10 +18,8 @@ from composer.system.folders import claimed, require_free, user_path
 
 if TYPE_CHECKING:
     from composer.runtime.agent import Agent
+    from composer.trace.explanation import Explanation
     from composer.trace.trace import Intervention, Trace
-
-Traces = dict[str, tuple[str, "Trace"]]
-"""Titles and traces, by the name of their files."""
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -40,52 +38,67 @@ def main(arguments: list[str] | None = None) -> None:
     )
     change = parser.add_argument_group("intervention, shown beside the original")
     change.add_argument("--force-skill", metavar="NAME")
-    change.add_argument("--drop-slot", type=int, action="append", default=[], metavar="N")
+    change.add_argument(
+        "--drop-slot", dest="drop_slots", type=int, action="append", default=[], metavar="N"
+    )
     change.add_argument("--instruction", metavar="TEXT")
     change.add_argument("--from-step", type=int, default=0, metavar="T")
     options = parser.parse_intermixed_args(arguments)
-    if min(options.episode or 0, options.from_step) < 0:
-        parser.error("episodes and steps are counted from 0")
-    if options.from_step and not _changes(options):
+    if options.from_step and not _changes(
+        options.force_skill, options.drop_slots, options.instruction
+    ):
         parser.error("--from-step needs --force-skill, --drop-slot or --instruction")
+    if out := vars(options).pop("out"):
+        require_free(out)
+    explanation = explain_episode(**vars(options))
+    with claimed(out, in_run(options.run, f"explain-{explanation.episode}")) as out:
+        console.print(str(explanation), end="\n\n")
+        explanation.save(out)
+    console.print(f"Page   {out / 'trace.html'}\nVideo, picture and JSON Lines are beside it.")
 
-    settings = load_evaluation(options.run, options.overrides, EXPLAINED)
-    if options.out:
-        require_free(options.out)
-    episode, traces = _traces(options, settings)
-    with claimed(options.out, options.run / f"explain-{episode}") as out:
-        _write(traces, out)
 
-
-def _traces(options: argparse.Namespace, settings: Reevaluation) -> tuple[int, Traces]:
-    """The episode's number, and its trace without and with the intervention."""
+def explain_episode(
+    run: str | Path,
+    episode: int | None = None,
+    *,
+    data: str | Path | None = None,
+    force_skill: str | None = None,
+    drop_slots: Sequence[int] = (),
+    instruction: str | None = None,
+    from_step: int = 0,
+    overrides: Sequence[str] = (),
+    device: str = "auto",
+) -> "Explanation":
+    """Traces one episode as `python -m composer.explain` does, and writes nothing."""
+    if min(episode or 0, from_step) < 0:
+        raise InputError("Episodes and steps are counted from 0.")
+    settings = load_evaluation(Path(run).expanduser(), overrides, EXPLAINED)
+    # Torch takes seconds to import, and bad input should not have to wait for it.
     from composer.policy.weights import load_policy
     from composer.runtime.agent import Agent
     from composer.system.devices import one_thread
+    from composer.trace.explanation import Explanation
     from composer.trace.trace import Intervention
 
-    candidates, changes = settings.evaluation.candidates, _changes(options)
-    agent = Agent(*load_policy(options.run, settings.model), options.device, candidates)
+    agent = Agent(*load_policy(run, settings.model), device, settings.evaluation.candidates)
     said = settings.evaluation.instruction
-    instead = said if options.instruction is None else options.instruction
-    agent.check(instead or "", options.force_skill, options.drop_slot)
-    with _player(agent, settings, options.data, options.episode) as (episode, play), one_thread():
+    instead = said if instruction is None else instruction
+    agent.check(instead or "", force_skill, drop_slots)
+    player = _player(agent, settings, None if data is None else str(data), episode)
+    with player as (number, play), one_thread():
         original = play(Intervention(instruction=said))
-        traces = {"trace": (f"Episode {episode}", original)}
-        if options.from_step >= len(original.moments):
+        if from_step >= len(original.moments):
             raise InputError(f"This episode has {len(original.moments)} steps. Lower --from-step.")
-        if changes:
-            other = Intervention(
-                options.force_skill, tuple(options.drop_slot), instead, options.from_step
-            )
-            traces["intervention"] = (f"From step {options.from_step}: {changes}", play(other))
-    return episode, traces
+        if not (changes := _changes(force_skill, drop_slots, instruction)):
+            return Explanation(number, original)
+        changed = play(Intervention(force_skill, tuple(drop_slots), instead, from_step))
+    return Explanation(number, original, changed, f"From step {from_step}: {changes}")
 
 
-def _changes(options: argparse.Namespace) -> str:
-    changes = [f"drop slot {slot}" for slot in options.drop_slot]
-    changes += [f"force “{options.force_skill}”"] * (options.force_skill is not None)
-    changes += [f"say “{options.instruction}”"] * (options.instruction is not None)
+def _changes(force_skill: str | None, drop_slots: Sequence[int], instruction: str | None) -> str:
+    changes = [f"drop slot {slot}" for slot in drop_slots]
+    changes += [f"force “{force_skill}”"] * (force_skill is not None)
+    changes += [f"say “{instruction}”"] * (instruction is not None)
     return ", ".join(changes)
 
 
@@ -118,21 +131,6 @@ def _player(
     episode = dataset[0] if number is None else dataset.episode(number)
     seed = episode_seed(evaluation, episode.span.number)
     yield episode.span.number, partial(replay, agent, episode, seed)
-
-
-def _write(traces: Traces, out: Path) -> None:
-    from composer.trace.page import write_page
-    from composer.trace.picture import draw_trace
-    from composer.trace.timeline import timeline
-    from composer.trace.video import write_video
-
-    for name, (title, trace) in traces.items():
-        console.print(timeline(title, trace), end="\n\n")
-        trace.save(out / name)
-        write_video(trace, out / f"{name}.mp4")
-        draw_trace(trace, out / f"{name}.png")
-    write_page(dict(traces.values()), out / "trace.html")
-    console.print(f"Page   {out / 'trace.html'}\nVideo, picture and JSON Lines are beside it.")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import composer
+from composer.policy.config import in_run
 from composer.policy.overrides import EXPORTED
 from composer.policy.settings import load_evaluation
 from composer.system.atomic import building
@@ -25,7 +26,7 @@ def main(arguments: list[str] | None = None) -> None:
         )
     if not (find_spec("onnxscript") and find_spec("onnxruntime")):
         raise InputError("Exporting needs onnxscript and onnxruntime. " + pip_install("onnx"))
-    out = options.out or first_free(run / "onnx")
+    out = options.out or first_free(in_run(run, "onnx"))
     require_free(out)
     agent = composer.load(run, overrides=options.overrides)
     from composer.onnx import write_onnx

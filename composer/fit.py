@@ -1,21 +1,45 @@
 """Trains a policy from a recipe, evaluates it, and writes a run folder."""
 
+import json
+import signal
 import sys
 import textwrap
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from composer.recipe.changes import require_same
 from composer.recipe.loader import to_yaml
 from composer.system.command import add_overrides, parser_for, run_command
 from composer.system.console import console
 from composer.system.errors import InputError
-from composer.system.folders import claimed, is_blank, require_run, user_path
+from composer.system.folders import (
+    claimed,
+    first_free,
+    is_blank,
+    last_taken,
+    require_free,
+    require_run,
+    user_path,
+)
+from composer.training.curves import wandb_run
 from composer.training.distributed import is_launched, joined, relaunch
-from composer.training.setup import set_up
+from composer.training.setup import Setup, set_up
 
 REMEDY = "Add --resume to go on with it, or name a new folder with --out."
+PYTHON_REMEDY = "Pass resume=True to go on with it, or name a new folder in `out`."
+
+
+class Run(NamedTuple):
+    folder: Path
+    results: dict[str, Any]
+    """As in `results.json`."""
+
+    def __repr__(self) -> str:
+        return f"Run(folder={str(self.folder)!r}, results with {', '.join(self.results)})"
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -50,15 +74,74 @@ def main(arguments: list[str] | None = None) -> None:
     if recipe.hardware.devices > 1 and not is_launched():
         relaunch(recipe, sources, sys.argv[1:] if arguments is None else arguments)
         return
+    _fit(setup, options.out, options.resume, options.reuse, started, REMEDY)
+
+
+def train(
+    recipe: str | Path,
+    overrides: Sequence[str] = (),
+    out: str | Path | None = None,
+    *,
+    resume: bool = False,
+    reuse: str | Path | None = None,
+) -> Run:
+    """Does what `python -m composer.fit` does. `overrides` are such as `["head.kind=flow"]`."""
+    started = time.monotonic()
+    setup = set_up(recipe, overrides)
+    folder, earlier = (None if path is None else user_path(str(path)) for path in (out, reuse))
+    require_run(earlier)
+    with _as_guest():
+        if setup.recipe.hardware.devices > 1 and not is_launched():
+            folder = folder or (last_taken if resume else first_free)(_default_folder(setup))
+            if not resume:
+                require_free(folder, PYTHON_REMEDY)
+            flags = [f"--out={folder}", *["--resume"] * resume]
+            flags += [f"--reuse={earlier}"] if earlier else []
+            relaunch(setup.recipe, setup.sources, [str(recipe), *overrides, *flags])
+        else:
+            folder = _fit(setup, folder, resume, earlier, started, PYTHON_REMEDY)
+    results = folder / "results.json"
+    # Under a launcher, all but the first process return before there are results.
+    return Run(folder, json.loads(results.read_bytes()) if results.exists() else {})
+
+
+@contextmanager
+def _as_guest() -> Iterator[None]:
+    """Lets training run inside a script or a notebook, and leaves that as it was."""
+    import torch
+
+    main_module = sys.modules["__main__"]
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    # Spawned workers would run the caller's script again, and so start to train themselves.
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        sys.modules["__main__"] = main_module
+        torch.use_deterministic_algorithms(deterministic)
+
+
+def _default_folder(setup: Setup) -> Path:
+    return Path("runs", setup.sources.path.stem)
+
+
+def _fit(
+    setup: Setup, named: Path | None, resume: bool, reuse: Path | None, started: float, remedy: str
+) -> Path:
+    """Trains in this process, and returns the run's folder."""
+    recipe, sources = setup.recipe, setup.sources
 
     def claim() -> Path:
-        default = Path("runs", sources.path.stem)
-        out = stack.enter_context(claimed(options.out, default, options.resume, REMEDY))
+        out = stack.enter_context(claimed(named, _default_folder(setup), resume, remedy))
         if (out / "recipe.yaml").exists():
             require_same(out, recipe)
         elif not is_blank(out):
             raise InputError(f"'{out}' holds no run to resume. Name another folder with --out.")
-        elif options.resume:
+        elif resume:
             console.print(f"'{out}' has nothing to go on from, so the run starts afresh.")
         return out
 
@@ -67,12 +150,14 @@ def main(arguments: list[str] | None = None) -> None:
         out = context.on_rank_zero(claim)
         if (out / "results.json").exists():
             console.print(f"'{out}' is finished already. See {out / 'report.html'}.")
-            return
+            return out
         console.print(setup.announcement)
         # Torch takes seconds to import, and bad input should not have to wait for it.
         from composer.training.run import run
 
-        run(setup, out, started, context, reuse=options.reuse)
+        with wandb_run(recipe, out, context.is_rank_zero):
+            run(setup, out, started, context, reuse=reuse)
+        return out
 
 
 if __name__ == "__main__":

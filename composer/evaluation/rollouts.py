@@ -13,8 +13,7 @@ from composer.evaluation.probe import probe_for, summarise_slots
 from composer.evaluation.skill_checks import count_skills, steer, summarise_skills
 from composer.evaluation.statistics import summarise
 from composer.evaluation.workers import Worker, play_all
-from composer.policy.config import policy_folder
-from composer.policy.weights import WEIGHTS
+from composer.policy.config import WEIGHTS, policy_folder
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.schema import Reevaluation
 from composer.runtime.agent import Agent

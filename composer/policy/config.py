@@ -10,9 +10,13 @@ from composer.policy.migrations import migrate_config
 from composer.policy.spec import Spec
 from composer.system import limits
 from composer.system.errors import InputError
+from composer.system.hub_ids import first_line, is_hub_id
 
 FORMAT = 3
-CONFIG = "policy.json"
+CONFIG, WEIGHTS = "policy.json", "policy.safetensors"
+TEXT_CONFIG, TEXT_WEIGHTS = "text.json", "text.safetensors"
+FILES = (CONFIG, WEIGHTS, TEXT_CONFIG, TEXT_WEIGHTS)
+"""All that inference reads."""
 COPY_AGAIN = "Copy the whole policy again."
 
 
@@ -24,15 +28,48 @@ class Stored(NamedTuple):
     encoder: dict[str, Any]
 
 
-def policy_folder(path: Path) -> Path:
-    """`path` is a run folder, or its `policy/`."""
+def policy_folder(name: str | Path) -> Path:
+    """The local folder of a policy that is named by its run folder, its `policy/` or a Hub id."""
+    if is_on_hub(name):
+        return _downloaded(Path(name).as_posix())
+    path = Path(name).expanduser()
     folder = path / "policy" if (path / "policy").is_dir() else path
     if not (folder / CONFIG).is_file():
         raise InputError(f"'{path}' holds no policy. Name a finished run's folder, or its policy/.")
     return folder
 
 
-def read_stored(path: Path) -> Stored:
+def is_on_hub(name: str | Path) -> bool:
+    """`runs/NAME` never is: said in the wrong folder, it must not fetch a stranger's policy."""
+    text = name if isinstance(name, str) else name.as_posix()
+    return is_hub_id(text) and not text.startswith("runs/")
+
+
+def in_run(run: Path, name: str) -> Path:
+    """Where a command writes by default: in the run, or for a Hub id in the working folder."""
+    return Path(name) if is_on_hub(run) else run / name
+
+
+def _downloaded(hub_id: str) -> Path:
+    """Fetches a policy's own files and no others. Offline, it takes them from the Hub's cache."""
+    from huggingface_hub import snapshot_download
+
+    repo, _, revision = hub_id.partition("@")
+    try:
+        folder = Path(snapshot_download(repo, revision=revision or None, allow_patterns=[*FILES]))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"There is no folder '{hub_id}', and no such policy came from the Hub "
+            f"({first_line(error)}). Check the name; for a private policy, run: hf auth login"
+        ) from error
+    if not (folder / CONFIG).is_file():
+        raise InputError(
+            f"'{hub_id}' on the Hub holds no policy of ours. Name one that composer.push wrote."
+        )
+    return folder
+
+
+def read_stored(path: str | Path) -> Stored:
     file = policy_folder(path) / CONFIG
     config = read_json(file)
     require_format(file, config.get("format"), FORMAT)

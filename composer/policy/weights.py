@@ -12,7 +12,17 @@ from torch import Tensor, nn
 from transformers.initialization import no_init_weights
 
 from composer.parts import at_most
-from composer.policy.config import CONFIG, COPY_AGAIN, FORMAT, read_json, read_stored
+from composer.policy.config import (
+    CONFIG,
+    COPY_AGAIN,
+    FORMAT,
+    TEXT_CONFIG,
+    TEXT_WEIGHTS,
+    WEIGHTS,
+    read_json,
+    read_stored,
+)
+from composer.policy.lerobot_config import LEROBOT_CONFIG, lerobot_json
 from composer.policy.migrations import migrate_weights
 from composer.policy.model import Policy
 from composer.recipe.model import Model
@@ -22,8 +32,6 @@ from perception.text import TextEncoder
 
 Module = TypeVar("Module", bound=nn.Module)
 
-WEIGHTS = "policy.safetensors"
-TEXT_CONFIG, TEXT_WEIGHTS = "text.json", "text.safetensors"
 DISCARDED = 10**8
 """The weights that a backbone may build and then leave out, such as its later stages."""
 
@@ -37,11 +45,12 @@ def save_policy(policy: Policy, text: TextEncoder, target: Path) -> None:
     }
     with building(target) as folder:
         (folder / CONFIG).write_text(json.dumps(config, indent=2))
+        (folder / LEROBOT_CONFIG).write_text(lerobot_json(policy.spec))
         (folder / TEXT_CONFIG).write_text(json.dumps(text.config))
         try:
             save_model(policy, str(folder / WEIGHTS))
             save_model(text, str(folder / TEXT_WEIGHTS))
-        except SafetensorError as error:  # The folder took two files just now, so it is writable.
+        except SafetensorError as error:  # The folder took files just now, so it is writable.
             raise OSError(errno.ENOSPC, str(error), str(target)) from error
         for name in (WEIGHTS, TEXT_WEIGHTS):  # The library lets only their owner read them.
             (folder / name).chmod((folder / CONFIG).stat().st_mode)

@@ -50,6 +50,7 @@ def require_same(run: Path, recipe: Recipe, evaluation: bool = False) -> None:
     """Refuses to go on with a run under other settings than it was started with."""
     ignoring: Any = {
         "checkpoint": True,
+        "wandb": True,
         "hardware": {"device", "devices", "workers", "compile"},
         **({} if evaluation else {"evaluation": True}),
     }

@@ -61,6 +61,8 @@ def read_files(path: Path, descendants: tuple[Path, ...] = ()) -> list[Setting]:
 
 
 def read_overrides(texts: Sequence[str]) -> list[Setting]:
+    if isinstance(texts, str | Mapping):
+        raise InputError("Overrides are a list of texts, such as ['head.kind=flow', 'seed=1'].")
     settings: dict[Key, Setting] = {}
     for setting in (setting for text in texts for setting in _read_override(text)):
         if settings.setdefault(setting.key, setting) is not setting:

@@ -23,6 +23,7 @@ from composer.recipe.stages import (
     Hardware,
     Part,
     Stage,
+    Wandb,
 )
 
 PLANNING_NEEDS = (
@@ -51,6 +52,7 @@ class Recipe(Model):
     one that is inherited."""
     hardware: Hardware = Hardware()
     checkpoint: Checkpoint = Checkpoint()
+    wandb: Wandb = Wandb()
     evaluation: Evaluation = Evaluation()
 
     @property

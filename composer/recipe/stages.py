@@ -185,3 +185,9 @@ class Checkpoint(Section):
     policy. With 1, the last is taken without rollouts."""
     episodes: Annotated[int, Field(ge=1, le=limits.EPISODES)] = 100
     """How many episodes each of those checkpoints is rolled out for."""
+
+
+class Wandb(Section):
+    project: Annotated[str, Field(min_length=1)] | None = None
+    """With a name, the recipe, the curves and the results also go to this project on Weights &
+    Biases. With null, nothing is sent."""

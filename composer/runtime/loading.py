@@ -13,11 +13,11 @@ from composer.runtime.agent import Agent
 def load(
     path: str | Path, device: str = "cpu", candidates: int = 1, overrides: Sequence[str] = ()
 ) -> Agent:
-    """Opens a run folder, or its `policy/` alone.
+    """Opens a run folder, its `policy/` alone, or a Hub id: `owner/name[@revision]`.
 
     With several `candidates`, each decision draws that many chunks and plans among them.
     `overrides` are written as on the command line, such as `["execution.execute=2"]`.
     """
-    folder = policy_folder(Path(path).expanduser())
+    folder = policy_folder(path)
     model = load_evaluation(folder, overrides, IN_PROCESS).model
     return Agent(*load_policy(folder, model), device, candidates)

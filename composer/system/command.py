@@ -48,7 +48,7 @@ def add_overrides(parser: argparse.ArgumentParser, example: str) -> None:
 
 
 def add_policy(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=user_path, help="a run folder, or its policy/")
+    parser.add_argument("run", type=user_path, help="a run folder, its policy/, or a Hub id")
     add_overrides(parser, "such as execution.execute=2 or head.steps=2")
 
 

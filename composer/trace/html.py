@@ -11,8 +11,12 @@ TEMPLATES.filters["percent"] = "{:.1%}".format
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
+def render(template: str, **content: Any) -> str:
+    return TEMPLATES.get_template(template).render(content)
+
+
 def write_html(template: str, path: Path, **content: Any) -> None:
-    path.write_text(TEMPLATES.get_template(template).render(content), encoding="utf-8")
+    path.write_text(render(template, **content), encoding="utf-8")
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from composer.trace.html import data_url, write_html
+from composer.trace.html import data_url, render
 from composer.trace.slots import by_camera
 from composer.trace.trace import DEFAULT_FPS, Trace
 from skills.heads.joining import JoiningHead
@@ -20,7 +20,11 @@ MOST_PICTURED = 600
 
 
 def write_page(traces: Mapping[str, Trace], path: Path) -> None:
-    """Writes the page for `traces`, which are given by their titles and come from one policy."""
+    path.write_text(page_html(traces), encoding="utf-8")
+
+
+def page_html(traces: Mapping[str, Trace]) -> str:
+    """The page for `traces`, which are given by their titles and come from one policy."""
     images: dict[str, int] = {}
 
     def number(image: np.ndarray) -> int:
@@ -58,7 +62,7 @@ def write_page(traces: Mapping[str, Trace], path: Path) -> None:
         "candidates": agent.candidates,
     }
     title = versions[0]["steps"][0]["instruction"] or "Trace"
-    write_html("page.html.jinja", path, data=data, title=title)
+    return render("page.html.jinja", data=data, title=title)
 
 
 def _version(title: str, trace: Trace, number: Callable[[np.ndarray], int]) -> dict[str, Any]:

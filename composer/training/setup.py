@@ -26,6 +26,7 @@ from composer.recipe.loader import load_recipe
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.system.errors import InputError, suggest
+from composer.training.curves import require_wandb
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Setup:
 
 def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     recipe, sources = load_recipe(name, overrides)
+    require_wandb(recipe)
     if (source := recordable().get(recipe.data.record)) is None:
         hint = suggest(recipe.data.record, recordable())
         raise sources.error("data.record", f"'{recipe.data.record}' cannot be recorded. {hint}")

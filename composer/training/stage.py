@@ -133,5 +133,5 @@ class StageModule(lightning.LightningModule):
         self.history.append({"step": done, **means})
         (then, before), self._logged = self._logged, (perf_counter(), done)
         speed = (done - before) * self.stage.batch_size / (self._logged[0] - then)
-        if self.logger:
-            self.logger.log_metrics(means | {"samples_per_second": speed}, done)
+        for logger in self.loggers:
+            logger.log_metrics(means | {"samples_per_second": speed}, done)

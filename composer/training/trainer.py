@@ -12,7 +12,6 @@ from typing import NamedTuple
 import lightning
 import torch
 import torch.utils.deterministic
-from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
@@ -36,6 +35,7 @@ from composer.training.checkpoints import (
     world_key,
 )
 from composer.training.compilation import compiled
+from composer.training.curves import stage_loggers
 from composer.training.distributed import DistributedContext
 from composer.training.frozen import Sentences, encode_slots
 from composer.training.loading import batch_loader
@@ -213,9 +213,7 @@ class Training:
             deterministic=self.device.type == "cpu",
             precision="bf16-mixed" if self.bf16 else "32-true",
             max_steps=stage.steps,
-            logger=TensorBoardLogger(
-                self.run / "curves", name, version="", default_hp_metric=False
-            ),
+            logger=stage_loggers(self.recipe, self.run, name),
             callbacks=[*averaging, saver],
             enable_checkpointing=False,
             enable_progress_bar=False,
