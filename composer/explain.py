@@ -1,11 +1,12 @@
 """Shows which skill and which objects a policy chose in one episode, and what if it had not."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import composer
 from composer.envs.catalogue import rollout_environment
 from composer.policy.config import in_run
 from composer.policy.overrides import EXPLAINED
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from composer.trace.explanation import Explanation
     from composer.trace.trace import Intervention, Trace
 
+Play = Callable[["Intervention"], "Trace"]
+
 
 def main(arguments: list[str] | None = None) -> None:
     parser = parser_for("explain", __doc__)
@@ -33,6 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
         help="as in results.json, or the dataset's own number; default: the first",
     )
     parser.add_argument("--data", metavar="PATH", help="trace a recorded episode of this dataset")
+    parser.add_argument("--trace", metavar="FILE", help="open this trace of a robot's episode")
     parser.add_argument(
         "--out", type=user_path, metavar="DIR", help="default: explain-N/ in the run"
     )
@@ -62,6 +66,7 @@ def explain_episode(
     episode: int | None = None,
     *,
     data: str | Path | None = None,
+    trace: str | Path | None = None,
     force_skill: str | None = None,
     drop_slots: Sequence[int] = (),
     instruction: str | None = None,
@@ -72,21 +77,36 @@ def explain_episode(
     """Traces one episode as `python -m composer.explain` does, and writes nothing."""
     if min(episode or 0, from_step) < 0:
         raise InputError("Episodes and steps are counted from 0.")
+    if trace is not None and (episode, data) != (None, None):
+        raise InputError("--trace names the episode already. Leave out --episode and --data.")
     settings = load_evaluation(Path(run).expanduser(), overrides, EXPLAINED)
     # Torch takes seconds to import, and bad input should not have to wait for it.
     from composer.policy.weights import load_policy
+    from composer.robot.recording import Recording
     from composer.runtime.agent import Agent
     from composer.system.devices import one_thread
     from composer.trace.explanation import Explanation
     from composer.trace.trace import Intervention
 
-    agent = Agent(*load_policy(run, settings.model), device, settings.evaluation.candidates)
-    said = settings.evaluation.instruction
+    player: AbstractContextManager[tuple[int, Play]]
+    if recording := None if trace is None else Recording(Path(trace).expanduser()):
+        agent, said = composer.load(run, device, overrides=recording.overrides(overrides)), None
+        player = nullcontext((recording.conditions.episode, partial(recording.play, agent)))
+    else:
+        model, candidates = settings.model, settings.evaluation.candidates
+        agent = Agent(*load_policy(Path(run), model), device, candidates)
+        said = settings.evaluation.instruction
+        player = _player(agent, settings, None if data is None else str(data), episode)
     instead = said if instruction is None else instruction
     agent.check(instead or "", force_skill, drop_slots)
-    player = _player(agent, settings, None if data is None else str(data), episode)
     with player as (number, play), one_thread():
         original = play(Intervention(instruction=said))
+        if recording and (time := recording.first_difference(original)) is not None:
+            original.about["outcome"] = f"not what the robot did, from step {time} on"
+            console.print(
+                f"Warning: from step {time}, this policy decides otherwise than on the robot, "
+                f"which ran '{recording.conditions.policy}'. The trace's files say what happened."
+            )
         if from_step >= len(original.moments):
             raise InputError(f"This episode has {len(original.moments)} steps. Lower --from-step.")
         if not (changes := _changes(force_skill, drop_slots, instruction)):
@@ -105,7 +125,7 @@ def _changes(force_skill: str | None, drop_slots: Sequence[int], instruction: st
 @contextmanager
 def _player(
     agent: "Agent", settings: Reevaluation, data: str | None, number: int | None
-) -> Iterator[tuple[int, Callable[["Intervention"], "Trace"]]]:
+) -> Iterator[tuple[int, Play]]:
     """Yields the episode's number, and a function that plays it the same way each time."""
     from composer.evaluation.episodes import (
         episode_seed,

@@ -140,6 +140,9 @@ def test_an_example_runs_in_a_fresh_process(name, make_policy, tmp_path):
     if "openpi_client" in code:
         compile(code, name, "exec")
         pytest.skip("it needs openpi's client and a running server")
+    if "composer.train" in code:
+        compile(code, name, "exec")
+        pytest.skip("it trains a whole policy; test_python.py makes these calls on a tiny one")
     if not re.search(r"^(import|from) ", code, re.M):
         script = CONTEXT + code
     if re.search(r"\brun\b|runs/", re.sub("#.*", "", code)):

@@ -22,9 +22,10 @@ BYTES_IN_MEMORY = 2**27
 class Spool:
     """Append-only storage for arrays, which lasts for as long as anything refers to it."""
 
-    def __init__(self) -> None:
-        self.file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
+    def __init__(self, bytes_in_memory: int | None = None) -> None:
+        self.file = SpooledTemporaryFile(bytes_in_memory or BYTES_IN_MEMORY)  # noqa: SIM115
+        # A robot's last trace is saved while the process exits, so this must stay open until then.
+        weakref.finalize(self, self.file.close).atexit = False
 
     def add(self, arrays: Mapping[str, np.ndarray], deflate: bool = False) -> "SpooledArrays":
         places = {}

@@ -54,7 +54,7 @@ class Trace:
     """Facts that hold for the whole episode, such as its outcome."""
     moments: list[Moment] = field(default_factory=list)
     action_repeat: int = 1
-    _spool: Spool = field(default_factory=Spool, init=False, repr=False)
+    spool: Spool = field(default_factory=Spool, repr=False)
 
     def act(self, observation: RawObservation, intervention: Intervention) -> Step:
         """Lets the agent act, under the intervention if that has begun, and records the step."""
@@ -68,8 +68,8 @@ class Trace:
         if last and last.step.planned_at == step.planned_at:
             masks, scores, look = last.step.camera_masks, last.step.slot_scores, last.look
         else:
-            masks, scores = self._spool.add_masks(step.camera_masks), step.slot_scores.copy()
-            look = self._spool.add(_arrays_of(agent.memory.last_look))
+            masks, scores = self.spool.add_masks(step.camera_masks), step.slot_scores.copy()
+            look = self.spool.add(_arrays_of(agent.memory.last_look))
         kept = replace(step, camera_masks=masks, slot_scores=scores)
         seconds = agent.latest.seconds
         self.moments.append(Moment(self._kept(observation), kept, intervention, look, seconds))
@@ -87,7 +87,7 @@ class Trace:
         demonstrated = (
             {"action": np.array(observation["action"])} if "action" in observation else {}
         )
-        return {**seen, **demonstrated, "images": self._spool.add(images)}
+        return {**seen, **demonstrated, "images": self.spool.add(images)}
 
     @property
     def fps(self) -> float | None:
@@ -116,7 +116,7 @@ class Trace:
     @property
     def outcome(self) -> str:
         if "success" not in self.about:
-            return "recorded episode"
+            return self.about.get("outcome", "recorded episode")
         word = "success" if self.about["success"] else "failure"
         retasked = self.moments[-1].intervention.instruction is not None
         return f"{word} at the episode's own task" if retasked else word

@@ -1,0 +1,1 @@
+"""A policy on a robot whose loop another program runs, and the traces of its episodes."""
