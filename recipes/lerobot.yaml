@@ -16,10 +16,9 @@ world: {kind: distilled, slots: 16, frames: 64, forecast_steps: 1}
 
 selector: {kind: topk, k: 3, flat: false, evidence: all}
 
-# This recipe does not know your robot's motions, so its skills are numbered. List the skills with
-# their action columns, as libero.yaml does, and they are taught and named. The actions must be
-# relative for that, or be made so by actions.relative_to.
-router: {width: 128, layers: 1, skills: 8}
+# Skills are found in the demonstrations and named from the action's columns, as in "elbow_flex up".
+# With data.robot=FILE, a URDF or MJCF, they are the hand's eight motions, such as "move down".
+router: {width: 128, layers: 1, skills: auto}
 
 head: {kind: diffusion, width: 128, blocks: 2, horizon: 16}
 

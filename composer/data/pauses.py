@@ -39,9 +39,7 @@ def paused_rows(frames: FrameCache, periods: Mapping[int, float], least: int) ->
         return np.zeros(0, int)
     values = np.hstack([frames.state[drawn], frames.action[drawn]])
     deviation = shortest(values - values[0], periods).std(0)
-    moves = motion(drawn, least)
-    # A gripper is seldom in motion, so its brisk pace is taken from its largest move.
-    pace = np.maximum(np.quantile(moves, BRISK, axis=0), moves.max(0) / 4)
+    pace = brisk_pace(motion(drawn, least))
     is_noise = np.median(motion(drawn, 1), 0) > NOISE * deviation
     if is_noise.all():
         return np.zeros(0, int)
@@ -56,6 +54,11 @@ def paused_rows(frames: FrameCache, periods: Mapping[int, float], least: int) ->
             last = first + stop - 1 + least  # The motion resumes from this frame, which is kept.
             paused.append(_while_unchanged(frames, range(first + start, last)))
     return np.unique(np.concatenate(paused))
+
+
+def brisk_pace(moves: np.ndarray) -> np.ndarray:
+    """Of each column. A gripper is seldom in motion, so its pace is taken from its largest move."""
+    return np.maximum(np.quantile(moves, BRISK, axis=0), moves.max(0) / 4)
 
 
 def _while_unchanged(frames: FrameCache, pause: range) -> np.ndarray:

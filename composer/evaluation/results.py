@@ -62,7 +62,7 @@ def evaluate(
     else:
         assert dataset is not None
         held_out = dataset.held_out()
-        results["recorded_episodes"] = replay_some(agent, held_out or dataset, settings, out)
+        results |= replay_some(agent, held_out or dataset, settings, out)
         results["note"] = (
             "No success rate: no simulator is installed for this data, or named in evaluation.env. "
             f"The traces are over recorded {'validation' if held_out else 'training'} episodes."

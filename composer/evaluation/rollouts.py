@@ -9,6 +9,7 @@ from composer.data.dataset import Dataset
 from composer.envs.base import Environment, Outcome
 from composer.evaluation.costs import costs_of, summarise_costs
 from composer.evaluation.episodes import episode_seed, replay, roll_out
+from composer.evaluation.found_skill_checks import forced
 from composer.evaluation.probe import probe_for, summarise_slots
 from composer.evaluation.skill_checks import count_skills, steer, summarise_skills
 from composer.evaluation.statistics import summarise
@@ -26,6 +27,8 @@ from composer.trace.trace import Intervention, Trace
 
 PLAYED = f"episodes{UNFINISHED}"
 """The folder that holds each finished episode's measurements until the results are written."""
+MEASURES = 2
+"""Raised whenever those measurements change their form, so that older ones are not used."""
 SLOW_PROBE_EVERY = 10
 """True masks cost as much as an image. Where that is slow, only some episodes' are measured."""
 
@@ -53,7 +56,8 @@ def simulate(
     results["costs"] = summarise_costs(each("costs"))
     results["slots"] = summarise_slots(each("slots")) if each("slots") else None
     if each("skills"):
-        results["skills"] = summarise_skills(agent, each("skills"), each("obeyed"))
+        obeyed = [start for starts in each("forced") for start in starts]
+        results["skills"] = summarise_skills(agent, each("skills"), obeyed)
     return results
 
 
@@ -62,7 +66,8 @@ def _digest(run: Path, recipe: Reevaluation, conditions: dict[str, Any]) -> str:
     with (policy_folder(run) / WEIGHTS).open("rb") as weights:
         digest = hashlib.file_digest(weights, "sha256")
     unimportant: Any = {"data": True, "evaluation": {"episodes", "workers"}}
-    digest.update(json.dumps([recipe.model_dump(exclude=unimportant), conditions]).encode())
+    facts = [MEASURES, recipe.model_dump(exclude=unimportant), conditions]
+    digest.update(json.dumps(facts).encode())
     return digest.hexdigest()[:16]
 
 
@@ -82,15 +87,19 @@ def _play(worker: Worker, episode: int) -> dict[str, Any]:
     return measured | {
         "outcome": _keep(trace, episode, worker.out, draw),
         "skills": count_skills(trace),
-        "obeyed": steer(agent, env, seed) if 4 * episode < settings.episodes else [],
+        "forced": steer(trace, env, seed) if 4 * episode < settings.episodes else [],
     }
 
 
-def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> list[Outcome]:
-    """Traces episodes from all over the dataset, each under the dataset's own number."""
+def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> dict[str, Any]:
+    """Traces episodes from all over the dataset, each under the dataset's own number.
+
+    Skills that were found in the data are checked on the same episodes.
+    """
     episodes = dataset.sample(min(settings.episodes, settings.recorded))
     intervention = Intervention(instruction=settings.instruction)
     outcomes: list[Outcome] = []
+    counts, obeyed = [], []
     for episode in track(episodes, "Tracing", len(episodes)):
         number = episode.span.number
         try:
@@ -99,7 +108,11 @@ def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path)
             console.print(f"Warning: episode {number} is not traced. {error}")
             continue
         outcomes.append(_keep(trace, number, out, draw=len(outcomes) < settings.pictures))
-    return outcomes
+        if agent.policy.spec.vocabulary:
+            counts.append(count_skills(trace))
+            obeyed += forced(trace)
+    skills = {"skills": summarise_skills(agent, counts, obeyed)} if counts else {}
+    return {"recorded_episodes": outcomes} | skills
 
 
 def saved(trace: Trace, episode: int, out: Path) -> Outcome:

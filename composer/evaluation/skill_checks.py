@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
+from composer.evaluation.found_skill_checks import decisions, forced
 from composer.recipe.model import Skill
 from composer.runtime.agent import Agent
 from composer.trace.trace import Intervention, Trace
 from skills.condition import Actions
+from skills.motions import NO_SKILL
 from skills.vocabulary import label_chunks, settings_before
 
 FORCED_STEPS = 4
@@ -22,49 +24,71 @@ REAL_SIZE = 0.1
 
 SkillCounts = tuple[str, list[list[int]]]
 """An episode's kind of task, and its decisions counted by the motion that followed and the skill
-chosen. Where skills describe no motion, all are in row 0."""
+chosen. A last row has those that no motion followed: all, where skills describe none."""
+Obeyed = Sequence[bool | None]
+"""From one start, whether each forced skill gave its motion. None if it had no room to."""
 
 
 def count_skills(trace: Trace) -> SkillCounts:
     names, described = trace.agent.skills, trace.agent.policy.model.router.skills
-    confusion = np.zeros((len(names),) * 2, int)
-    for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
-        motion = _motion(described, trace, start, stop) if isinstance(described, list) else 0
-        confusion[motion, names.index(trace.moments[start].step.skill)] += 1
-    return trace.about["kind"], confusion.tolist()
+    confusion = np.zeros((len(names) + 1, len(names)), int)
+    if trace.agent.policy.spec.vocabulary:
+        for chosen, shown in decisions(trace):
+            confusion[shown, chosen] += 1
+    else:
+        for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
+            motion = NO_SKILL
+            if isinstance(described, list):
+                motion = _motion(described, trace, start, stop)
+            confusion[motion, names.index(trace.moments[start].step.skill)] += 1
+    return trace.about.get("kind", "recorded episodes"), confusion.tolist()
 
 
-def steer(agent: Agent, env: gymnasium.Env, seed: int) -> list[bool]:
-    """Forces each skill from one start, and sees whether its motion follows at a real size."""
-    if isinstance(skills := agent.policy.model.router.skills, int):
-        return []
-    return [_obeys(agent, env, seed, skills, index) for index in range(len(skills))]
+def steer(trace: Trace, env: gymnasium.Env, seed: int) -> Sequence[Obeyed]:
+    """Forces each skill, and sees whether its motion follows at a real size.
+
+    Listed skills start where the traced episode did, and found ones along its way.
+    """
+    agent = trace.agent
+    if isinstance(skills := agent.policy.model.router.skills, list):
+        return [[_obeys(agent, env, seed, skills, index) for index in range(len(skills))]]
+    return forced(trace) if agent.policy.spec.vocabulary else []
 
 
 def summarise_skills(
-    agent: Agent, counts: Sequence[SkillCounts], obeyed: Sequence[list[bool]]
+    agent: Agent, counts: Sequence[SkillCounts], obeyed: Sequence[Obeyed]
 ) -> dict[str, Any]:
     use = {
         kind: np.sum([table for own, table in counts if own == kind], (0, 1)).tolist()
         for kind in sorted({kind for kind, _ in counts})
     }
-    if isinstance(described := agent.policy.model.router.skills, int):
+    total = np.sum([table for _, table in counts], 0)
+    if not (confusion := total[:NO_SKILL]).any():
         return {"names": agent.skills, "use": use}
-    confusion = np.sum([table for _, table in counts], 0)
     occurred, recall = confusion.any(1), confusion / confusion.sum(1, keepdims=True).clip(min=1)
     best = recall[linear_sum_assignment(recall, maximize=True)]
+    outcomes = np.ma.masked_invalid(np.array(obeyed, float))
     return {
         "names": agent.skills,
         "use": use,
-        "confusion": {s.name: row.tolist() for s, row in zip(described, confusion, strict=True)},
+        "confusion": dict(zip(_described_names(agent), confusion.tolist(), strict=True)),
         "agreement": float(recall.diagonal()[occurred].mean()),
         "agreement_if_renamed": float(best[occurred].mean()),
+        "decisions": int(total.sum()),
+        "agreeing": float(confusion.trace() / total.sum()),
+        "still": float(total[NO_SKILL].sum() / total.sum()),
         "forced": {
             "starts": len(obeyed),
-            "mean": float(np.mean(obeyed)),
-            "by_skill": dict(zip(agent.skills, np.mean(obeyed, 0).tolist(), strict=True)),
+            "mean": float(outcomes.mean()) if outcomes.count() else 0.0,
+            "by_skill": dict(zip(agent.skills, outcomes.mean(0).tolist(), strict=True)),
         },
     }
+
+
+def _described_names(agent: Agent) -> list[str]:
+    """Listed skills describe motions even where they were not taught, and so are numbered."""
+    described = agent.policy.model.router.skills
+    return [skill.name for skill in described] if isinstance(described, list) else agent.skills
 
 
 def _obeys(agent: Agent, env: gymnasium.Env, seed: int, skills: list[Skill], index: int) -> bool:

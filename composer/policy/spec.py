@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from composer.data.images import resized
 from composer.policy.envelope import Envelope
+from composer.policy.vocabulary import Vocabulary
 from composer.recipe.section import Count
 from composer.system import limits
 
@@ -37,6 +38,8 @@ class Spec(BaseModel, frozen=True):
     switches: tuple[int, ...] = ()
     action_limit: float | None = None
     skills: list[str]
+    vocabulary: Vocabulary | None = None
+    """What the skills mean, if they were found in the data."""
     names: Annotated[list[str], Field(max_length=limits.COUNT)] = []
     """That a slot may get."""
     sentence_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
@@ -53,13 +56,14 @@ class Spec(BaseModel, frozen=True):
 
     @model_validator(mode="after")
     def _columns_exist(self) -> Self:
-        envelope = self.bounds
+        envelope, sizes = self.bounds, (self.state, self.action, len(self.skills))
         states = [*self.state_periods, *(c.state_column or 0 for c in envelope.action if c.gain)]
         if (
             (len(envelope.state), len(envelope.action)) != (self.state, self.action)
             or envelope.cameras.keys() != self.cameras.keys()
             or not set(states) <= set(range(self.state))
             or not {*self.action_periods, *self.switches} <= set(range(self.action))
+            or (self.vocabulary and not self.vocabulary.fits(*sizes))
         ):
             raise ValueError("it describes columns or cameras that the policy does not have")
         return self

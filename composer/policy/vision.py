@@ -133,6 +133,16 @@ class DenseVision(Vision):
         self.reader = build_reader(model, spec)
         self.dense = DenseFeatures(model, spec, self.encoder, list(spec.cameras))
         self.token_count = model.text.token_count + self.dense.token_count
+        # The state reaches the router in the cameras' tokens. Without a camera it needs its own.
+        self.blind: TokenProjector | None = None
+        if spec.vocabulary and not spec.cameras:
+            self.blind = TokenProjector(0, spec.proprioception, model.router.width)
+            self.token_count += 1
+
+    def parts(self) -> dict[Part, list[nn.Module]]:
+        parts = super().parts()
+        parts["router"] += [self.blind] if self.blind else []
+        return parts
 
     def forward(
         self,
@@ -143,6 +153,8 @@ class DenseVision(Vision):
     ) -> Seen:
         words, nothing = self.reader(*language), observation.slots[..., 0]
         tokens = [words, *self.dense(observation, proprioception, self.encoder)]
+        if self.blind:
+            tokens.append(self.blind(nothing[:, None], proprioception))
         selection = Selection(nothing.long(), nothing, nothing[:, :, None])
         return Seen(torch.cat(tokens, 1), selection, words.flatten(1))
 

@@ -81,6 +81,12 @@ class Data(Section):
     format's usual ones. Name only what the robot can sense."""
     action: list[str] = []
     """These stored fields are joined into the action. An empty list takes the usual ones."""
+    robot: Annotated[str, Field(min_length=1), AfterValidator(absolute)] | None = None
+    """The robot's URDF or MJCF file. With it, `router.skills=auto` gives the eight motions of the
+    hand, such as "move up". Only training reads the file."""
+    gripper_opens: Literal["up", "down"] | None = None
+    """Says whether a gripper's action column goes up or down as it opens, for the names of
+    `router.skills=auto`. With null, that is judged from the data."""
     action_offset: NonNegativeInt = 0
     """Pairs each observation with the action this many rows later."""
     faults: Literal["refuse", "skip"] = "refuse"

@@ -221,6 +221,13 @@ def _other_rules(recipe: Recipe) -> Iterator[Rule]:
         "Leave it out, or raise router.layers",
     )
     yield Rule(
+        not recipe.finds_skills,
+        "data.robot data.gripper_opens",
+        "router.skills stages.*.losses.skill",
+        "it is for skills that are found in the data",
+        "Leave it out, or set router.skills=auto and give the loss 'skill' a weight",
+    )
+    yield Rule(
         len(recipe.skill_names) == 1,
         "router.templates stages.*.losses.orthogonality",
         "router.skills",

@@ -22,10 +22,10 @@ def implied_settings(recipe: Recipe, settings: Sequence[Setting]) -> list[Settin
 
 
 def _for_skills(recipe: Recipe, settings: Sequence[Setting]) -> Iterator[Setting]:
-    """Listed skills are taught, unless some stage gives the skill loss a weight, be it 0."""
+    """Skills but counted ones are taught, unless a stage gives their loss a weight, be it 0."""
     stages, request = recipe.stages, last_setting(settings, "router.skills")
     is_decided = any("skill" in stage.losses.model_fields_set for stage in stages.values())
-    if request and isinstance(recipe.router.skills, list) and not is_decided:
+    if request and not isinstance(recipe.router.skills, int) and not is_decided:
         for name, stage in stages.items():
             if "router" in stage.train and stage.losses.action:
                 yield replace(request, key=("stages", name, "losses", "skill"), value=SKILL_LOSS)

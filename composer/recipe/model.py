@@ -170,10 +170,11 @@ class Router(Section):
     swaps: Share = 0.1
     """The share of training samples with skill-swap augmentation. Such a sample gets an implausible
     skill and another sample's actions for it, so that the head learns to obey the skill."""
-    skills: Count | Annotated[list[Skill], Field(min_length=1)] = 8
-    """The skills to choose from, as a count, a preset (`calvin`, `tabletop`) or a list. Counted
-    skills have numbers for names. Listed ones are taught by the `skill` loss, with a weight of 0.02
-    unless a stage sets it. They need actions that are relative, or are made so by
+    skills: Count | Annotated[list[Skill], Field(min_length=1)] | Literal["auto"] = 8
+    """The skills to choose from, as `auto`, a count, a preset (`calvin`, `tabletop`) or a list.
+    `auto` finds and names them from the demonstrations, and from `data.robot` if that is given.
+    Counted skills have numbers for names. All others are taught by the `skill` loss, with a weight
+    of 0.02 unless a stage sets it. Listed ones need actions that are relative, or are made so by
     `actions.relative_to`."""
     templates: Annotated[list[str], Field(min_length=1)] = [
         "the robot arm is going to {skill}.",
@@ -187,12 +188,13 @@ class Router(Section):
     @field_validator("skills", mode="before")
     @classmethod
     def _expand_preset(cls, skills: object) -> object:
-        if not isinstance(skills, str):
+        if not isinstance(skills, str) or skills == "auto":
             return skills
         presets = YAML(typ="safe").load(Path(__file__).with_name("skills.yaml"))
         if skills not in presets:
             raise ValueError(
-                f"It takes a count, a list of skills or a preset. {suggest(skills, presets)}"
+                "It takes auto, a count, a list of skills or a preset. "
+                + suggest(skills, ["auto", *presets])
             )
         return presets[skills]
 

@@ -14,7 +14,7 @@ from composer.recipe.data import Data
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.extractors import EXTRACTORS
 from composer.recipe.heads import HEADS
-from composer.recipe.model import Model
+from composer.recipe.model import Model, Router
 from composer.recipe.section import Conflict, Seed
 from composer.recipe.stages import (
     LOSSES,
@@ -57,11 +57,18 @@ class Recipe(Model):
 
     @property
     def skill_names(self) -> list[str]:
-        """The listed names if a stage trains the router by the skill loss, or else numbers."""
-        skills = self.router.skills
+        """The listed names if a stage trains the router by the skill loss, or else numbers.
+
+        Skills that are found in the data get their names and their count only then.
+        """
+        skills = Router().skills if self.router.skills == "auto" else self.router.skills
         if isinstance(skills, list) and self._teaches("router", "skill"):
             return [skill.name for skill in skills]
         return [f"skill {n}" for n in range(skills if isinstance(skills, int) else len(skills))]
+
+    @property
+    def finds_skills(self) -> bool:
+        return self.router.skills == "auto" and self._teaches("router", "skill")
 
     @property
     def can_plan(self) -> bool:
@@ -97,7 +104,7 @@ class Recipe(Model):
             if stage.losses.skill and isinstance(self.router.skills, int):
                 raise Conflict(
                     "the skill loss needs to know each skill's motion. List them in router.skills, "
-                    "or set this loss to 0",
+                    "set that to auto, or set this loss to 0",
                     f"stages.{name}.losses.skill",
                     "router.skills",
                 )

@@ -86,9 +86,9 @@ class Losses(Section):
     """The imitation loss. It trains the head, and through the head every other part that the stage
     trains."""
     skill: Annotated[Weight, Loss("policy", "router")] = 0.0
-    """Trains the router to pick the listed skill that the demonstrated motion shows. If skills are
-    listed and no stage sets this weight, it is 0.02 wherever the router learns with the action
-    loss."""
+    """Trains the router to pick the skill that the demonstrated motion shows. If skills are
+    listed or `auto` and no stage sets this weight, it is 0.02 wherever the router learns with the
+    action loss."""
     orthogonality: Annotated[Weight, Loss("policy", "router")] = 0.0
     """Keeps the skills' embeddings apart from each other."""
     hindsight: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0

@@ -66,12 +66,17 @@ def _explained_share(targets: np.ndarray, inputs: np.ndarray) -> np.ndarray:
 
 def _told_by_state(action: np.ndarray, state: np.ndarray, least: float) -> dict[str, Any] | None:
     """A line from one state column to the action, such as from a gripper's width to its command."""
-    correlations = _standardized(action) @ _standardized(state) / len(action)
-    if np.abs(correlations).max(initial=0) < least:
+    likeness = np.abs(correlations(action, state))
+    if likeness.max(initial=0) < least:
         return None
-    column = int(np.abs(correlations).argmax())
+    column = int(likeness.argmax())
     gain, offset = np.polyfit(state[:, column], action, 1)
     return {"state_column": column, "gain": gain, "offset": offset}
+
+
+def correlations(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Of one column with each of several. It is 0 where either is constant."""
+    return _standardized(values) @ _standardized(columns) / len(values)
 
 
 def _standardized(values: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from composer.policy.config import require_format
 from composer.policy.migrations import migrate_checkpoint
 from composer.policy.model import Policy
+from composer.policy.vocabulary import Vocabulary
 from composer.recipe.changes import trained_settings
 from composer.recipe.schema import Recipe
 from composer.recipe.stages import WORLD_GROUPS, Checkpoint, Stage
@@ -27,17 +28,18 @@ COLOUR_KEYS = (
 )
 
 
-def stage_key(recipe: Recipe, stage: Stage, earlier: str) -> str:
+def stage_key(recipe: Recipe, stage: Stage, earlier: str, found: Vocabulary | None = None) -> str:
     """Equal for two stages exactly when they would train the same, so that runs can share one.
 
-    `earlier` is the key of the stage before, or for the first stage, of the data.
+    `earlier` is the key of the stage before, or for the first stage, of the data. `found` is what
+    the skills mean, if they were found in the data.
     """
     facts = [world_key(recipe, earlier), recipe.hardware.precision, _named_by(stage.model_dump())]
     if not stage.losses.groups <= WORLD_GROUPS:
         facts += [
             _named_by(trained_settings(recipe.model)),
             _named_by(recipe.augmentation.model_dump()),
-            recipe.skill_names,
+            found.model_dump() if found else recipe.skill_names,
         ]
     return _digest(facts)
 

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from composer.policy.model import Decision, Policy
+from composer.policy.motions import motions_of
 from composer.policy.observation import History, Observation
 from composer.policy.slot_vision import SlotVision
 from composer.policy.vision import SlotControls
@@ -19,8 +20,9 @@ from perception.names import ROBOT
 from perception.slots import CENTRE, Slots, is_present
 from skills.choice import straight_through
 from skills.dwell_time import Candidates
+from skills.motions import NO_SKILL, Chunks
 from skills.selector import Selection, TopK
-from skills.skill_swap import Targets, swap_skills
+from skills.skill_swap import Targets, swap_motions, swap_skills
 from skills.vocabulary import label_chunks, settings_before
 
 NamedLosses = dict[str, Tensor]
@@ -82,6 +84,20 @@ def policy_losses(
             )
             gate = straight_through(taught, probs * (taught == labels)[:, None])
             condition = condition._replace(gate=gate)
+    elif policy.spec.vocabulary:
+        motions, steps = motions_of(policy.spec.vocabulary, policy.device), model.execution.execute
+        shown = Chunks(batch["actions"], valid, batch["previous_action"], batch["state"])
+        found, probs = motions.label(shown.first(steps)), route.logits.softmax(-1)
+        errors = F.cross_entropy(route.logits, found.skill, ignore_index=NO_SKILL, reduction="none")
+        losses["skill"], compared = errors.mean(), (route.index, found.skill)
+        if "skill" in wanted:
+            taught, absolute, valid = swap_motions(
+                motions, shown, found, probs.detach(), model.router.swaps, steps
+            )
+            # Where the robot stands still, the head gets whatever the router chose.
+            given = torch.where(taught == NO_SKILL, route.index, taught)
+            gate = straight_through(given, probs * (taught == found.skill)[:, None])
+            condition, actions = condition._replace(gate=gate), absolute - origin
     chunks = policy.chunk_normalizer.normalize(actions)
     return policy.head.loss(condition, chunks, valid) | losses, compared
 

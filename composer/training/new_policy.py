@@ -14,6 +14,7 @@ from composer.recipe.schema import Recipe
 from composer.system import limits
 from composer.system.console import console
 from composer.training.action_kinds import how_to_hold
+from composer.training.found_skills import with_found_skills
 from composer.training.statistics import find_periods
 from perception.names import candidate_names
 from perception.text import TextEncoder
@@ -21,7 +22,7 @@ from perception.text import TextEncoder
 
 def spec_of(recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEncoder) -> Spec:
     frame, listed = dataset.example(), getattr(recipe.world, "names", None)
-    return Spec(
+    spec = Spec(
         cameras={camera: shape[:2] for camera, shape in frames.image_shapes.items()},
         recorded={camera: frame["images"][camera].shape[:2] for camera in frames.image_shapes},
         action_repeat=dataset.action_repeat,
@@ -45,10 +46,11 @@ def spec_of(recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEnco
         simulator_options=dict(dataset.simulator_options),
         data=f"{dataset.description}, from {dataset.root}",
     )
+    return with_found_skills(spec, recipe, frames) if recipe.finds_skills else spec
 
 
 def with_relative_actions(recipe: Recipe, spec: Spec, frames: FrameCache) -> Recipe:
-    """Listed skills describe motions, so position targets must be measured from the state."""
+    """Taught skills describe motions, so position targets must be measured from the state."""
     if recipe.actions.relative_to or not any(s.losses.skill for s in recipe.stages.values()):
         return recipe
     followers = [h["state_column"] if "lead" in h else None for h in how_to_hold(frames, spec)]

@@ -27,6 +27,7 @@ from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.system.errors import InputError, suggest
 from composer.training.curves import require_wandb
+from composer.training.robot_file import read_arms
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
         notes = _checked_training_data(dataset, recipe.data, sources).notes
     available = source.cameras if dataset is None else dataset.example()["images"]
     cameras = recipe.data.cameras or list(available)
+    if recipe.data.robot and recipe.finds_skills:
+        try:
+            read_arms(recipe.data.robot)
+        except InputError as error:
+            raise sources.error("data.robot", error) from None
     simulator = source.id if dataset is None else dataset.simulator
     environment = rollout_environment(simulator, recipe.evaluation)
     rules = [rollout_rule(recipe.evaluation, environment is not None)]

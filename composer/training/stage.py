@@ -16,6 +16,7 @@ from composer.training.augmentation import augmented
 from composer.training.batches import Batch
 from composer.training.losses import dynamics_losses, extractor_losses, policy_losses
 from composer.training.optimizers import build_optimizer, warm_cosine
+from skills.motions import NO_SKILL
 
 LOG_EVERY = 20
 """Steps between readings of the losses. Reading a value makes the host wait for a GPU."""
@@ -32,7 +33,9 @@ class StageModule(lightning.LightningModule):
         super().__init__()
         self.policy, self.stage, self.augmentation, self.seed = policy, stage, augmentation, seed
         self.weights = stage.losses.weights
-        self.agreement = MulticlassAccuracy(max(len(policy.spec.skills), 2), validate_args=False)
+        self.agreement = MulticlassAccuracy(
+            max(len(policy.spec.skills), 2), ignore_index=NO_SKILL, validate_args=False
+        )
         self.history: list[dict[str, float]] = []
         """Mean losses since the entry before, and the step."""
         # These wait on the device until they are next read.

@@ -93,7 +93,7 @@ class Training:
         jobs, key, extractor_key = [], self.frames.key, self.frames.key
         for name, stage in self.recipe.stages.items():
             if not self._reason_to_skip(stage):
-                slots, key = None, stage_key(self.recipe, stage, key)
+                slots, key = None, stage_key(self.recipe, stage, key, self.policy.spec.vocabulary)
                 if {"encoder", "world"} & set(stage.train):
                     extractor_key = key
                 else:
