@@ -105,12 +105,13 @@ class Motions:
     ) -> Chunks:
         """Chunks that move a hand steadily as the skill says, and hold all else still.
 
-        An unsigned skill goes the way that the hand was going.
+        An unsigned skill goes the way that the hand was going, or from rest the positive way.
         """
         action, horizon = len(self.is_speed), chunks.actions.shape[1]
         weights = self.directions.abs().amax(0)
         way = self.directions[skill].sign()
-        way = torch.where(self.is_signed[skill, None], way, way * weights * self.of(chunks))
+        going = weights * self.of(chunks) + 1e-6
+        way = torch.where(self.is_signed[skill, None], way, way * going)
         wanted, rates = strength * F.normalize(way, dim=-1), torch.zeros_like(chunks.previous)
         for n, arm in enumerate(self.arms):
             own, is_free = slice(action + 6 * n, action + 6 * (n + 1)), arm.gains != 0

@@ -90,7 +90,7 @@ def test_a_newly_named_backbone_does_not_inherit_the_old_ones_keys():
         ("metaworld", "stages.policy.losses.entropy=1", "selector.kind=topk"),
         ("lerobot", "stages.world.losses.affinity=1", "world.kind=colour"),
         ("lerobot", "stages.policy.losses.forecast=1", "stages.policy.train"),
-        ("lerobot", "router.swaps=0.5", "loss 'skill'"),
+        ("lerobot", "router.skills=8 router.swaps=0.5", "loss 'skill'"),
         ("lerobot", "stages.dynamics=null router.foresight=true", "loss 'forecast'"),
         ("pusht", "selector.order=time", "loss 'hindsight'"),
         ("pusht", "world.grouping=textbook world.smallest=0.1", "world.grouping=affinity"),

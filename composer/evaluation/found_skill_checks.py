@@ -28,18 +28,20 @@ class Decided(NamedTuple):
 def decisions(trace: Trace) -> Iterator[Decided]:
     """The limits tie a recording's actions to the demonstrator's, so its chunks are drawn anew."""
     skills = trace.agent.skills
-    for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
-        if "success" in trace.about:
-            steps = [moment.step for moment in trace.moments[start : stop : trace.action_repeat]]
-            chosen, actions = steps[0].skill, np.stack([step.action for step in steps])
-        else:
+    if "success" not in trace.about:
+        for start in trace.takeovers:
             chosen, actions = _planned(trace, start)
-        yield Decided(skills.index(chosen), int(_label(trace, start, actions).skill))
+            yield Decided(skills.index(chosen), int(_label(trace, start, actions).skill))
+        return
+    for start, stop in pairwise([*trace.takeovers.values(), len(trace.moments)]):
+        steps = [moment.step for moment in trace.moments[start : stop : trace.action_repeat]]
+        actions = np.stack([step.action for step in steps])
+        yield Decided(skills.index(steps[0].skill), int(_label(trace, start, actions).skill))
 
 
 def forced(trace: Trace) -> list[list[bool | None]]:
     """At some of the episode's decisions, whether each skill gives its motion at a clear size."""
-    starts = list(trace.takeovers.values())
+    starts = list(trace.takeovers)
     spread = {starts[int((n + 0.5) * len(starts) / FORCED_STARTS)] for n in range(FORCED_STARTS)}
     skills = range(len(trace.agent.skills))
     return [[_obeys(trace, start, skill) for skill in skills] for start in sorted(spread)]
