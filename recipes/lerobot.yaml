@@ -20,9 +20,9 @@ selector: {kind: topk, k: 3, flat: false, evidence: all}
 # With data.robot=FILE, a URDF or MJCF, they are the hand's eight motions, such as "move down".
 router: {width: 128, layers: 1, skills: auto}
 
-head: {kind: diffusion, width: 128, blocks: 2, horizon: 16}
+head: {kind: diffusion, width: 128, blocks: 2, horizon: auto}
 
-execution: {execute: 8, glance: false}
+execution: {execute: auto, glance: false}
 
 augmentation: {rewordings: 4}
 
@@ -42,8 +42,16 @@ stages:
   policy:
     train: [selector, router, head]
     losses: {action: 1, hindsight: 0.02, orthogonality: 0.01}
-    steps: 3500
+    steps: auto
     batch_size: 128
     optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.05}
 
 evaluation: {episodes: 100}
+
+# With init=RUN, these settings replace the ones above.
+with_init:
+  world: {frames: 24}
+  stages:
+    world: {steps: 500, optimizer: {lr: 5e-3}}
+    dynamics: {steps: 100}
+    policy: {steps: 1200, optimizer: {lr: 2e-3}}

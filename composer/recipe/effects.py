@@ -18,7 +18,14 @@ from pydantic import BaseModel
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.layers import Setting
 from composer.recipe.model import Model
-from composer.recipe.origins import is_override, is_shipped, last_setting, matches, source_of
+from composer.recipe.origins import (
+    is_override,
+    is_shipped,
+    is_stored,
+    last_setting,
+    matches,
+    source_of,
+)
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.recipe.stages import LOSSES
@@ -48,7 +55,7 @@ def require_effect(
     """Raises for a setting that is refused, and returns the notes. `cameras` are those in use."""
     settings, notes, seen = sources.settings, [], set()
     final = {setting.key: setting for setting in settings}.values()
-    asked = [s for s in final if s.value and not is_shipped(s)]
+    asked = [s for s in final if s.value and not (is_shipped(s) or is_stored(s))]
     groups = acting_rules(recipe, cameras), _encoder_rules(recipe, cameras), _loss_rules(recipe)
     for rule in (rule for group in (*groups, _other_rules(recipe), more) for rule in group):
         if not rule.applies:
@@ -226,6 +233,13 @@ def _other_rules(recipe: Recipe) -> Iterator[Rule]:
         "router.skills stages.*.losses.skill",
         "it is for skills that are found in the data",
         "Leave it out, or set router.skills=auto and give the loss 'skill' a weight",
+    )
+    yield Rule(
+        recipe.init,
+        "data.robot data.gripper_opens",
+        "init",
+        "the skills are those of the policy that `init` names",
+        "Leave it out",
     )
     yield Rule(
         len(recipe.skill_names) == 1,

@@ -21,7 +21,8 @@ class Execution(Section):
     """A decision uses this many observations. The older ones enter as changes since then."""
     execute: Count = 4
     """This many actions of a chunk are executed before the next decision. With a delay it is
-    lowered as far as the chunk's length requires."""
+    lowered as far as the chunk's length requires. `auto` makes it about a quarter of a second of
+    the data, and at least 4 actions."""
     delay: NonNegativeInt = 0
     """The old chunk runs on for this many steps while the next is computed in the background."""
     join: bool = True

@@ -15,7 +15,8 @@ if TYPE_CHECKING:  # These load torch, which checking a recipe must not wait for
 class Head(Section):
     kind: str
     horizon: Count = 8
-    """The number of actions in a chunk, which is what the head predicts at one decision."""
+    """The number of actions in a chunk, which is what the head predicts at one decision.
+    `auto` makes it 1.2 seconds of the data, from 16 to 64 actions."""
     trunk: Literal["transformer", "unet", "mlp"] = "transformer"
     """The network inside the head. `transformer` has a token for each action, `unet` is Diffusion
     Policy's U-Net along time, and `mlp` treats the whole chunk as one vector."""

@@ -17,9 +17,16 @@ Key = tuple[str, ...]
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parent / "recipes"
 """Inside the package in a wheel; beside it in a checkout."""
-TEXT_KEYS = {("data", "root"), ("evaluation", "instruction"), ("evaluation", "sentences")}
+TEXT_KEYS = {
+    ("data", "root"),
+    ("init",),
+    ("evaluation", "instruction"),
+    ("evaluation", "sentences"),
+}
 """On the command line these are taken as typed, not as YAML."""
-DATA_ROOT = ("data", "root")
+DATA_ROOT, INIT = ("data", "root"), ("init",)
+CONDITIONAL = ("without_data", "with_init")
+"""Sections whose settings apply only to such a run."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class Setting:
     key: Key
     value: Any
     place: str
+    is_decided: bool = False
+    """Whether the value was worked out from the data, in place of `auto`."""
 
 
 def find_recipe(name: str, folder: Path = Path(), place: str = "") -> Path:
@@ -53,7 +62,7 @@ def read_files(path: Path, descendants: tuple[Path, ...] = ()) -> list[Setting]:
                 raise InputError(f"{setting.place}: 'extends' takes the name of one recipe.")
             parent = find_recipe(setting.value, path.parent, f"{setting.place}: ")
             settings[:0] = read_files(parent, (*descendants, path.resolve()))
-        elif len(setting.key) == 1 and setting.value is None:
+        elif len(setting.key) == 1 and setting.value is None and setting.key != INIT:
             settings.append(replace(setting, value={}))  # A section with its lines commented out.
         else:
             settings.append(setting)
@@ -109,8 +118,8 @@ def _parse(path: Path) -> Mapping:
 
 def flatten(section: Any, prefix: Key = (), path: Path = Path()) -> Iterator[Setting]:
     lines = getattr(getattr(section, "lc", None), "data", None) or {}
-    # The settings for a run without data refine their own file, wherever they stand in it.
-    for name, value in sorted(section.items(), key=lambda item: item[0] == "without_data"):
+    # Conditional settings refine their own file, wherever they stand in it.
+    for name, value in sorted(section.items(), key=lambda item: item[0] in CONDITIONAL):
         key = (*prefix, str(name))
         if isinstance(value, Mapping) and value:
             yield from flatten(value, key, path)

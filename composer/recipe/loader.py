@@ -10,9 +10,18 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
+from composer.recipe.from_data import DataSize, decided, is_auto
 from composer.recipe.implied import implied_settings
-from composer.recipe.layers import DATA_ROOT, Key, Setting, find_recipe, read_files, read_overrides
-from composer.recipe.origins import layer_of
+from composer.recipe.layers import (
+    DATA_ROOT,
+    INIT,
+    Key,
+    Setting,
+    find_recipe,
+    read_files,
+    read_overrides,
+)
+from composer.recipe.origins import is_shipped, layer_of, matches
 from composer.recipe.schema import KINDS, Recipe
 from composer.recipe.sources import Sources, explained
 from composer.system.errors import InputError
@@ -20,9 +29,16 @@ from composer.system.errors import InputError
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> tuple[Recipe, Sources]:
+def load_recipe(
+    name: str | Path,
+    overrides: Sequence[str] = (),
+    size: DataSize | None = None,
+    stored: Sequence[Setting] = (),
+) -> tuple[Recipe, Sources]:
+    """`size` decides what is `auto`. `stored` are the settings of the policy that `init` names."""
     path = find_recipe(str(name))
-    sources = Sources(path, _applicable([*read_files(path), *read_overrides(overrides)]))
+    settings = _applicable([*read_files(path), *read_overrides(overrides)])
+    sources = Sources(path, decided(_with_stored(settings, stored), size or DataSize()))
     sources.settings += implied_settings(validate(Recipe, sources), sources.settings)
     return validate(Recipe, sources), sources
 
@@ -47,13 +63,29 @@ def validate(schema: type[Schema], sources: Sources) -> Schema:
 
 
 def _applicable(settings: list[Setting]) -> list[Setting]:
-    """Lifts `without_data` to the top level if no dataset is named, or else drops it."""
-    root = next((s.value for s in reversed(settings) if s.key == DATA_ROOT), None)
+    """Lifts each conditional section to the top level if its condition holds, or else drops it."""
+    named = {setting.key: setting.value for setting in settings}
+    holds = {"without_data": named.get(DATA_ROOT) is None, "with_init": bool(named.get(INIT))}
     return [
-        replace(s, key=s.key[1:] or s.key) if s.key[0] == "without_data" else s
+        replace(s, key=s.key[1:] or s.key) if s.key[0] in holds else s
         for s in settings
-        if s.key[0] != "without_data" or (root is None and s.value != {})
+        if s.key[0] not in holds or (holds[s.key[0]] and s.value != {})
     ]
+
+
+def _with_stored(settings: list[Setting], stored: Sequence[Setting]) -> list[Setting]:
+    """A stored policy's settings win over the shipped recipes', and over any that are left open."""
+    if not stored:
+        return settings
+    keys = {setting.key for setting in stored}
+    own = [s for s in settings if not is_shipped(s)]
+    own = [s for s in own if not (s.key in keys and (is_auto(s) or _is_open(s)))]
+    return [*filter(is_shipped, settings), *stored, *own]
+
+
+def _is_open(setting: Setting) -> bool:
+    """Whether it is a null that leaves the choice to the data."""
+    return setting.value is None and matches(setting, "actions.relative_to data.cameras")
 
 
 def _merge(merged: dict[str, Any], settings: list[Setting]) -> dict[str, Any]:

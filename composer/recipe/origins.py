@@ -39,3 +39,8 @@ def is_shipped(setting: Setting) -> bool:
     return (
         not is_override(setting) and Path(source_of(setting)).resolve().parent == SHIPPED.resolve()
     )
+
+
+def is_stored(setting: Setting) -> bool:
+    """Whether it comes from a trained policy's own description."""
+    return not is_override(setting) and setting.place.endswith(".json")

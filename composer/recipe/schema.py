@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from composer.recipe.data import Data
+from composer.recipe.data import Data, Root
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.extractors import EXTRACTORS
 from composer.recipe.heads import HEADS
@@ -43,6 +43,9 @@ class Recipe(Model):
     seed: Seed = 0
     """The random seed of the starting weights, the batches and the training noise. Recorded
     demonstrations are the same for every seed."""
+    init: Root | None = None
+    """Training goes on from this policy, with its weights, scaling, skills and model settings. It
+    is a run's folder, its `policy/` or a Hub id."""
     data: Data = Data()
     augmentation: Augmentation = Augmentation()
     stages: Annotated[

@@ -5,7 +5,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
-from composer.recipe.layers import Setting
+from composer.recipe.layers import CONDITIONAL, Setting
 from composer.recipe.schema import KINDS, Recipe
 from composer.recipe.section import Conflict
 from composer.system.errors import InputError, suggest
@@ -45,7 +45,7 @@ def explained(error: Any, sources: Sources) -> str:
                 f"{sources.place(key)}: unknown key '{key}' for this {path[0]}.kind. "
                 f"Leave it out, or set {path[0]}.kind: {' or '.join(owners)}."
             )
-        known = [*schema.model_fields, *(["extends", "without_data"] if schema is Recipe else [])]
+        known = [*schema.model_fields, *(["extends", *CONDITIONAL] if schema is Recipe else [])]
         return f"{sources.place(key)}: unknown key '{key}'. {suggest(path[-1], known)}"
     if error["type"] == "union_tag_invalid":
         kind = error["ctx"]["tag"]

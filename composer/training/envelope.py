@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -30,7 +30,9 @@ BLANK, NOISE, FROZEN = 2.0, 0.9, 0.2
 where the demonstrations came near it."""
 FRAMES_SEARCHED, SAME_SHADE = 2000, 5
 """In how many frames flat images are looked for, and by how many levels their shade may vary."""
-RELIABLY = 0.95
+RELIABLY, SAME_EMBEDDING = 0.95, 0.99
+
+C = TypeVar("C", bound=Column)
 
 
 @torch.no_grad()
@@ -56,6 +58,34 @@ def fit_envelope(
         patience=int(np.median(frames.lengths)),
     )
     policy.set_envelope(envelope, known_words)
+
+
+def widen_envelope(policy: Policy, earlier: Policy) -> None:
+    """Adds what an earlier policy's demonstrations showed, since this one goes on from it."""
+    new, old = policy.spec.bounds, earlier.spec.envelope
+    if old is None:
+        return
+
+    def both(column: C, other: C) -> C:
+        turns = round((column.low - other.low) / column.period) if column.period else 0
+        low, high = (end + turns * column.period for end in (other.low, other.high))
+        wider = {"low": min(column.low, low), "high": max(column.high, high)}
+        return other.model_copy(update=wider | {"step": max(column.step, other.step)})
+
+    words = policy.known_words[:0]  # A policy without known words takes every instruction.
+    if new.known_words and old.known_words:
+        known = earlier.known_words.to(policy.device)
+        is_new = (policy.known_words @ known.T).amax(-1) < SAME_EMBEDDING
+        words = torch.cat([known, policy.known_words[is_new]])[: limits.COUNT]
+    is_only = new.only_instruction == old.only_instruction
+    widened = {
+        "state": list(map(both, new.state, old.state)),
+        "action": list(map(both, new.action, old.action)),
+        "things": list(dict.fromkeys([*old.things, *new.things])),
+        "known_words": len(words),
+        "only_instruction": new.only_instruction if is_only else None,
+    }
+    policy.set_envelope(new.model_copy(update=widened), words)
 
 
 def _columns(

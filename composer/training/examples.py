@@ -32,7 +32,13 @@ class CachedExamples:
 
     def spread(self, camera: int, count: int) -> tuple[Images, list[str]]:
         frames = self.frames
-        rows = self.rows[np.unique(np.linspace(0, len(self.rows) - 1, count).astype(int))]
+        # A mixed-in dataset gets the share of the frames that it has of the batches.
+        weights = np.array([span.weight for span in frames.episodes])
+        order = frames.first_rows.argsort()
+        owners = order[frames.first_rows[order].searchsorted(self.rows, side="right") - 1]
+        places = (weights[owners] / weights.max()).cumsum()
+        marks = np.linspace(0, places[-1] - places[0], count)
+        rows = self.rows[np.unique((places - places[0]).searchsorted(marks, side="right") - 1)]
         steps = rows[:, None] - frames.first_rows
         episodes = ((steps >= 0) & (steps < frames.lengths)).argmax(1)
         images = torch.from_numpy(frames.images(list(frames.image_shapes)[camera], rows))

@@ -46,7 +46,8 @@ def spec_of(recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEnco
         simulator_options=dict(dataset.simulator_options),
         data=f"{dataset.description}, from {dataset.root}",
     )
-    return with_found_skills(spec, recipe, frames) if recipe.finds_skills else spec
+    is_to_find = recipe.finds_skills and not recipe.init
+    return with_found_skills(spec, recipe, frames) if is_to_find else spec
 
 
 def with_relative_actions(recipe: Recipe, spec: Spec, frames: FrameCache) -> Recipe:

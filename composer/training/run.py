@@ -28,12 +28,13 @@ from composer.training.advice import advise
 from composer.training.best_checkpoint import choose_checkpoint
 from composer.training.checkpoints import copy_checkpoint
 from composer.training.distributed import DistributedContext
-from composer.training.envelope import fit_envelope
+from composer.training.envelope import fit_envelope, widen_envelope
 from composer.training.frozen import Sentences
 from composer.training.new_policy import new_policy, spec_of, with_relative_actions
 from composer.training.setup import Setup, training_data
 from composer.training.statistics import fit_magnifier
 from composer.training.trainer import Training
+from composer.training.warm_start import warm_start
 from perception.hub import require_model
 from perception.text import TextEncoder
 
@@ -52,20 +53,26 @@ def run(
     """
     recipe, sources = setup.recipe, setup.sources
     device = device_named(recipe.hardware.device)
-    text = _load_pretrained(recipe, sources, setup.cameras)
+    start = warm_start(recipe)
+    text = start.text if start else _load_pretrained(recipe, sources, setup.cameras)
+    _require_teachers(recipe, sources, setup.cameras)
     dataset = setup.dataset()
     part = training_data(recipe.data, dataset)
     shown = Mirrored(part, recipe.augmentation) if recipe.augmentation.mirror else part
     frames = FrameCache(shown, cameras_of(recipe.data, dataset), recipe.data)
     spec = spec_of(recipe, part, frames, text)
-    recipe = with_relative_actions(recipe, spec, frames)
-    policy = new_policy(recipe, spec, text)
+    if start:
+        policy = start.continued(recipe, start.spec(spec), frames)
+    else:
+        recipe = with_relative_actions(recipe, spec, frames)
+        policy = new_policy(recipe, spec, text)
     text.make_room_for(sorted(set(frames.instructions)))
     sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
     if len(set(context.all_gather(frames.key))) > 1:
         raise InputError("The machines see different data. Give them all the same copy.")
     checkpoints = store or out / "checkpoints"
     training = Training(recipe, policy, frames, sentences, out, checkpoints, device, context)
+    training.init_key = start.key if start else ""
 
     def begin() -> None:
         if setup.environment and recipe.evaluation.episodes:
@@ -92,6 +99,8 @@ def run(
     if recipe.execution.magnify != 1:
         fit_magnifier(policy, frames)
     fit_envelope(policy, frames, sentences, text)
+    if start:
+        widen_envelope(policy, start.policy)
     choice = None
     if setup.environment:
         choice = choose_checkpoint(training, Agent(policy, text, device.type), setup.environment)
@@ -123,11 +132,14 @@ def _load_pretrained(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -
     if recipe.uses_encoder(cameras):
         with _blaming(sources, "encoder"), at_most(limits.WEIGHTS):
             build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
+    return text
+
+
+def _require_teachers(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> None:
     if recipe.slot_cameras(cameras):
         for teacher in recipe.world.pretrained:
             with _blaming(sources, f"world.{teacher}"):
                 require_model(getattr(recipe.world, teacher))
-    return text
 
 
 @contextmanager

@@ -22,11 +22,18 @@ from composer.envs.catalogue import (
 from composer.envs.recordings import cached_recording
 from composer.recipe.data import Data
 from composer.recipe.effects import require_effect, rollout_rule
+from composer.recipe.from_data import DataSize, account
 from composer.recipe.loader import load_recipe
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.system.errors import InputError, suggest
 from composer.training.curves import require_wandb
+from composer.training.init_checks import (
+    read_init,
+    require_same_model,
+    require_same_robot,
+    stored_settings,
+)
 from composer.training.robot_file import read_arms
 
 
@@ -61,12 +68,17 @@ class Setup:
         data = self.recipe.data
         assert data.demonstrations is not None
         root = cached_recording(recordable()[data.record], data.demonstrations, data.cameras)
-        return open_split(str(root), data)
+        recording = open_split(str(root), data)
+        require_same_robot(self.recipe, recording, self.sources)
+        return recording
 
 
 def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     recipe, sources = load_recipe(name, overrides)
     require_wandb(recipe)
+    if stored := stored_settings(read_init(recipe, sources)):
+        recipe, sources = load_recipe(name, overrides, stored=stored)
+        require_same_model(stored, recipe, sources)
     if (source := recordable().get(recipe.data.record)) is None:
         hint = suggest(recipe.data.record, recordable())
         raise sources.error("data.record", f"'{recipe.data.record}' cannot be recorded. {hint}")
@@ -77,7 +89,10 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
         dataset, notes = None, ()
     else:
         dataset = _open_named(recipe.data.root, recipe, sources)
-        notes = _checked_training_data(dataset, recipe.data, sources).notes
+        part = _checked_training_data(dataset, recipe.data, sources)
+        size = DataSize(sum(map(len, part.stretches())), part.fps)
+        recipe, sources = load_recipe(name, overrides, size, stored)
+        notes = [*part.notes, *account(sources.settings, size)]
     available = source.cameras if dataset is None else dataset.example()["images"]
     cameras = recipe.data.cameras or list(available)
     if recipe.data.robot and recipe.finds_skills:
@@ -112,6 +127,7 @@ def _open_named(root: str, recipe: Recipe, sources: Sources) -> Dataset:
     widths = {"action": len(frame["action"]), "state": len(frame["state"])}
     check_fit(recipe, sources, list(frame["images"]), **widths)
     check_mirror(recipe, sources, frame["images"])
+    require_same_robot(recipe, dataset, sources)
     return dataset
 
 

@@ -24,9 +24,7 @@ def find_periods(frames: FrameCache, values: np.ndarray) -> dict[int, float]:
 
 
 @torch.no_grad()
-def fit_statistics(
-    policy: Policy, frames: FrameCache, mirrored: bool, device: torch.device, bf16: bool
-) -> None:
+def fit_statistics(policy: Policy, frames: FrameCache) -> None:
     typical = frames.typical_rows()
     for name, normalizer, values in (
         ("state", policy.state_normalizer, frames.state[typical]),
@@ -44,6 +42,12 @@ def fit_statistics(
         targets = (frames.action[windows.rows] - policy.origin(now).numpy())[windows.valid]
     policy.chunk_normalizer.fit(targets, policy.model.actions.scaling)
 
+
+@torch.no_grad()
+def prepare_vision(
+    policy: Policy, frames: FrameCache, mirrored: bool, device: torch.device, bf16: bool
+) -> None:
+    typical = frames.typical_rows()
     # The camera never shows the mirrored half, whose background may be a pixel off.
     rows = typical[: len(typical) // (1 + mirrored)]
     policy.vision.prepare(CachedExamples(frames, rows, device, bf16))

@@ -40,7 +40,7 @@ from composer.training.distributed import DistributedContext
 from composer.training.frozen import Sentences, encode_slots
 from composer.training.loading import batch_loader
 from composer.training.stage import StageModule
-from composer.training.statistics import fit_statistics
+from composer.training.statistics import fit_statistics, prepare_vision
 
 History = list[dict[str, float]]
 
@@ -67,6 +67,8 @@ class Training:
     """Checkpoints and precomputed slots, named by all that went into them."""
     device: torch.device
     context: DistributedContext = field(default_factory=DistributedContext)
+    init_key: str = ""
+    """With `init`, a digest of the weights that the policy starts from."""
 
     @property
     def bf16(self) -> bool:
@@ -75,9 +77,12 @@ class Training:
     def fit(self) -> dict[str, History]:
         """Trains the policy in place, going on from any checkpoints in the store."""
         keep_freed_memory()
-        mirrored = bool(self.recipe.augmentation.mirror)
-        fit_statistics(self.policy, self.frames, mirrored, self.device, self.bf16)
         histories, jobs = {}, {job.name: job for job in self.jobs()}
+        if not self.init_key:
+            fit_statistics(self.policy, self.frames)
+        if not self.init_key or any("extractor" in j.stage.losses.groups for j in jobs.values()):
+            mirrored = bool(self.recipe.augmentation.mirror)
+            prepare_vision(self.policy, self.frames, mirrored, self.device, self.bf16)
         for name, stage in self.recipe.stages.items():
             if name in jobs:
                 histories[name] = self._fit_stage(jobs[name])
@@ -90,7 +95,8 @@ class Training:
 
     def jobs(self) -> list[Job]:
         """The stages that will run. Each one's checkpoint is named by a digest of its inputs."""
-        jobs, key, extractor_key = [], self.frames.key, self.frames.key
+        jobs, key = [], self.frames.key + self.init_key
+        extractor_key = key
         for name, stage in self.recipe.stages.items():
             if not self._reason_to_skip(stage):
                 slots, key = None, stage_key(self.recipe, stage, key, self.policy.spec.vocabulary)

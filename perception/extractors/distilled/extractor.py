@@ -28,7 +28,7 @@ from perception.extractors.distilled.grouping import (
     merging,
     seeds,
 )
-from perception.extractors.distilled.labels import Labels, label_frames
+from perception.extractors.distilled.labels import Labels, aligned_with, label_frames
 from perception.extractors.distilled.losses import student_losses
 from perception.extractors.distilled.steadying import Robot, Steadier
 from perception.extractors.distilled.student import (
@@ -117,6 +117,9 @@ class DistilledExtractor(Extractor):
         facts = [LABELS_VERSION, self.teachers, examples.bf16, names, said, *images]
         self.labels = Labels(**examples.cached(facts, label))
         self.has_robot = bool((self.labels.name == ROBOT).any())
+        if self.student.has_learned:
+            with _evaluating(self):
+                self.labels = aligned_with(self.student, self.labels)
 
     @torch.no_grad()
     def forward(

@@ -1,7 +1,7 @@
 """Makes pseudo-labels: the teachers label a few frames, which then vote on each object's name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from perception.extractors.base import Examples
 from perception.extractors.distilled.instances import Instances, settle
 from perception.extractors.distilled.naming import name_objects
-from perception.extractors.distilled.student import DESCRIPTOR
+from perception.extractors.distilled.student import DESCRIPTOR, Student
 from perception.extractors.distilled.teachers import Image, Teachers
 from perception.names import ROBOT, UNNAMED, mentions
 
@@ -108,6 +108,20 @@ def vote(
         spots += [torch.tensor(image.shape[:2]) * torch.tensor([y, x]) for x, y in QUARTERS]
         places += [[number, float(x), float(y)] for y, x in spots]
     return Labels(torch.stack(padded), torch.stack(owners), descriptor, name, torch.tensor(places))
+
+
+def aligned_with(student: Student, labels: Labels) -> Labels:
+    """Rotates the descriptors onto those that a trained student gives the same objects.
+
+    Each labelling has axes of its own, and a policy knows its objects by the student's.
+    """
+    known = torch.zeros_like(labels.descriptor)
+    for image, owner in zip(labels.images, labels.owner, strict=True):
+        seen = student(image.permute(2, 0, 1)[None] / 255).descriptor[0]
+        objects = owner[::4, ::4].flatten().clamp(min=BACKGROUND).long()
+        known.index_add_(0, objects, seen.flatten(1).T)
+    left, _, right = torch.linalg.svd(labels.descriptor.T @ F.normalize(known, dim=1))
+    return replace(labels, descriptor=labels.descriptor @ left @ right)
 
 
 def _histograms(image: Image, frame: Instances) -> Float[Tensor, "objects colours"]:

@@ -51,6 +51,11 @@ class Student(nn.Module):
         )
         self.cells = nn.Conv2d(16, 4 + EMBEDDING + 4, 1)
 
+    @property
+    def has_learned(self) -> bool:
+        norms = (module for module in self.modules() if isinstance(module, nn.BatchNorm2d))
+        return bool(next(norms).num_batches_tracked)
+
     def forward(self, colours: Float[Tensor, "batch 3 height width"]) -> Maps:
         levels = [(4 * colours - 2).contiguous(memory_format=torch.channels_last)]
         for layer in self.down:
