@@ -49,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
         "--test", action="append", default=[], help="a further evaluation: its overrides"
     )
     parser.add_argument(
-        "--reuse", type=user_path, metavar="RUN", help="take the world model from this run, trained"
+        "--reuse", type=user_path, metavar="RUN", help="take the stages that this run has trained"
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], metavar="S")
     parser.add_argument(

@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> None:
         "--resume", action="store_true", help="go on from the run's last checkpoint, if it has one"
     )
     parser.add_argument(
-        "--reuse", type=user_path, metavar="RUN", help="take the world model from this run, trained"
+        "--reuse", type=user_path, metavar="RUN", help="take the stages that this run has trained"
     )
     parser.add_argument(
         "--check", action="store_true", help="check and print the recipe; do not train"
