@@ -14,13 +14,16 @@ text: {queries: 6}
 
 world: {kind: distilled, slots: 16, frames: 64, forecast_steps: 1}
 
-selector: {kind: topk, k: 3, flat: false, evidence: all}
+selector: {kind: topk, k: 3, order: mention, flat: false, evidence: all}
 
 # Skills are found in the demonstrations and named from the action's columns, as in "elbow_flex up".
 # With data.robot=FILE, a URDF or MJCF, they are the hand's eight motions, such as "move down".
 router: {width: 128, layers: 1, skills: auto}
 
-head: {kind: diffusion, width: 128, blocks: 2, horizon: auto}
+# Chunk lengths follow from the data's frame rate, and the policy's steps from its size.
+head: {kind: diffusion, trunk: mlp, width: 128, blocks: 2, horizon: auto}
+
+actions: {scaling: stepwise}
 
 execution: {execute: auto, glance: false}
 
@@ -41,7 +44,7 @@ stages:
     optimizer: {lr: 1e-2}
   policy:
     train: [selector, router, head]
-    losses: {action: 1, hindsight: 0.02, orthogonality: 0.01}
+    losses: {action: 1, hindsight: 0.05, orthogonality: 0.01}
     steps: auto
     batch_size: 128
     optimizer: {kind: muon, lr: 4e-3, weight_decay: 0.05}

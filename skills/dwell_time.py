@@ -6,7 +6,7 @@ image position to proprioception is learned contrastively, against other scenes'
 far clearer signal than the action loss.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from skills.layers import mlp
 from skills.selector import BARRED
 
+Order = Literal["arrival", "time", "mention"]
+
 WAYPOINTS = 12
 """How many of an episode's states, evenly spaced, stand for the robot's path."""
 OTHER_SCENES = 4
@@ -24,6 +26,8 @@ SHARPNESS = 30.0
 """The evidence, in nats, for an object at which the robot spends the whole episode."""
 PASSING = 0.1
 """The share of an episode that must be spent at an object to select it after the first."""
+FIRST_VACANCY = -0.5
+"""Stands for the time spent at no object, for the first pick. Any object beats it."""
 MOST_PRIOR_NATS = 3.0
 """The most by which the selector's own prediction can outweigh one episode's evidence."""
 ENDING = 0.15
@@ -31,6 +35,10 @@ ENDING = 0.15
 NAMED, NAMED_FIRST = 0.15, 0.05
 """Being named in the instruction counts as `NAMED`. Being named first adds `NAMED_FIRST`, for the
 first selected slot."""
+IN_ORDER, UNMENTIONED = 1.0, 0.15
+"""Under the order "mention": what an object gains at its own place in the order and loses at an
+earlier one, and what it loses if it has a name that the instruction leaves out. The last is
+small, since the instruction may call it by another name."""
 GAIN = 5
 """Multiplies this loss's few parameters, so that they learn fast enough at the policy's rate."""
 
@@ -44,23 +52,26 @@ class Candidates(NamedTuple):
     present: Bool[Tensor, "batch slots"]
     """Which slots may be selected. The robot's own is left out, since the robot is always there."""
     mention: Int[Tensor, "batch slots"]
-    """1 if the instruction names it first, 2 if second and so on, or else 0."""
+    """1 if the instruction names it first, 2 if second and so on. It is -1 if the instruction
+    names only other things, and 0 if it names none or the slot has no name."""
 
 
 class DwellTimeLoss(nn.Module):
     def __init__(
-        self, looks_width: int, state_width: int, by_arrival: bool, flat: bool, all_evidence: bool
+        self, looks_width: int, state_width: int, order: Order, flat: bool, all_evidence: bool
     ) -> None:
         """The options are `selector.order`, `selector.flat` and `selector.evidence`.
 
-        With `by_arrival`, early dwell time decides the first selected slot, and otherwise late time
-        does. Unless the scene is `flat`, the map may be nonlinear, and slots whose appearance never
+        The first selected slot is decided by early dwell time, or by late time under the order
+        "time". Under "mention", names come before either.
+
+        Unless the scene is `flat`, the map may be nonlinear, and slots whose appearance never
         predicts the robot's path, such as shadows, learn to count for less. With `all_evidence`,
         names and endings count too. The map may then also depend on the object, for its height or
         its handle, and on the robot's first state, for a camera that the robot carries.
         """
         super().__init__()
-        self.by_arrival = by_arrival
+        self.order = order
         self.projection = nn.Parameter(torch.zeros(3, state_width))
         self.log_weight = nn.Parameter(torch.zeros(state_width))
         self.bend = self.prior = self.offset = None
@@ -84,14 +95,19 @@ class DwellTimeLoss(nn.Module):
 
         with torch.no_grad():
             early = torch.linspace(2, 0, at.shape[1], device=at.device)[:, None]
-            first, later = ((early if self.by_arrival else 2 - early) * at).mean(1), at.mean(1)
+            first, later = ((2 - early if self.order == "time" else early) * at).mean(1), at.mean(1)
             if self.offset is not None:
                 named = NAMED * (slots.mention > 0)
                 first = first + named + NAMED_FIRST * (slots.mention == 1)
                 later = later + named + ENDING * at[:, -1]
             first, later = (x.masked_fill(~slots.present, -1) for x in (first, later))
-            first, later = F.pad(first, (0, 1), value=-0.5), F.pad(later, (0, 1), value=PASSING)
+            first, later = (
+                F.pad(first, (0, 1), value=FIRST_VACANCY),
+                F.pad(later, (0, 1), value=PASSING),
+            )
             dwell = torch.stack([first, *[later] * (log_probs.shape[1] - 1)], 1)
+            if self.order == "mention":
+                dwell = dwell + _by_mention(slots.mention, picks=log_probs.shape[1])
             evidence = (SHARPNESS * dwell).masked_fill(log_probs < 0.9 * BARRED, -1e4)
             belief = (evidence + log_probs.clamp(min=-MOST_PRIOR_NATS)).softmax(-1)
         return calibration - (belief * log_probs).sum(-1).mean()
@@ -123,6 +139,17 @@ class DwellTimeLoss(nn.Module):
         nearness = 2 * (waypoints * weight) @ poses.mT + (prior - poses.square().sum(-1))[:, None]
         nearness = nearness.masked_fill(~present[:, None], -1e4)
         return nearness.softmax(-1)[..., : origins.shape[1]]
+
+
+def _by_mention(
+    mention: Int[Tensor, "batch slots"], picks: int
+) -> Float[Tensor, "batch picks slots+1"]:
+    """The evidence for each pick. Where names count, the first may stay empty as the later may."""
+    place, mention = torch.arange(1, picks + 1, device=mention.device)[:, None], mention[:, None]
+    is_reserved = (mention > place) & (mention <= picks)
+    bonus = IN_ORDER * ((mention == place).float() - is_reserved.float())
+    vacancy = (place == 1) * (mention != 0).any(-1, keepdim=True) * (PASSING - FIRST_VACANCY)
+    return torch.cat([bonus - UNMENTIONED * (mention < 0), vacancy], -1)
 
 
 def _zero_initialised(inputs: int, outputs: int) -> nn.Sequential:

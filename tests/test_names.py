@@ -70,7 +70,7 @@ def test_mentions_count_whole_names_in_their_order(instruction, expected):
 @pytest.mark.parametrize(("all_evidence", "second"), [(True, 1), (False, 3)])
 def test_a_named_goal_gets_a_place_though_the_robot_never_goes_there(all_evidence, second):
     """The robot stays at slot 0. Slot 1 is named, slot 2 is not, and 3 leaves the place empty."""
-    hindsight = DwellTimeLoss(1, 2, by_arrival=True, flat=True, all_evidence=all_evidence)
+    hindsight = DwellTimeLoss(1, 2, order="arrival", flat=True, all_evidence=all_evidence)
     hindsight.projection.data = 10 * torch.eye(3, 2)
     origins = 2 * torch.rand(8, 3, 2) - 1
     path = origins[:, :1].expand(-1, WAYPOINTS, -1) @ (5 * hindsight.projection.data[:2])
@@ -80,6 +80,23 @@ def test_a_named_goal_gets_a_place_though_the_robot_never_goes_there(all_evidenc
     candidates = Candidates(origins, torch.zeros(8, 3, 1), present, mention)
     hindsight(log_probs, candidates, path[:, 0], path).backward()
     assert scores.grad.argmin(-1).tolist() == [[0, second]] * 8
+
+
+@pytest.mark.parametrize(
+    ("mention", "picks"), [([2, 1, -1], [1, 0]), ([2, -1, -1], [3, 0]), ([0, -1, -1], [0, 3])]
+)
+def test_places_follow_the_instruction_and_stay_empty_for_what_is_out_of_view(mention, picks):
+    """The robot stays at slot 0, which wins the first place only where names do not decide."""
+    hindsight = DwellTimeLoss(1, 2, order="mention", flat=True, all_evidence=True)
+    hindsight.projection.data = 10 * torch.eye(3, 2)
+    origins = 2 * torch.rand(8, 3, 2) - 1
+    path = origins[:, :1].expand(-1, WAYPOINTS, -1) @ (5 * hindsight.projection.data[:2])
+    scores, taken = torch.zeros(8, 2, 4, requires_grad=True), torch.zeros(2, 4)
+    taken[1, picks[0]] = picks[0] < 3
+    present, mention = torch.ones(8, 3, dtype=torch.bool), torch.tensor(mention).expand(8, -1)
+    candidates = Candidates(origins, torch.zeros(8, 3, 1), present, mention)
+    hindsight((scores - 200 * taken).log_softmax(-1), candidates, path[:, 0], path).backward()
+    assert scores.grad.argmin(-1).tolist() == [picks] * 8
 
 
 def test_training_pushes_the_named_slot_up_and_the_robots_down(

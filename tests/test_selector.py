@@ -61,7 +61,7 @@ def test_the_action_loss_alone_finds_the_informative_slot():
 def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(flat, all_evidence):
     selector = top_k(k=2)
     hindsight = DwellTimeLoss(
-        1, state_width=2, by_arrival=True, flat=flat, all_evidence=all_evidence
+        1, state_width=2, order="arrival", flat=flat, all_evidence=all_evidence
     )
 
     def loss(progress):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
@@ -62,7 +63,9 @@ class Policy(nn.Module):
         self.model, self.spec = model, spec
         self.state_normalizer = Normalizer(spec.state, spec.state_periods)
         self.action_normalizer = Normalizer(spec.action, spec.action_periods)
-        self.chunk_normalizer = Normalizer(spec.action, spec.action_periods)
+        is_stepwise = model.actions.scaling == "stepwise"
+        shape = (model.head.horizon, spec.action) if is_stepwise else spec.action
+        self.chunk_normalizer = Normalizer(shape, spec.action_periods)
         """For the head's targets, which may be relative to the state."""
         self.register_buffer("state_step", torch.ones(spec.state))
 
@@ -123,7 +126,9 @@ class Policy(nn.Module):
         """
         origin = self.origin(observation.state)
         if prefix is not None and isinstance(self.head, JoiningHead):
-            running = self.chunk_normalizer.normalize(prefix.running - origin)
+            left = prefix.running.shape[1]
+            whole = F.pad(prefix.running - origin, (0, 0, 0, noise.shape[1] - left))
+            running = self.chunk_normalizer.normalize(whole)[:, :left]
             chunks = self.head.sample(condition, noise, prefix._replace(running=running))
         else:
             chunks = (sampler or self.head.sample)(condition, noise)

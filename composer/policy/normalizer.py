@@ -19,18 +19,24 @@ class Normalizer(nn.Module):
     middle: Tensor
     half_range: Tensor
 
-    def __init__(self, columns: int, periods: Mapping[int, float] | None = None) -> None:
-        """`periods` are those of the angles that wrap. Each is unwrapped around its mean."""
+    def __init__(
+        self, shape: int | tuple[int, int], periods: Mapping[int, float] | None = None
+    ) -> None:
+        """`shape` is the number of columns, or steps x columns to scale each step of a chunk.
+
+        `periods` are those of the angles that wrap. Each is unwrapped around its mean.
+        """
         super().__init__()
         self.periods = dict(periods or {})
-        self.register_buffer("middle", torch.zeros(columns))
-        self.register_buffer("half_range", torch.ones(columns))
+        self.register_buffer("middle", torch.zeros(shape))
+        self.register_buffer("half_range", torch.ones(shape))
 
     def fit(
         self, values: np.ndarray, how: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
     ) -> list[int]:
-        """Returns the columns that are constant."""
-        values = around_mean(values, self.periods)
+        """Returns the columns that are constant. `values` has one more axis than the shape."""
+        rows = values.reshape(-1, values.shape[-1])
+        values = around_mean(rows, self.periods).reshape(values.shape)
         least, most = values.min(0), values.max(0)
         size = np.maximum(np.abs(least), np.abs(most))
         if how == "meanstd":

@@ -57,7 +57,7 @@ class SlotVision(Vision):
             self.selector_heads["dwell_time"] = DwellTimeLoss(
                 len(self.world_model.looks),
                 spec.state,
-                by_arrival=settings.order == "arrival",
+                order=settings.order,
                 flat=settings.flat,
                 all_evidence=settings.evidence == "all",
             )

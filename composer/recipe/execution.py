@@ -11,9 +11,10 @@ class Actions(Section):
     relative_to: Annotated[list[NonNegativeInt | None], Field(min_length=1)] | None = None
     """For each action column, this names the state column that it is predicted as an offset from.
     With null, the column stays absolute."""
-    scaling: Literal["trimmed", "minmax", "meanstd"] = "trimmed"
+    scaling: Literal["trimmed", "minmax", "meanstd", "stepwise"] = "trimmed"
     """This chooses how actions are normalised. `trimmed` is `minmax` without the outer 0.1% at each
-    end."""
+    end. `stepwise` is `trimmed` for each step of a chunk separately, which makes the first steps of
+    relative actions more precise."""
 
 
 class Execution(Section):
@@ -21,8 +22,8 @@ class Execution(Section):
     """A decision uses this many observations. The older ones enter as changes since then."""
     execute: Count = 4
     """This many actions of a chunk are executed before the next decision. With a delay it is
-    lowered as far as the chunk's length requires. `auto` makes it about a quarter of a second of
-    the data, and at least 4 actions."""
+    lowered as far as the chunk's length requires. `auto` makes it 0.4 seconds of the data, and at
+    least 4 actions."""
     delay: NonNegativeInt = 0
     """The old chunk runs on for this many steps while the next is computed in the background."""
     join: bool = True

@@ -10,8 +10,10 @@ from composer.recipe.origins import last_setting, matches
 from composer.recipe.stages import Stage
 
 AUTO_KEYS = "head.horizon execution.execute stages.*.steps"
-CHUNK_SECONDS, EXECUTED_SECONDS = 1.2, 0.27
+CHUNK_SECONDS, EXECUTED_SECONDS = 1.2, 0.4
 SHORTEST_CHUNK, LONGEST_CHUNK, LEAST_EXECUTED = 16, 64, 4
+USUAL_FPS = 20
+"""For data that does not state its rate."""
 SAMPLES_AT_10K_FRAMES = 450_000
 """A stage's samples grow with the square root of the frames, since more data is more repetitive."""
 
@@ -19,7 +21,6 @@ SAMPLES_AT_10K_FRAMES = 450_000
 class DataSize(NamedTuple):
     frames: int = 10_000
     fps: float | None = None
-    """Data that does not say gets the shortest chunks."""
 
 
 def is_auto(setting: Setting) -> bool:
@@ -33,7 +34,7 @@ def decided(settings: Sequence[Setting], size: DataSize) -> list[Setting]:
         setting = last_setting(settings, key)
         return setting.value if setting and isinstance(setting.value, int) else None
 
-    fps, delay = size.fps or 0, given("execution.delay") or 0
+    fps, delay = size.fps or USUAL_FPS, given("execution.delay") or 0
     horizon = given("head.horizon") or max(
         min(round(CHUNK_SECONDS * fps), LONGEST_CHUNK),
         SHORTEST_CHUNK,
@@ -56,5 +57,5 @@ def account(settings: Sequence[Setting], size: DataSize) -> list[str]:
     """A sentence on what was decided, if anything was."""
     final = {setting.key: setting for setting in settings}.values()
     made = ", ".join(f"{'.'.join(s.key)}={s.value}" for s in final if s.is_decided)
-    rate = f"at {size.fps:g} Hz" if size.fps else "of an unknown rate"
+    rate = f"at {size.fps:g} Hz" if size.fps else f"of an unstated rate, taken as {USUAL_FPS} Hz"
     return [f"for {size.frames} frames {rate}, this run takes {made}."] if made else []

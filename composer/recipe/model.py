@@ -117,10 +117,11 @@ class TopKSelector(Section):
     decoys: CountOrZero = 3
     """Training adds this many made-up slots to each sample, so that the selector learns to ignore
     objects that it has never seen."""
-    order: Literal["arrival", "time"] = "arrival"
+    order: Literal["arrival", "time", "mention"] = "arrival"
     """How the dwell-time loss (`hindsight`) picks the first slot. `arrival` favours the object that
     the robot visits early. `time` favours the one that it visits late, which suits episodes that
-    begin at the previous task's object."""
+    begin at the previous task's object. `mention` selects the objects that the instruction names in
+    that order, leaves a place empty while its object is out of view, and is otherwise `arrival`."""
     flat: bool = True
     """If true, the dwell-time loss assumes that all slots are objects in one plane. If false, it
     learns a curved map from the image to the robot's state, and learns which slots to discount."""

@@ -55,8 +55,7 @@ class Batches(torch.utils.data.Dataset):
         self.horizon = model.head.horizon if groups & {"policy", "selector"} else 0
         self.next_images = bool(losses.next_frame)
         self.dwell_time = "selector" in groups and bool(losses.hindsight)
-        # The column added here is that of a slot without a name, whose number is -1.
-        said = {text: [*mentions(text, policy.spec.names), 0] for text in set(frames.instructions)}
+        said = {text: _mentions(text, spec.names) for text in set(frames.instructions)}
         self.mentions = np.array([said[text] for text in frames.instructions], np.int8)
 
     def __getitem__(self, step: int) -> Batch:
@@ -140,3 +139,9 @@ class Batches(torch.utils.data.Dataset):
         if self._slots is None:
             return observed(self.frames, self.slot_cameras, rows)
         return self._slots[rows]
+
+
+def _mentions(instruction: str, names: list[str]) -> list[int]:
+    """`Candidates.mention` for each name, and last for a slot without one, whose number is -1."""
+    places = mentions(instruction, names)
+    return [*(place or -any(places) for place in places), 0]

@@ -37,10 +37,13 @@ def fit_statistics(policy: Policy, frames: FrameCache) -> None:
     now, before = (torch.from_numpy(frames.state[r]) for r in (windows.rows[:, 0], windows.before))
     change = policy.state_normalizer.normalize(now) - policy.state_normalizer.normalize(before)
     policy.state_step.copy_((2 * change.square().mean(0).sqrt()).clamp(min=LEAST_STEP))
-    targets = frames.action[typical]
-    if policy.model.actions.relative_to:
-        targets = (frames.action[windows.rows] - policy.origin(now).numpy())[windows.valid]
-    policy.chunk_normalizer.fit(targets, policy.model.actions.scaling)
+    settings = policy.model.actions
+    chunks = frames.action[windows.rows] - policy.origin(now).numpy()
+    if settings.scaling == "stepwise":
+        policy.chunk_normalizer.fit(chunks)
+    else:
+        targets = chunks[windows.valid] if settings.relative_to else frames.action[typical]
+        policy.chunk_normalizer.fit(targets, settings.scaling)
 
 
 @torch.no_grad()

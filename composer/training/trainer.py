@@ -99,13 +99,16 @@ class Training:
         extractor_key = key
         for name, stage in self.recipe.stages.items():
             if not self._reason_to_skip(stage):
-                slots, key = None, stage_key(self.recipe, stage, key, self.policy.spec.vocabulary)
+                key = stage_key(self.recipe, stage, key, self.policy.spec.vocabulary)
+                slots = None
                 if {"encoder", "world"} & set(stage.train):
                     extractor_key = key
-                else:
-                    slots = self._slot_file(stage, extractor_key)
+                elif self.policy.vision.slot_count:
+                    slots = self.store / f"slots-{world_key(self.recipe, extractor_key)}.npy"
                 jobs.append(Job(name, stage, self.store / f"{name}-{key}.ckpt", slots))
-        return jobs
+        # Slots are found in advance only if some stage would see each frame more than once.
+        needed = {j.slots for j in jobs if j.stage.steps * j.stage.batch_size > len(self.frames)}
+        return [job if job.slots in needed else job._replace(slots=None) for job in jobs]
 
     def require_same_data(self) -> None:
         """Refuses to resume on changed data, which shows as a checkpoint of another name."""
@@ -190,12 +193,6 @@ class Training:
                     f"Lower stages.{name}.optimizer.lr, and start a new run."
                 ) from None
         return module.history
-
-    def _slot_file(self, stage: Stage, earlier: str) -> Path | None:
-        """The file for every frame's precomputed slots, if the stage sees frames more than once."""
-        if not self.policy.vision.slot_count or stage.steps * stage.batch_size <= len(self.frames):
-            return None
-        return self.store / f"slots-{world_key(self.recipe, earlier)}.npy"
 
     def _trainer(self, name: str, stage: Stage, saver: lightning.Callback) -> lightning.Trainer:
         for chatty in ("lightning.pytorch", "lightning.fabric"):
