@@ -101,7 +101,7 @@ def test_a_missing_policy_is_blamed_on_init(workshop):
 @pytest.mark.parametrize(
     ("size", "overrides", "horizon", "execute", "steps"),
     [
-        (DataSize(40_000, 30), [], 36, 12, 7100),
+        (DataSize(40_000, 30), [], 36, 12, 4700),
         (DataSize(10_000, 10), [], 16, 4, 3600),
         (DataSize(10_000, None), ["stages.policy.batch_size=512"], 24, 8, 900),
         (DataSize(10_000, 200), ["head.horizon=20"], 20, 20, 3600),

@@ -14,7 +14,7 @@ CHUNK_SECONDS, EXECUTED_SECONDS = 1.2, 0.4
 SHORTEST_CHUNK, LONGEST_CHUNK, LEAST_EXECUTED = 16, 64, 4
 USUAL_FPS = 20
 """For data that does not state its rate."""
-SAMPLES_AT_10K_FRAMES = 450_000
+LEAST_SAMPLES, SAMPLES_A_ROOT_FRAME = 450_000, 3000
 """A stage's samples grow with the square root of the frames, since more data is more repetitive."""
 
 
@@ -42,7 +42,7 @@ def decided(settings: Sequence[Setting], size: DataSize) -> list[Setting]:
         2 * delay,
     )
     execute = min(max(round(EXECUTED_SECONDS * fps), LEAST_EXECUTED, delay), horizon)
-    samples = SAMPLES_AT_10K_FRAMES * math.sqrt(size.frames / 10_000)
+    samples = max(LEAST_SAMPLES, SAMPLES_A_ROOT_FRAME * math.sqrt(size.frames))
 
     def number(setting: Setting) -> int:
         if setting.key[0] != "stages":

@@ -142,8 +142,8 @@ class Stage(Section):
     losses: Losses
     """The weight of each loss in this stage. A loss with the weight 0 is not trained on."""
     steps: Steps
-    """The number of optimiser steps. A stage with 0 steps is skipped. `auto` draws 450,000
-    samples from 10,000 frames of data, and twice as many from four times the frames."""
+    """The number of optimiser steps. A stage with 0 steps is skipped. `auto` draws 3,000
+    times the square root of the data's frames as samples, and at least 450,000."""
     batch_size: Annotated[int, Field(ge=1, le=limits.BATCH)] = 64
     """The number of samples in one step, over all processes together. A sample is a short clip for
     the world model's losses, and one decision for the policy's."""

@@ -39,7 +39,7 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str, found: Vocabulary | No
         facts += [
             _named_by(trained_settings(recipe.model)),
             _named_by(recipe.augmentation.model_dump()),
-            found.model_dump() if found else recipe.skill_names,
+            [_arms(found), recipe.data.gripper_opens] if found else recipe.skill_names,
         ]
     return _digest(facts)
 
@@ -48,6 +48,12 @@ def world_key(recipe: Recipe, earlier: str) -> str:
     """Stands for the encoder and the world model as the stage `earlier` left them."""
     encoder = recipe.encoder.model_dump(exclude={"readout", "views"})
     return _digest([earlier, recipe.seed, encoder, _named_by(recipe.world.model_dump())])
+
+
+def _arms(found: Vocabulary) -> Any:
+    """What the robot's file adds to the data. It is rounded, so that every machine agrees."""
+    described = found.model_dump_json(include={"arms"})
+    return json.loads(described, parse_float=lambda number: round(float(number), 4) + 0.0)
 
 
 def _named_by(settings: Any) -> Any:
