@@ -16,6 +16,7 @@ from composer.data.replay_buffer import write_replay_buffer
 from composer.recipe.from_data import DataSize, account
 from composer.recipe.loader import load_recipe
 from composer.system.errors import InputError
+from composer.training.setup import set_up
 from perception.extractors.distilled.labels import Labels, aligned_with
 from perception.extractors.distilled.student import DESCRIPTOR, Student
 
@@ -53,6 +54,19 @@ def test_a_shipped_recipe_takes_the_model_of_the_policy(unbroken, workshop):
     assert load_recipe("on/recipe.yaml")[0].stages["policy"].optimizer.lr == 2e-3
 
 
+def test_a_policy_of_the_first_format_goes_on_under_a_shipped_recipe(workshop):
+    stored = Path(__file__).with_name("stored") / "format-1"
+    short = [f"stages.{name}.steps=2" for name in ("world", "dynamics", "policy")]
+    short += ["data.root=dots.zarr", "evaluation.episodes=0", "stages.policy.batch_size=4"]
+    fit.main(["lerobot", f"init={stored}", *short, "--out", "on"])
+    assert composer.load("on").policy.model == composer.load(stored).policy.model
+
+
+def test_the_pairing_of_actions_with_observations_is_inherited(workshop):
+    fit.main(["tiny.yaml", "data.action_offset=1", *HEAD_ONLY, "--out", "old"])
+    assert set_up("lerobot", ["init=old", "data.root=dots.zarr"]).recipe.data.action_offset == 1
+
+
 def test_a_new_object_gets_a_name_after_the_old_ones(workshop, monkeypatch):
     replace_teachers(monkeypatch)
     distilled = ["world.kind=distilled", "world.frames=4", "stages.world.losses.slots=1"]
@@ -82,12 +96,14 @@ def test_new_labels_are_rotated_onto_the_students_descriptors():
         ("head.kind=flow", "head.kind: the policy that `init` names was trained with diffusion"),
         ("selector.k=2", "trained with 1"),
         ("data.largest_side=16", r"images of the sizes .*32, 32.*16, 16"),
-        ("data.root=millimetres.zarr", "other units"),
+        ("data.root=state.zarr", "state spans .* other units"),
+        ("data.root=action.zarr", "action spans .* other units"),
     ],
 )
 def test_what_the_weights_cannot_serve_is_refused(unbroken, workshop, setting, message):
-    episodes = [[f | {"state": 1000 * f["state"]} for f in dots(n)] for n in range(4)]
-    write_replay_buffer(Path("millimetres.zarr"), episodes, {})
+    for key in ("state", "action"):
+        episodes = [[f | {key: 1000 * f[key]} for f in dots(n)] for n in range(4)]
+        write_replay_buffer(Path(f"{key}.zarr"), episodes, {})
     with pytest.raises(InputError, match=message):
         fit.main(["tiny.yaml", f"init={unbroken}", setting, "--out", "on"])
     assert not Path("on").exists()

@@ -12,6 +12,7 @@ from composer.data.angles import wrap, wrap_periods
 from composer.data.cache import FrameCache
 from composer.data.pauses import paused_rows
 from composer.data.sampler import Sampler
+from composer.policy.normalizer import Normalizer
 
 LEARNS = ["stages.policy.steps=150", "stages.policy.optimizer.lr=1e-2"]
 
@@ -123,3 +124,12 @@ def test_listed_skills_of_a_position_controlled_arm_mean_its_motion(workshop):
         policy.reset()
         step = policy.act(arm.seen([30, 15], said))
         assert step.skill == skill and sign * (step.action[0] - 30) > 1
+
+
+def test_each_step_of_a_chunk_has_its_own_scale_in_any_unit():
+    """The first target is the present position, so its offset is always 0."""
+    offsets = np.linspace(-1, 1, 11)[:, None, None] * np.arange(4)[:, None]
+    for unit in (1e-3, 1e3):
+        normalizer = Normalizer((4, 1))
+        normalizer.fit(unit * offsets, "minmax")
+        assert normalizer.half_range[:, 0].tolist() == pytest.approx(unit * np.array([1, 1, 2, 3]))

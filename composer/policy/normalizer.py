@@ -52,6 +52,9 @@ class Normalizer(nn.Module):
         # A constant column is not scaled up, or its first new value would be huge.
         constant = most - least <= ROUNDING * size
         half_range = np.where(constant, np.where(size > 0, size, 1), (high - low) / 2)
+        if half_range.ndim > 1:  # A constant step takes its scale from the column's other steps.
+            finest = np.where(constant, np.inf, half_range).min(0)
+            half_range = np.where(constant & np.isfinite(finest), finest, half_range)
         self.middle.copy_(torch.from_numpy((low + high) / 2))
         self.half_range.copy_(torch.from_numpy(half_range))
         return np.flatnonzero(constant).tolist()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from composer.data.images import resized
 from composer.policy.envelope import Envelope
@@ -32,6 +32,8 @@ class Spec(BaseModel, frozen=True):
     """The most observations that one decision can use."""
     action_repeat: Count = 1
     """For how many of the robot's steps each action lasts."""
+    action_offset: NonNegativeInt = 0
+    """The `data.action_offset` that it was trained with."""
     state_periods: dict[int, PositiveFloat] = {}
     action_periods: dict[int, PositiveFloat] = {}
     """By column, the period of each angle that wraps."""

@@ -53,9 +53,14 @@ def decided(settings: Sequence[Setting], size: DataSize) -> list[Setting]:
     return [replace(s, value=number(s), is_decided=True) if is_auto(s) else s for s in settings]
 
 
-def account(settings: Sequence[Setting], size: DataSize) -> list[str]:
+def account(settings: Sequence[Setting], size: DataSize | None) -> list[str]:
     """A sentence on what was decided, if anything was."""
     final = {setting.key: setting for setting in settings}.values()
     made = ", ".join(f"{'.'.join(s.key)}={s.value}" for s in final if s.is_decided)
-    rate = f"at {size.fps:g} Hz" if size.fps else f"of an unstated rate, taken as {USUAL_FPS} Hz"
-    return [f"for {size.frames} frames {rate}, this run takes {made}."] if made else []
+    data = "data that is yet to be recorded"
+    if size:
+        rate = (
+            f"at {size.fps:g} Hz" if size.fps else f"of an unstated rate, taken as {USUAL_FPS} Hz"
+        )
+        data = f"{size.frames} frames {rate}"
+    return [f"for {data}, this run takes {made}."] if made else []

@@ -21,7 +21,7 @@ from composer.recipe.layers import (
     read_files,
     read_overrides,
 )
-from composer.recipe.origins import is_shipped, layer_of, matches
+from composer.recipe.origins import is_shipped, last_setting, layer_of, matches
 from composer.recipe.schema import KINDS, Recipe
 from composer.recipe.sources import Sources, explained
 from composer.system.errors import InputError
@@ -41,6 +41,13 @@ def load_recipe(
     sources = Sources(path, decided(_with_stored(settings, stored), size or DataSize()))
     sources.settings += implied_settings(validate(Recipe, sources), sources.settings)
     return validate(Recipe, sources), sources
+
+
+def init_setting(name: str | Path, overrides: Sequence[str]) -> Setting | None:
+    """Where `init` is set, if it is. The rest of the recipe is valid only with that policy's."""
+    settings = _applicable([*read_files(find_recipe(str(name))), *read_overrides(overrides)])
+    setting = last_setting(settings, "init")
+    return setting if setting and isinstance(setting.value, str) and setting.value else None
 
 
 def to_yaml(recipe: Recipe) -> str:

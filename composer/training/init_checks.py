@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from composer.data.dataset import SAME_RATE, Dataset
 from composer.data.images import within
-from composer.policy.config import CONFIG, Stored, read_stored
+from composer.policy.config import CONFIG, read_stored
 from composer.recipe.changes import can_change
 from composer.recipe.layers import Setting, flatten
+from composer.recipe.loader import validate
+from composer.recipe.model import Model
 from composer.recipe.origins import matches
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
@@ -16,25 +18,25 @@ OF_THE_DATA = "world.frames world.names"
 """These say how to label the data, so they come from the new recipe."""
 OF_TRAINING = (
     "head.dropout router.swaps text.noise selector.decoys selector.relaxed selector.exploration "
-    "selector.temperature selector.noise"
+    "selector.temperature selector.noise data.action_offset"
 )
 """These shape no weight, so they may change."""
 
 
-def read_init(recipe: Recipe, sources: Sources) -> Stored | None:
-    try:
-        return read_stored(recipe.init) if recipe.init else None
-    except InputError as error:
-        raise sources.error("init", error) from None
-
-
-def stored_settings(stored: Stored | None) -> list[Setting]:
-    """The settings that a run takes over from this policy."""
-    if stored is None:
+def stored_settings(init: Setting | None) -> list[Setting]:
+    """The settings that a run takes over from the policy that `init` names."""
+    if init is None:
         return []
-    sections = stored.model | {"data": {"cameras": list(stored.spec.cameras) or None}}
-    settings = flatten(sections, (), stored.folder / CONFIG)
-    return [setting for setting in settings if not matches(setting, OF_THE_DATA)]
+    try:
+        stored = read_stored(init.value)
+    except InputError as error:
+        raise InputError(f"{init.place}: init: {error}") from None
+    file, spec = stored.folder / CONFIG, stored.spec
+    # An older format lacks the later keys, which must get their defaults and not the recipe's.
+    sections = validate(Model, Sources(file, list(flatten(stored.model, (), file)))).model_dump()
+    sections["data"] = {"cameras": list(spec.cameras) or None}
+    sections["data"] |= {"action_offset": spec.action_offset} if spec.action_offset else {}
+    return [s for s in flatten(sections, (), file) if not matches(s, OF_THE_DATA)]
 
 
 def require_same_model(stored: Sequence[Setting], recipe: Recipe, sources: Sources) -> None:
@@ -51,9 +53,13 @@ def require_same_model(stored: Sequence[Setting], recipe: Recipe, sources: Sourc
 
 
 def require_same_robot(recipe: Recipe, dataset: Dataset, sources: Sources) -> None:
-    if (stored := read_init(recipe, sources)) is None:
+    if recipe.init is None:
         return
-    spec, frame = stored.spec, dataset.example()
+    spec, frame = read_stored(recipe.init).spec, dataset.example()
+    if frame["images"] and not spec.cameras:
+        raise sources.error(
+            "init", "that policy has no camera, and this data has. Train without `init`."
+        )
     sizes = {
         camera: within(frame["images"][camera].shape[:2], recipe.data.side_of(place))
         for place, camera in enumerate(spec.cameras)

@@ -26,6 +26,7 @@ def spec_of(recipe: Recipe, dataset: Dataset, frames: FrameCache, text: TextEnco
         cameras={camera: shape[:2] for camera, shape in frames.image_shapes.items()},
         recorded={camera: frame["images"][camera].shape[:2] for camera in frames.image_shapes},
         action_repeat=dataset.action_repeat,
+        action_offset=recipe.data.action_offset,
         state=len(frame["state"]),
         action=len(frame["action"]),
         state_names=list(dataset.state_names),

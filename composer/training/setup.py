@@ -23,13 +23,12 @@ from composer.envs.recordings import cached_recording
 from composer.recipe.data import Data
 from composer.recipe.effects import require_effect, rollout_rule
 from composer.recipe.from_data import DataSize, account
-from composer.recipe.loader import load_recipe
+from composer.recipe.loader import init_setting, load_recipe
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
 from composer.system.errors import InputError, suggest
 from composer.training.curves import require_wandb
 from composer.training.init_checks import (
-    read_init,
     require_same_model,
     require_same_robot,
     stored_settings,
@@ -74,11 +73,10 @@ class Setup:
 
 
 def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
-    recipe, sources = load_recipe(name, overrides)
+    stored = stored_settings(init_setting(name, overrides))
+    recipe, sources = load_recipe(name, overrides, stored=stored)
+    require_same_model(stored, recipe, sources)
     require_wandb(recipe)
-    if stored := stored_settings(read_init(recipe, sources)):
-        recipe, sources = load_recipe(name, overrides, stored=stored)
-        require_same_model(stored, recipe, sources)
     if (source := recordable().get(recipe.data.record)) is None:
         hint = suggest(recipe.data.record, recordable())
         raise sources.error("data.record", f"'{recipe.data.record}' cannot be recorded. {hint}")
@@ -86,7 +84,7 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     if recipe.data.root is None:
         check_fit(recipe, sources, list(source.cameras), action=source.action, state=source.state)
         source.require_installed()
-        dataset, notes = None, ()
+        dataset, notes = None, account(sources.settings, None)
     else:
         dataset = _open_named(recipe.data.root, recipe, sources)
         part = _checked_training_data(dataset, recipe.data, sources)

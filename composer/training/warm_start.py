@@ -18,8 +18,10 @@ from perception.text import TextEncoder
 
 KEPT = ("skills", "vocabulary", "state_periods", "action_periods")
 """The fields of the spec that the weights were trained for."""
+REMEMBERED = ("fps", "state_names", "action_names", "has_language")
+"""These are kept where the new data says nothing of them."""
 OTHER_UNITS = 20
-"""A state whose columns mostly span this many times more or less has other units."""
+"""Data whose columns mostly span this many times more or less has other units."""
 
 
 class WarmStart(NamedTuple):
@@ -31,10 +33,9 @@ class WarmStart(NamedTuple):
     def spec(self, measured: Spec) -> Spec:
         """The new data's spec, with what the weights depend on. New names follow the old ones."""
         old = self.policy.spec
-        kept = {name: getattr(old, name) for name in KEPT} | {
-            "names": list(dict.fromkeys([*old.names, *measured.names])),
-            "has_language": old.has_language or measured.has_language,
-        }
+        kept = {name: getattr(old, name) for name in KEPT}
+        kept |= {name: getattr(measured, name) or getattr(old, name) for name in REMEMBERED}
+        kept["names"] = list(dict.fromkeys([*old.names, *measured.names]))
         return measured.model_copy(update=kept)
 
     def continued(self, recipe: Recipe, spec: Spec, frames: FrameCache) -> Policy:
@@ -48,15 +49,18 @@ class WarmStart(NamedTuple):
         return policy
 
     def _require_same_units(self, frames: FrameCache) -> None:
-        old = self.policy.state_normalizer
-        new = Normalizer(len(old.middle), old.periods)
-        new.fit(frames.state[frames.typical_rows()])
-        ratio = float(np.median(new.half_range / old.half_range))
-        if not 1 / OTHER_UNITS < ratio < OTHER_UNITS:
-            raise InputError(
-                f"init: this data's state spans {ratio:.3g} times what that policy was trained on, "
-                "so it has other units. Convert it, or train without `init`."
-            )
+        for name, old, values in (
+            ("state", self.policy.state_normalizer, frames.state),
+            ("action", self.policy.action_normalizer, frames.action),
+        ):
+            new = Normalizer(len(old.middle), old.periods)
+            new.fit(values[frames.typical_rows()])
+            ratio = float(np.median(new.half_range / old.half_range))
+            if not 1 / OTHER_UNITS < ratio < OTHER_UNITS:
+                raise InputError(
+                    f"init: this data's {name} spans {ratio:.3g} times what that policy was "
+                    "trained on, so it has other units. Convert it, or train without `init`."
+                )
 
 
 def warm_start(recipe: Recipe) -> WarmStart | None:
