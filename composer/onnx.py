@@ -74,12 +74,13 @@ class Decide(nn.Module):
         last = self._unpacked(memory)
         steps = (executed + spec.action_repeat - 1) // spec.action_repeat
         steps = steps.clamp(1, len(last.actions))
-        previous = last.actions.index_select(0, steps[None] - 1)[0]
+        latest = last.actions.index_select(0, (steps - torch.arange(1, 3)).clamp(min=0))
+        previous = latest[0]
 
         batch = {camera: image[None] for camera, image in images.items()}
         scene = policy.find_slots(batch, state[None])
         past = last.past._replace(ages=last.past.ages + steps)
-        observation = self._observation(batch, state, previous, scene.slots, past)
+        observation = self._observation(batch, state, latest, scene.slots, past)
         # A selector without scores takes the largest slots first.
         by_size = torch.linspace(1, 0.5, scene.slots.shape[1])[None]
         decision = policy(observation, language, SlotControls(by_size, magnify=settings.magnify))
@@ -115,11 +116,11 @@ class Decide(nn.Module):
         return repeated(actions), *(part[0] for part in explained), *checks, _packed(carried)
 
     def _observation(
-        self, images: dict[str, Tensor], state: Tensor, previous: Tensor, slots: Slots, past: Past
+        self, images: dict[str, Tensor], state: Tensor, latest: Tensor, slots: Slots, past: Past
     ) -> Observation:
-        """What `Memory.look` gives a policy that runs in Python."""
+        """What `Memory.look` gives a policy that runs in Python. `latest` are two actions."""
         policy, count = self.policy, self.policy.spec.history - 1
-        now = Observation(images, state[None], previous[None], slots, torch.zeros_like(slots))
+        now = Observation(images, state[None], latest[:1], slots, torch.zeros_like(slots))
         if not (count or policy.model.router.foresight):
             return now
         changes = policy.vision.velocity(slots.expand_as(past.slots), past.slots)
@@ -131,7 +132,7 @@ class Decide(nn.Module):
         history = History(
             known[None], past.ages[None], past.state[None], earlier, changes[None][..., CENTRE]
         )
-        return now._replace(history=history)
+        return now._replace(history=policy.with_last_step(history, state[None], latest))
 
     def _blank_memory(self) -> Carried:
         policy, spec = self.policy, self.policy.spec

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import accumulate
 from pathlib import Path
 
 import arm
@@ -89,7 +90,8 @@ class Exported:
     def run(self, observation):
         tokens = token_inputs(self.text, observation["instruction"])
         inputs = dict(zip(["sentence", "words"], self.read.run(None, tokens), strict=True))
-        inputs |= {"image.top": observation["images"]["top"], "state": observation["state"]}
+        inputs |= {f"image.{camera}": image for camera, image in observation["images"].items()}
+        inputs["state"] = observation["state"]
         inputs |= {"noise": np.zeros((6, 2), np.float32), "is_word": tokens["is_word"]}
         names = [output.name for output in self.graph.get_outputs()]
         return dict(zip(names, self.graph.run(None, inputs | self.memory), strict=True))
@@ -195,6 +197,35 @@ def test_served_and_exported_policies_use_their_history_as_one_in_process_does(r
     for robot in (Served(loaded), Exported(loaded, graphs)):
         robot.decide(frames[0])
         assert robot.decide(frames[3])[0][0] == pytest.approx(wanted, abs=1e-3)
+
+
+def test_they_know_the_present_speed_of_an_arm_that_lags(workshop):
+    """The last request tells only the mean speed since then. The last actions tell the rest."""
+    targets = np.random.default_rng(0).uniform(0, 70, (8, 40, 2))
+    paths = [np.array([*accumulate(some, lagging, initial=np.full(2, 35.0))]) for some in targets]
+    given = iter(targets)
+    arm.write("arm.hdf5", paths, lambda _: next(given), draw=None, said=[""])
+    Path("arm.yaml").write_text(arm.RECIPE)
+    fit.main(["arm.yaml", "execution.history=2", "execution.margin=null", "--out", "run"])
+    loaded = composer.load("run")
+    for weight in loaded.policy.head.parameters():
+        torch.nn.init.normal_(weight, std=0.1)
+    write_onnx(loaded, Path())
+    graphs = [onnxruntime.InferenceSession(f"{name}.onnx") for name in ("text", "policy")]
+
+    states, wanted = [np.float32([20, 50])], []
+    for _ in range(4):
+        wanted.append(loaded.act({"images": {}, "state": states[-1], "instruction": ""}).action)
+        states.append(lagging(states[-1], wanted[-1]))
+    session, exported = Session(loaded), Exported(loaded, graphs)
+    for step in (0, 3):
+        served = session.answer({"observation/state": states[step]})["actions"]
+        drawn = exported.decide({"images": {}, "state": states[step], "instruction": ""})[0]
+        np.testing.assert_allclose([served[0], drawn[0]], [wanted[step]] * 2, atol=1e-3)
+
+
+def lagging(joints, target):
+    return joints + (target - joints) / 2
 
 
 def test_the_graph_also_runs_without_a_memory(reckless, exported):

@@ -70,6 +70,9 @@ class Envelope(Facts):
     """Whether the selector reliably tells that the task's object is in view."""
     patience: NonNegativeInt = 0
     """For how many policy steps that object may be hidden, once it has been seen."""
+    last_step: list[list[float]] = []
+    """For a policy with a history: how each column of the state changed in the last step, as
+    weights on the last two actions, the state and 1. A column that they do not tell has none."""
 
     @classmethod
     def unbounded(cls, state: int, action: int, cameras: list[str]) -> Self:

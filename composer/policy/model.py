@@ -140,6 +140,23 @@ class Policy(nn.Module):
         zero = state.new_zeros(len(state))
         return torch.stack([zero if c is None else state[:, c] for c in columns], -1)[:, None]
 
+    def with_last_step(
+        self, history: History, state: Float[Tensor, "1 state"], actions: Float[Tensor, "2 action"]
+    ) -> History:
+        """Restores the robot's present speed to a history whose newest entry is several steps old.
+
+        A served policy sees only its requests, which give the mean speed since the last one.
+        `actions` are the last two that were executed, the newer first.
+        """
+        if not any(rows := self.spec.bounds.last_step):
+            return history
+        inputs = torch.cat([actions.flatten(), state[0], state.new_ones(1)])
+        weights = state.new_tensor([row or [0] * len(inputs) for row in rows])
+        age = history.ages[0, 0]
+        is_restored = (weights != 0).any(1) & (age > 1)
+        newest = torch.where(is_restored, state - age * (weights @ inputs), history.state[:, 0])
+        return history._replace(state=torch.cat([newest[:, None], history.state[:, 1:]], 1))
+
     def find_slots(
         self,
         images: Mapping[str, Images],

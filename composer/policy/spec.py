@@ -62,6 +62,8 @@ class Spec(BaseModel, frozen=True):
         states = [*self.state_periods, *(c.state_column or 0 for c in envelope.action if c.gain)]
         if (
             (len(envelope.state), len(envelope.action)) != (self.state, self.action)
+            or len(envelope.last_step) not in (0, self.state)
+            or not {*map(len, envelope.last_step)} <= {0, 2 * self.action + self.state + 1}
             or envelope.cameras.keys() != self.cameras.keys()
             or not set(states) <= set(range(self.state))
             or not {*self.action_periods, *self.switches} <= set(range(self.action))

@@ -111,7 +111,7 @@ class Memory:
             return None
         known = self.recent[: self.policy.model.execution.history - 1]
         past, ages = zip(*[*known, *[(raw, 1)] * count][:count], strict=True)
-        return History(
+        history = History(
             self.batch(np.arange(count) < len(known)),
             self.batch(ages),
             self.batch([seen["state"] for seen in past]).float(),
@@ -121,3 +121,7 @@ class Memory:
             },
             torch.stack(changes[:count], 1)[..., CENTRE],
         )
+        if min(ages[0], len(self.executed)) < 2:
+            return history
+        state, actions = self.batch(raw["state"]).float(), self.batch(self.executed[:-3:-1])[0]
+        return self.policy.with_last_step(history, state, actions.float())

@@ -1,4 +1,4 @@
-"""Works out from the demonstrations whether each action column is a position or a velocity."""
+"""Works out from the demonstrations how actions move the state: as positions or as velocities."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from composer.data.angles import around_mean, shortest
 from composer.data.cache import FrameCache
 from composer.policy.spec import Spec
 
-WINDOWS, WINDOW = 5000, 4
+WINDOWS, WINDOW, ROWS_A_WEIGHT = 5000, 4, 10
 FOLLOWS = 0.5
 """A state column follows a target if it is off by under this share of the target's size."""
 CLEARLY = 0.5
@@ -45,6 +45,22 @@ def how_to_hold(frames: FrameCache, spec: Spec) -> list[dict[str, Any]]:
             told = _told_by_state(action, state, TELLS_SWITCH if is_switch else TELLS)
             holds.append(told or {"offset": first_actions[column]})
     return holds
+
+
+def last_step_weights(frames: FrameCache) -> list[list[float]]:
+    """`Envelope.last_step`, by least squares."""
+    windows = frames.sampler([0]).draw(0, WINDOWS, 3)
+    first, second, now = np.unique(windows.rows[windows.valid[:, -1]], axis=0).T
+    inputs = np.hstack([frames.action[second], frames.action[first], frames.state[now]])
+    if len(inputs) < ROWS_A_WEIGHT * inputs.shape[1]:
+        return []
+    inputs, changes = inputs.astype(float), frames.state[now].astype(float) - frames.state[second]
+    scaled = _standardized(inputs)
+    fitted = np.linalg.lstsq(scaled, changes, rcond=1e-4)[0]
+    is_told = ((scaled @ fitted).var(0) > TELLS * changes.var(0)) & (np.ptp(changes, 0) > 0)
+    weights = fitted / np.where(inputs.std(0) > 0, inputs.std(0), np.inf)[:, None]
+    rows = np.vstack([weights, changes.mean(0) - inputs.mean(0) @ weights]).T
+    return [row.tolist() if told else [] for row, told in zip(rows, is_told, strict=True)]
 
 
 def _explained_by_motion(frames: FrameCache, spec: Spec) -> tuple[np.ndarray, np.ndarray]:

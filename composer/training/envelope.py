@@ -17,7 +17,7 @@ from composer.policy.model import Policy
 from composer.policy.slot_vision import SlotVision
 from composer.runtime.guard import image_statistics, state_spans
 from composer.system import limits
-from composer.training.action_kinds import how_to_hold
+from composer.training.action_kinds import how_to_hold, last_step_weights
 from composer.training.frozen import Sentences, find_slots_at
 from perception.names import candidate_names, phrases_in
 from perception.slots import is_present
@@ -56,6 +56,7 @@ def fit_envelope(
         only_instruction=min(said) if len(said) == 1 else None,
         sees_targets=spec.has_language and _sees_targets(policy, frames, sentences),
         patience=int(np.median(frames.lengths)),
+        last_step=last_step_weights(frames) if spec.history > 1 else [],
     )
     policy.set_envelope(envelope, known_words)
 
