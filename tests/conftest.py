@@ -10,6 +10,7 @@ import torch
 
 import composer
 from composer import fit, record
+from composer.evaluation import offline
 from composer.parts import build_head
 from composer.policy.model import Policy
 from composer.policy.spec import Spec
@@ -32,6 +33,13 @@ def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COMPOSER_CACHE", str(folder))
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def short_verdicts(request, monkeypatch):
+    """Most runs in tests end with a verdict that no one reads."""
+    if request.path.stem != "test_offline":
+        monkeypatch.setattr(offline, "DECISIONS", offline.EPISODES)
 
 
 @pytest.fixture(autouse=True)

@@ -92,6 +92,7 @@ def test_each_head_trains_on_calvin_data(outside_data, tiny, tmp_path, capsys, m
     monkeypatch.setattr(base, "find_spec", lambda _: None)  # As without its simulator.
     settings = [text for text in tiny if not text.startswith("stages.policy.steps")]
     settings += ["stages.policy.steps=110", "stages.policy.optimizer.lr=3e-3", f"head.kind={kind}"]
+    settings += ["evaluation.recorded=1"]
     fit.main(
         [
             "sdp_calvin",

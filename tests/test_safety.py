@@ -287,6 +287,6 @@ def test_the_default_policy_holds_still_when_told_nonsense(agent, env, said):
 
 def test_the_default_policy_holds_still_when_the_object_is_gone(agent, env):
     env.reset(seed=3, options={"task": "lift_red_block"})
-    env.unwrapped.simulation.place("red block", np.array([5.0, -5.0]))
+    env.unwrapped.simulator.place("red block", np.array([5.0, -5.0]))
     agent.reset()
     assert "nothing in view" in agent.act(env.step(np.eye(7)[6])[0]).held
