@@ -47,8 +47,8 @@ class LeRobotEnv(gymnasium.Env):
 @dataclass
 class SO101Config(EnvConfig):
     task: str = "LeRobot-v0"
-    package_name = __name__
+    package_name = "so101"
 
 
 # LeRobot reads the instruction from the outermost object, so no wrapper may hide it.
-gymnasium.register(f"{__name__}/{SO101Config.task}", LeRobotEnv, order_enforce=False)
+gymnasium.register(SO101Config().gym_id, LeRobotEnv, order_enforce=False)
