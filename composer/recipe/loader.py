@@ -37,7 +37,7 @@ def load_recipe(
 ) -> tuple[Recipe, Sources]:
     """`size` decides what is `auto`. `stored` are the settings of the policy that `init` names."""
     path = find_recipe(str(name))
-    settings = _applicable([*read_files(path), *read_overrides(overrides)])
+    settings = _written(path, overrides)
     sources = Sources(path, decided(_with_stored(settings, stored), size or DataSize()))
     sources.settings += implied_settings(validate(Recipe, sources), sources.settings)
     return validate(Recipe, sources), sources
@@ -45,8 +45,7 @@ def load_recipe(
 
 def init_setting(name: str | Path, overrides: Sequence[str]) -> Setting | None:
     """Where `init` is set, if it is. The rest of the recipe is valid only with that policy's."""
-    settings = _applicable([*read_files(find_recipe(str(name))), *read_overrides(overrides)])
-    setting = last_setting(settings, "init")
+    setting = last_setting(_written(find_recipe(str(name)), overrides), "init")
     return setting if setting and isinstance(setting.value, str) and setting.value else None
 
 
@@ -69,8 +68,9 @@ def validate(schema: type[Schema], sources: Sources) -> Schema:
         raise InputError(explained(first, sources)) from None
 
 
-def _applicable(settings: list[Setting]) -> list[Setting]:
-    """Lifts each conditional section to the top level if its condition holds, or else drops it."""
+def _written(path: Path, overrides: Sequence[str]) -> list[Setting]:
+    """The files' and the overrides' settings, with the conditional ones only where they apply."""
+    settings = [*read_files(path), *read_overrides(overrides)]
     named = {setting.key: setting.value for setting in settings}
     holds = {"without_data": named.get(DATA_ROOT) is None, "with_init": bool(named.get(INIT))}
     return [
