@@ -18,6 +18,8 @@ from composer.recipe.loader import load_recipe
 from perception.text import Language, TextEncoder
 from skills.condition import SKILL_WIDTH, Condition, Widths
 
+pytest_plugins = ["browser"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

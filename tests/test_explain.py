@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import composer
 from composer import explain, record, report
@@ -47,34 +46,6 @@ def explained(trained, tmp_path_factory):
     ]
     explain.main([str(trained), "--episode", "1", *change, "--out", str(out)])
     return out
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file, and fails the test on any console error or any request for another."""
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", problems.append)
-
-    def open_file(path):
-        allowed = ("data:", path.as_uri())
-        page.on("request", lambda r: r.url.startswith(allowed) or problems.append(r.url))
-        page.goto(path.as_uri())
-        page.wait_for_selector(".card")
-        return page
-
-    yield open_file
-    page.close()
-    assert problems == []
 
 
 def test_the_original_is_the_episode_that_was_evaluated(explained, trained):

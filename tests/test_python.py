@@ -11,7 +11,7 @@ from unittest.mock import MagicMock
 
 import pytest
 import torch
-from test_explain import AWKWARD, browser  # noqa: F401
+from test_explain import AWKWARD
 
 import composer
 from composer.system.errors import InputError
@@ -80,7 +80,7 @@ def test_without_the_package_wandb_is_refused_at_once(workshop, monkeypatch):
     assert not Path("runs").exists()
 
 
-def test_a_trace_plays_in_a_notebook_and_cannot_reach_it(unbroken, browser):  # noqa: F811
+def test_a_trace_plays_in_a_notebook_and_cannot_reach_it(unbroken, browser):
     said = f'"></iframe>{AWKWARD}'
     explanation = composer.explain_episode(unbroken, 2, instruction=said, from_step=3)
     assert repr(explanation).startswith("Episode 2: recorded episode, 8 steps")
