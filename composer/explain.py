@@ -43,7 +43,12 @@ def main(arguments: list[str] | None = None) -> None:
     change = parser.add_argument_group("intervention, shown beside the original")
     change.add_argument("--force-skill", metavar="NAME")
     change.add_argument(
-        "--drop-slot", dest="drop_slots", type=int, action="append", default=[], metavar="N"
+        "--drop-slot",
+        dest="drop_slots",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a slot's name or number",
     )
     change.add_argument("--instruction", metavar="TEXT")
     change.add_argument("--from-step", type=int, default=0, metavar="T")
@@ -68,7 +73,7 @@ def explain_episode(
     data: str | Path | None = None,
     trace: str | Path | None = None,
     force_skill: str | None = None,
-    drop_slots: Sequence[int] = (),
+    drop_slots: Sequence[int | str] = (),
     instruction: str | None = None,
     from_step: int = 0,
     overrides: Sequence[str] = (),
@@ -84,6 +89,7 @@ def explain_episode(
     from composer.policy.weights import load_policy
     from composer.robot.recording import Recording
     from composer.runtime.agent import Agent
+    from composer.runtime.dropping import require_names, slot_keys
     from composer.system.devices import one_thread
     from composer.trace.explanation import Explanation
     from composer.trace.trace import Intervention
@@ -98,7 +104,8 @@ def explain_episode(
         said = settings.evaluation.instruction
         player = _player(agent, settings, None if data is None else str(data), episode)
     instead = said if instruction is None else instruction
-    agent.check(instead or "", force_skill, drop_slots)
+    dropped = tuple(sorted(slot_keys(drop_slots), key=str))
+    agent.check(instead or "", force_skill, dropped)
     with player as (number, play), one_thread():
         original = play(Intervention(instruction=said))
         if recording and (time := recording.first_difference(original)) is not None:
@@ -109,14 +116,20 @@ def explain_episode(
             )
         if from_step >= len(original.moments):
             raise InputError(f"This episode has {len(original.moments)} steps. Lower --from-step.")
-        if not (changes := _changes(force_skill, drop_slots, instruction)):
+        if not (changes := _changes(force_skill, dropped, instruction)):
             return Explanation(number, original)
-        changed = play(Intervention(force_skill, tuple(drop_slots), instead, from_step))
+        changed = play(Intervention(force_skill, dropped, instead, from_step))
+    seen = {name for step in changed.steps[from_step:] for name in step.slot_names if name}
+    require_names(dropped, seen, f"in this episode from step {from_step} on")
     return Explanation(number, original, changed, f"From step {from_step}: {changes}")
 
 
-def _changes(force_skill: str | None, drop_slots: Sequence[int], instruction: str | None) -> str:
-    changes = [f"drop slot {slot}" for slot in drop_slots]
+def _changes(
+    force_skill: str | None, drop_slots: Sequence[int | str], instruction: str | None
+) -> str:
+    changes = [
+        f"drop “{slot}”" if isinstance(slot, str) else f"drop slot #{slot}" for slot in drop_slots
+    ]
     changes += [f"force “{force_skill}”"] * (force_skill is not None)
     changes += [f"say “{instruction}”"] * (instruction is not None)
     return ", ".join(changes)

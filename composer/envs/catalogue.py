@@ -61,8 +61,10 @@ def recordable() -> dict[str, RecordableEnvironment]:
 
 def environment_of(simulator: str | None, settings: Evaluation) -> Environment | None:
     """The one that `evaluation.env` asks for, or else the one with the id `simulator`."""
-    if settings.env:
-        return Mapped()
+    return Mapped() if settings.env else environment_with_id(simulator)
+
+
+def environment_with_id(simulator: str | None) -> Environment | None:
     return next((e for e in environments().values() if e.id == simulator), None)
 
 

@@ -45,6 +45,14 @@ def is_on_hub(name: str | Path) -> bool:
     return is_hub_id(text) and not text.startswith("runs/")
 
 
+def run_name(run: str | Path) -> str:
+    """The Hub id, or the run folder's own name. A page that is sent on should show no path."""
+    if is_on_hub(run):
+        return Path(run).as_posix()
+    folder = Path(run).expanduser().resolve()
+    return (folder.parent if folder.name == "policy" else folder).name
+
+
 def in_run(run: Path, name: str) -> Path:
     """Where a command writes by default: in the run, or for a Hub id in the working folder."""
     return Path(name) if is_on_hub(run) else run / name

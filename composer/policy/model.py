@@ -55,6 +55,8 @@ class Policy(nn.Module):
     """How much each column of the normalised state typically changes in one step."""
     known_words: Float[Tensor, "words channels"]
     """With an envelope: the embeddings of the words by which instructions named things."""
+    run_name = ""
+    """The run that it came from, for its traces' pages. It is not stored."""
 
     def __init__(
         self, model: Model, spec: Spec, saved_encoder: dict[str, Any] | None = None

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_model
 from torch import Tensor, nn
 from transformers.initialization import no_init_weights
 
+from composer.envs.catalogue import environment_with_id
 from composer.parts import at_most
 from composer.policy.config import (
     CONFIG,
@@ -21,10 +22,12 @@ from composer.policy.config import (
     WEIGHTS,
     read_json,
     read_stored,
+    run_name,
 )
 from composer.policy.lerobot_config import LEROBOT_CONFIG, lerobot_json
 from composer.policy.migrations import migrate_weights
 from composer.policy.model import Policy
+from composer.policy.spec import Spec
 from composer.recipe.model import Model
 from composer.system.atomic import building
 from composer.system.errors import InputError
@@ -65,10 +68,21 @@ def load_policy(path: Path, model: Model) -> tuple[Policy, TextEncoder]:
         with no_init_weights():
             return TextEncoder(names.clip, names.clip_weights, names.words, saved)
 
-    return (
-        _loaded(lambda: Policy(model, spec, encoder), folder / WEIGHTS, version),
-        _loaded(text, folder / TEXT_WEIGHTS),
-    )
+    policy = _loaded(lambda: Policy(model, _named(spec), encoder), folder / WEIGHTS, version)
+    policy.run_name = run_name(path)
+    return policy, _loaded(text, folder / TEXT_WEIGHTS)
+
+
+def _named(spec: Spec) -> Spec:
+    """A policy that was stored without names for its columns gets those of its simulator."""
+    if not (world := environment_with_id(spec.simulator)):
+        return spec
+    names = {
+        f"{kind}_names": list(known)
+        for kind, known in (("state", world.state_names), ("action", world.action_names))
+        if len(known) == getattr(spec, kind) and not getattr(spec, f"{kind}_names")
+    }
+    return spec.model_copy(update=names)
 
 
 def _loaded(build: Callable[[], Module], weights: Path, version: int = FORMAT) -> Module:

@@ -11,6 +11,7 @@ import torch
 from composer.data.images import Size
 from composer.policy.model import Policy
 from composer.runtime.chunks import Executor
+from composer.runtime.dropping import SlotKey, slot_keys
 from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.planner import Plan, Planner, Request, Step
 from perception.text import TextEncoder
@@ -44,14 +45,14 @@ class Agent(Planner):
         self,
         observation: RawObservation,
         force_skill: str | None = None,
-        drop_slots: Iterable[int] = (),
+        drop_slots: Iterable[SlotKey] = (),
     ) -> Step:
         """The next action. A new instruction or a changed intervention replans at once.
 
         Raises a ValueError that names the field, if the observation cannot be right.
         """
         seen = self.policy.spec.checked(observation)
-        request = Request(seen["instruction"], force_skill, frozenset(map(int, drop_slots)))
+        request = Request(seen["instruction"], force_skill, slot_keys(drop_slots))
         if request != self._request or not self._repeats_left:
             self.require_state(seen["state"])
             sizes = {name: np.shape(observation["images"][name])[:2] for name in seen["images"]}
@@ -124,7 +125,9 @@ class Agent(Planner):
             return stalled
         is_same_task = self._request and self._request.instruction == request.instruction
         memory = self.memory if is_same_task else self.memory.for_new_instruction()
-        job = (memory, seen, request, self._generator, self._time)
+        # A slot often loses its name while the gripper covers it, and must not come back then.
+        dropped = request.drop_slots.union(() if is_new else self.latest.step.dropped_slots)
+        job = (memory, seen, request._replace(drop_slots=dropped), self._generator, self._time)
         if is_new or not settings.delay:
             plan = self.plan(*job)
             if is_new:

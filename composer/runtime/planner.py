@@ -1,6 +1,6 @@
 """One decision: from an observation to a chunk of actions, with the reasons for it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from time import perf_counter
@@ -15,6 +15,7 @@ from composer.policy.slot_vision import SlotVision
 from composer.policy.vision import SlotControls
 from composer.recipe.schema import PLANNING_NEEDS
 from composer.runtime.cuda_graphs import GraphedSampler
+from composer.runtime.dropping import SlotKey, numbers_of, require_slots
 from composer.runtime.guard import Guard, Watch
 from composer.runtime.limits import ActionLimits
 from composer.runtime.masks import Masks
@@ -53,6 +54,8 @@ class Step:
     """The action's columns that were cut back to the demonstrated range or step size."""
     held: str = ""
     """Why the robot is held still in place of following the head, or "" if it is not."""
+    dropped_slots: tuple[int, ...] = ()
+    """The slots that `drop_slots` kept from being chosen."""
 
     @property
     def masks(self) -> np.ndarray:
@@ -65,7 +68,7 @@ class Request(NamedTuple):
 
     instruction: str
     force_skill: str | None = None
-    drop_slots: frozenset[int] = frozenset()
+    drop_slots: frozenset[SlotKey] = frozenset()
 
 
 class Plan(NamedTuple):
@@ -99,18 +102,14 @@ class Planner:
 
     @torch.no_grad()
     def check(
-        self, instruction: str, force_skill: str | None = None, drop_slots: Iterable[int] = ()
+        self, instruction: str, force_skill: str | None = None, drop_slots: Collection[SlotKey] = ()
     ) -> Language:
         """Raises if a plan would refuse these. Returns the instruction as the policy reads it."""
         if force_skill is not None and force_skill not in self.skills:
             raise InputError(
                 f"Unknown skill '{force_skill}'. {suggest(str(force_skill), self.skills)}"
             )
-        if unknown := set(drop_slots) - set(range(self.slot_count)):
-            raise InputError(
-                f"Slot {min(unknown)} cannot be dropped: "
-                f"this policy has {self.slot_count} slots, counted from 0."
-            )
+        require_slots(drop_slots, self.slot_count, self.policy.spec.names)
         return self._read("" if self.policy.spec.ignores_instructions else instruction)
 
     def plan(
@@ -136,9 +135,11 @@ class Planner:
             if guarded:
                 watch = self._checked(observation, watch)
             inputs, scene, memory = memory.look(observation)
+            names = self._names(scene)
+            dropped = numbers_of(request.drop_slots, names)
             controls = SlotControls(
                 noise=torch.rand(1, self.slot_count, generator=generator).to(self.device),
-                dropped=memory.batch(np.isin(np.arange(self.slot_count), [*request.drop_slots])),
+                dropped=memory.batch(np.isin(np.arange(self.slot_count), dropped)),
                 magnify=self.policy.model.execution.magnify,
             )
             skill = None if forced is None else memory.batch(forced)
@@ -149,7 +150,8 @@ class Planner:
             # An intervention is there to show what the head does, so it overrides a hold.
             is_intervention = forced is not None or request.drop_slots
             held = "" if is_intervention else self.guard.in_words(int(reason))
-            step = replace(self._explained(chunk, decision, scene, time), held=held)
+            step = self._explained(chunk, decision, scene, names, time)
+            step = replace(step, held=held, dropped_slots=dropped)
         return Plan(chunk, step, replace(memory, watch=watch), perf_counter() - started)
 
     @torch.inference_mode()
@@ -214,17 +216,22 @@ class Planner:
         progress = policy.vision.progress(outcomes, decision.task.expand(count, -1))
         return chunks[int(progress.argmax())]
 
-    def _explained(self, chunk: np.ndarray, decision: Decision, scene: Scene, time: int) -> Step:
+    def _names(self, scene: Scene) -> list[str]:
+        indices = self.policy.vision.names(scene.slots)[0].tolist()
+        return ["" if index == UNNAMED else self.policy.spec.names[index] for index in indices]
+
+    def _explained(
+        self, chunk: np.ndarray, decision: Decision, scene: Scene, names: list[str], time: int
+    ) -> Step:
         route, selection = decision.route, decision.selection
         chosen = selection.index[0].tolist()
-        names = self.policy.vision.names(scene.slots)[0].tolist()
         return Step(
             action=chunk[0],
             skill=self.skills[int(route.index)],
             skill_probs=dict(zip(self.skills, route.logits[0].softmax(-1).tolist(), strict=True)),
             slots=[slot for slot in chosen if slot < self.slot_count],
             slot_scores=selection.scores[0].cpu().numpy(),
-            slot_names=["" if name == UNNAMED else self.policy.spec.names[name] for name in names],
+            slot_names=names,
             camera_masks=self.masks_of(scene),
             planned_at=time,
         )

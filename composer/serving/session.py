@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from composer.runtime.chunks import Executor
+from composer.runtime.dropping import slot_keys
 from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.planner import Plan, Planner, Request
 from composer.serving.requests import Client, RequestReader
@@ -73,7 +74,7 @@ class Session:
         request = Request(
             seen["instruction"],
             _optional(message, "force_skill", str),
-            frozenset(_integer(slot, "drop_slots") for slot in dropped),
+            slot_keys(s if isinstance(s, str) else _integer(s, "drop_slots") for s in dropped),
         )
         if _optional(message, "reset", int):
             self.sends_reset, self.last = True, None

@@ -13,6 +13,7 @@ from composer.data.mirror import Mirrored
 from composer.data.splits import cameras_of
 from composer.evaluation.results import evaluate, publish
 from composer.parts import at_most, build_encoder
+from composer.policy.config import run_name
 from composer.policy.weights import save_policy
 from composer.recipe.loader import to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
@@ -112,6 +113,7 @@ def run(
     remove_whole(saved := out / "policy")  # It is there if the run was stopped while it evaluated.
     round_large_layers(policy)
     save_policy(policy, text, saved)
+    policy.run_name = run_name(out)
 
     agent = Agent(policy, text, device.type, recipe.evaluation.candidates)
     settings = Reevaluation(**{name: getattr(recipe, name) for name in Reevaluation.model_fields})
