@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 844}
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -22,7 +21,7 @@ def browser(request):
     if not (path := next(filter(None, map(shutil.which, programs)), None)):
         pytest.skip(f"{name} is not on the PATH")
     with (
-        sync_playwright() as playwright,
+        pytest.importorskip("playwright.sync_api").sync_playwright() as playwright,
         getattr(playwright, name).launch(executable_path=path, **options) as started,
     ):
         yield started

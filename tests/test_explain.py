@@ -21,7 +21,7 @@ from composer.trace.page import write_page
 from composer.trace.picture import draw_trace
 from composer.trace.timeline import timeline
 from composer.trace.trace import Intervention
-from composer.trace.video import HEIGHT, caption, write_video
+from composer.trace.video import GUTTER, HEIGHT, caption, write_video
 
 AWKWARD = """</script><img src=x onerror="alert('!')"> 빨간 블록을 들어 {{ 1 }}"""
 AWKWARD_NAME = r"<b>$\x{$ 컵"
@@ -88,8 +88,8 @@ def test_a_recorded_episode_is_set_against_its_demonstration(
         f["action"].tolist() for f in episode
     ]
     printed = capsys.readouterr().out
-    assert episode[0]["instruction"] in printed and "slots" in printed
-    assert visit(tmp_path / "trace.html").locator("polyline[stroke-dasharray]").count() == 7
+    assert episode[0]["instruction"] in printed and re.search(r" #\d", printed)
+    assert visit(tmp_path / "trace.html").locator(".plot .demonstrated").count() == 7
 
 
 @pytest.mark.parametrize(
@@ -97,6 +97,7 @@ def test_a_recorded_episode_is_set_against_its_demonstration(
     [
         (["--force-skill", "move upp"], "Did you mean 'move up'"),
         (["--drop-slot", "16"], "has 16 slots"),
+        (["--drop-slot", "giraffe"], "No slot is named 'giraffe'.*robot"),
         (["--drop-slot", "1", "--from-step", "500"], "Lower --from-step"),
     ],
 )
@@ -110,8 +111,8 @@ def test_scrubbing_changes_what_is_shown(explained, visit):
     page, steps = visit(explained / "trace.html"), lines(explained / "trace.jsonl")
 
     def shown():
-        card = page.locator(".card").first
-        return card.locator("canvas").evaluate_all("all => all.map(canvas => canvas.toDataURL())")
+        canvases = page.locator(".card:first-child canvas")
+        return canvases.evaluate_all("all => all.map(canvas => canvas.toDataURL())")
 
     first = shown()
     page.locator("#scrubber").fill("9")
@@ -134,7 +135,7 @@ def test_an_awkward_instruction_shows_as_text_even_on_a_phone(explained, visit):
     page.locator("#scrubber").fill("6")
     inputs = page.locator(".inputs").last.inner_text()
     assert AWKWARD in inputs and "yaw (forced)" in inputs
-    assert re.search(r"slots 3( \(.+\))? could not be chosen", inputs)
+    assert re.search(r"\w #3 could not be chosen", inputs)
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -179,15 +180,13 @@ def test_the_files_hold_names_and_each_cameras_own_masks(named, tmp_path):
 
 
 def test_names_stay_text_and_every_cameras_choice_is_shown(named, tmp_path, visit):
-    labels = [f"{n} ({AWKWARD_NAME})" if n % 2 == 0 else str(n) for n in named.steps[0].slots]
+    labels = [f"slot #{n}" if n % 2 else f"{AWKWARD_NAME} #{n}" for n in named.steps[0].slots]
     static, wrist = labels[:2], labels[2:]
-    assert f"slots {', '.join(static)} in static; {', '.join(wrist)} in wrist" in timeline(
-        "", named
-    )
+    assert f"{', '.join(static)} in static; {', '.join(wrist)} in wrist" in timeline("", named)
     draw_trace(named, tmp_path / "trace.png")  # As mathematics, the name would not parse.
     write_video(named, tmp_path / "trace.mp4")
     with av.open(tmp_path / "trace.mp4") as video:
-        assert video.streams.video[0].codec_context.width == 4 * HEIGHT
+        assert video.streams.video[0].codec_context.width == 4 * (HEIGHT + GUTTER)
 
     write_page({"Episode": named}, tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
@@ -195,7 +194,7 @@ def test_names_stay_text_and_every_cameras_choice_is_shown(named, tmp_path, visi
     assert f"{' and '.join(static)}; nothing else of “static”" in inputs
     assert f"{' and '.join(wrist)}; nothing else of “wrist”" in inputs
     assert page.locator("canvas.slots").count() == 2 and page.locator("b").count() == 0
-    assert f"4 ({AWKWARD_NAME})" in page.locator(".chart li").all_inner_texts()
+    assert f"{AWKWARD_NAME} #4" in page.locator(".chart li").all_inner_texts()
 
 
 JOINTS = ["x", "y", "z", "épaule", "локоть", "yaw", "gripper"]
@@ -267,7 +266,7 @@ def test_a_policy_without_a_camera_gets_every_file(make_policy, stub_text, tmp_p
     write_video(trace, tmp_path / "trace.mp4")
     write_page({"Episode": trace}, tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
-    assert page.locator("canvas").count() == 0 and page.locator("polyline").count() == 14
+    assert page.locator("canvas").count() == 0 and page.locator(".plot .demonstrated").count() == 7
 
 
 def test_a_long_episode_holds_no_images_in_memory_and_its_page_thins_them(

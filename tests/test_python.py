@@ -89,7 +89,7 @@ def test_a_trace_plays_in_a_notebook_and_cannot_reach_it(unbroken, browser):
         assert notebook.locator("main *").count() == 2
         _, first, second = notebook.frames
         first.locator("#scrubber").fill("5")
-        assert said in first.inner_text("main") and first.locator(".card").count() == 2
+        assert said in first.inner_text("main") and first.locator(".episode").count() == 2
         assert first.inner_text("#clock") != second.inner_text("#clock")
         reach = "() => { try { return parent.document.title } catch (error) { return error.name } }"
         assert first.evaluate(reach) == "SecurityError"

@@ -15,7 +15,6 @@ from composer.data.angles import around_mean, shortest
 from composer.data.dataset import Dataset, Episode
 from composer.evaluation.verdict import BLACK, OTHER, POLICY, REPEAT, STILL, Errors, verdict
 from composer.policy.normalizer import ROUNDING
-from composer.policy.spec import Spec
 from composer.runtime.memory import Memory
 from composer.runtime.planner import Planner, Request
 from composer.system.console import track
@@ -121,19 +120,8 @@ def _predictions(
             chunks[name] = planner.plan(
                 memory, now, Request(now["instruction"]), noise, guarded=False
             ).chunk
-        still = _holding(spec, frames[-1]["state"], last)
+        still = spec.holding_action(frames[-1]["state"], last)
         yield (
             step,
             chunks | {STILL: np.tile(still, (horizon, 1)), REPEAT: np.tile(last, (horizon, 1))},
         )
-
-
-def _holding(spec: Spec, state: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """The action that keeps the robot where it is: its position, no speed, the same grip."""
-    action = last.copy()
-    for index, column in enumerate(spec.bounds.action):
-        if column.is_velocity:
-            action[index] = 0
-        elif column.is_position:
-            action[index] = state[column.state_column]
-    return action

@@ -97,6 +97,16 @@ class Spec(BaseModel, frozen=True):
         """The width of the state, with its change and a flag for each earlier observation."""
         return self.state + (self.history - 1) * (self.state + 1)
 
+    def holding_action(self, state: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """The action that keeps the robot where it is: its position, no speed, the same grip."""
+        action = last.copy()
+        for index, column in enumerate(self.bounds.action):
+            if column.is_velocity:
+                action[index] = 0
+            elif column.is_position:
+                action[index] = state[column.state_column]
+        return action
+
     def checked(self, observation: Mapping[str, Any]) -> dict[str, Any]:
         """A copy, as the policy takes it. Raises a ValueError that names the field at fault."""
         for field in ("images", "state", "instruction"):

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from composer.trace.callouts import callouts
 from composer.trace.html import data_url, render
-from composer.trace.slots import by_camera
+from composer.trace.recorded import CAVEAT, errors_in_words, predictions
+from composer.trace.slots import by_camera, label
+from composer.trace.timeline import timeline
 from composer.trace.trace import DEFAULT_FPS, Trace
 from skills.heads.joining import JoiningHead
 
@@ -55,14 +58,21 @@ def page_html(traces: Mapping[str, Trace]) -> str:
         "actionRepeat": first.action_repeat,
         "fps": first.fps,
         "playbackRate": first.fps or DEFAULT_FPS,
-        "stateNames": spec.state_names,
+        "stateNames": first.state_names,
         "actionNames": first.action_names,
-        "actionSpans": (2 * policy.action_normalizer.half_range).tolist(),
+        "actionSpans": first.action_spans.tolist(),
         "joins": policy.model.execution.join and isinstance(policy.head, JoiningHead),
         "candidates": agent.candidates,
     }
     title = versions[0]["steps"][0]["instruction"] or "Trace"
-    return render("page.html.jinja", data=data, title=title)
+    return render(
+        "page.html.jinja",
+        data=data,
+        title=title,
+        run=policy.run_name,
+        caveat=CAVEAT if first.is_recorded else "",
+        timelines=[timeline(*titled) for titled in traces.items()],
+    )
 
 
 def _version(title: str, trace: Trace, number: Callable[[np.ndarray], int]) -> dict[str, Any]:
@@ -73,11 +83,21 @@ def _version(title: str, trace: Trace, number: Callable[[np.ndarray], int]) -> d
     forecast = {time + decision.get("ahead", 0) for time, decision in decisions.items()}
     pictured = sorted({*range(0, len(trace.moments), stride), *decisions, *forecast})
     images = {time: trace.moments[time].observation["images"] for time in pictured}
+    lines = [
+        line | {"slot_labels": [label(step, slot) for slot in range(len(step.slot_names))]}
+        for line, step in zip(trace.lines(), trace.steps, strict=True)
+    ]
     return {
         "title": title,
         "outcome": trace.outcome,
-        "stride": stride,
-        "steps": _rounded(trace.lines()),
+        "overruled": trace.overruled,
+        "errors": errors_in_words(trace),
+        "predictions": {
+            time: _rounded({"chunk": own.chunk.tolist(), "still": own.hold_still[0].tolist()})
+            for time, own in predictions(trace).items()
+            if time in decisions
+        },
+        "steps": _rounded(lines),
         "frames": {
             time: {camera: number(image) for camera, image in seen.items()}
             for time, seen in images.items()
@@ -91,8 +111,12 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
     policy, repeat, moment = trace.agent.policy, trace.action_repeat, trace.moments[takeover]
     if not trace.agent.slot_count:
         return {}
-    runs = [_runs(slots.owners()) for slots in by_camera(moment.step).values()]
-    decision: dict[str, Any] = {"takeover": takeover, "runs": runs}
+    owners = [slots.owners() for slots in by_camera(moment.step).values()]
+    decision: dict[str, Any] = {
+        "takeover": takeover,
+        "runs": [_runs(own) for own in owners],
+        "callouts": _rounded([callouts(own) for own in owners]),
+    }
     if following := trace.moments[time:-repeat:repeat][: policy.model.world.forecast_steps]:
         actions = np.stack([m.observation.get("action", m.step.action) for m in following])
         path = trace.forecast(takeover, actions)
@@ -112,6 +136,6 @@ def _rounded(value: Any) -> Any:
     """To four significant digits, whatever the units."""
     if isinstance(value, dict):
         return {key: _rounded(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_rounded(item) for item in value]
     return float(f"{value:.4g}") if isinstance(value, float) else value

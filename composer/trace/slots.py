@@ -40,16 +40,17 @@ def by_camera(step: Step) -> dict[str, CameraSlots]:
 
 
 def label(step: Step, slot: int) -> str:
-    return f"{slot} ({name})" if (name := step.slot_names[slot]) else str(slot)
+    """Such as "cup #3", or without a name "slot #3". Two slots may have the same name."""
+    return f"{step.slot_names[slot] or 'slot'} #{slot}"
 
 
 def choice_in_words(step: Step, cameras: Sequence[str]) -> str:
-    """Such as "slots 3 (cup), 5 in front; none in wrist". Empty for a policy without slots."""
+    """Such as "cup #3, slot #5 in front; no slot in wrist". Empty for a policy without slots."""
     if not step.slot_names:
         return ""
     each = len(step.slot_names) // len(cameras)
-    return "slots " + "; ".join(
-        (", ".join(label(step, slot) for slot in step.slots if slot // each == place) or "none")
+    return "; ".join(
+        (", ".join(label(step, slot) for slot in step.slots if slot // each == place) or "no slot")
         + f" in {camera}" * (len(cameras) > 1)
         for place, camera in enumerate(cameras)
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from composer.runtime.planner import Step
+from composer.trace.recorded import CAVEAT, errors_in_words
 from composer.trace.slots import choice_in_words
 from composer.trace.trace import Moment, Trace
 
@@ -12,6 +13,8 @@ def timeline(title: str, trace: Trace) -> str:
     """One line for each stretch of steps with the same instruction, skill and slots."""
     rate = f" at {trace.fps:g} a second" if trace.fps else ""
     lines, said = [f"{title}: {trace.outcome}, {len(trace.moments)} steps{rate}"], ""
+    if trace.is_recorded:
+        lines += [f"  {text}" for text in (CAVEAT, errors_in_words(trace)) if text]
     width, start = max(map(len, trace.agent.skills)), 0
 
     def summary(moment: Moment) -> tuple[str, str, bool, str, str]:

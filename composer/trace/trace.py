@@ -12,6 +12,7 @@ import torch
 from composer.data.images import resized, within
 from composer.policy.observation import Observation
 from composer.runtime.agent import Agent
+from composer.runtime.dropping import SlotKey
 from composer.runtime.memory import Memory, RawObservation
 from composer.runtime.planner import Step
 from composer.system.arrays import ByteRows, write_arrays
@@ -29,7 +30,7 @@ class Intervention:
     """What to do differently, from one step of an episode to its end."""
 
     force_skill: str | None = None
-    drop_slots: tuple[int, ...] = ()
+    drop_slots: tuple[SlotKey, ...] = ()
     instruction: str | None = None
     from_step: int = 0
 
@@ -45,6 +46,8 @@ class Moment(NamedTuple):
     """The tracked slots and the state at the step's decision, from which a forecast starts."""
     seconds: float
     """How long the decision behind this step took."""
+    chunk: np.ndarray
+    """All the actions that the decision predicted, from its own step on."""
 
 
 @dataclass
@@ -71,8 +74,10 @@ class Trace:
             masks, scores = self.spool.add_masks(step.camera_masks), step.slot_scores.copy()
             look = self.spool.add(_arrays_of(agent.memory.last_look))
         kept = replace(step, camera_masks=masks, slot_scores=scores)
-        seconds = agent.latest.seconds
-        self.moments.append(Moment(self._kept(observation), kept, intervention, look, seconds))
+        seconds, chunk = agent.latest.seconds, agent.latest.chunk
+        self.moments.append(
+            Moment(self._kept(observation), kept, intervention, look, seconds, chunk)
+        )
         self.action_repeat = agent.action_repeat
         return step
 
@@ -99,7 +104,30 @@ class Trace:
     def action_names(self) -> list[str]:
         """The data's names for the action's columns, or else their numbers."""
         spec = self.agent.policy.spec
-        return spec.action_names or [f"column {column}" for column in range(spec.action)]
+        return spec.action_names or _numbered(spec.action)
+
+    @property
+    def state_names(self) -> list[str]:
+        spec = self.agent.policy.spec
+        return spec.state_names or _numbered(spec.state)
+
+    @property
+    def action_spans(self) -> np.ndarray:
+        """The range of each action column in the demonstrations."""
+        return 2 * self.agent.policy.action_normalizer.half_range.cpu().numpy()
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the frames are a demonstration's, which the policy's actions did not change."""
+        return "action" in self.moments[0].observation
+
+    @property
+    def overruled(self) -> tuple[int, str] | None:
+        """The step from which an intervention held, if any, and those words for a chart."""
+        if (last := self.moments[-1].intervention) == Intervention():
+            return None
+        word = "changed" if last.force_skill is None else "forced"
+        return last.from_step, f"{word} from step {last.from_step}"
 
     @property
     def steps(self) -> list[Step]:
@@ -177,7 +205,7 @@ class Trace:
                 "limited_names": [names[column] for column in step.limited],
                 "held": step.held,
                 "forced": intervention.force_skill is not None,
-                "dropped_slots": list(intervention.drop_slots),
+                "dropped_slots": list(step.dropped_slots),
             }
             if not time:
                 line["fps"] = self.fps
@@ -204,6 +232,10 @@ class Trace:
             ByteRows((len(takeovers), *size, 3), (self.scene(time, camera) for time in looks)),
             ByteRows((len(takeovers), rows, *size), map(masks, firsts)),
         )
+
+
+def _numbered(columns: int) -> list[str]:
+    return [f"column {column}" for column in range(columns)]
 
 
 def _arrays_of(look: Observation | None) -> dict[str, np.ndarray]:

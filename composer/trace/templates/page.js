@@ -7,7 +7,7 @@ function inputsOf(version) {
     // A delayed decision acts only after the step that it looked at.
     const at = version.steps[time].planned_at, looked = version.steps[at];
     const step = { ...version.steps[time], step: at, state: looked.state }, hasSlots = step.slot_scores.length > 0;
-    const labels = slots => slots.map(slot => slotLabel(step, slot));
+    const labels = slots => slots.map(slot => step.slot_labels[slot]);
     const each = step.slot_scores.length / data.slotCameras.length;
     const slots = data.slotCameras.map(({ name }, place) => {
       const own = step.slots.filter(slot => Math.floor(slot / each) === place);
@@ -20,10 +20,10 @@ function inputsOf(version) {
       Slots: slots.join("\n"),
       Steadied: hasSlots && data.steady && "the first camera’s slots were moved to undo any bump, by where it shows the robot",
       Magnified: hasSlots && data.magnify > 1 && `a near miss of where demonstrations end, up to ${data.magnify} times`,
-      Dropped: step.dropped_slots.length && `slots ${labels(step.dropped_slots).join(", ")} could not be chosen`,
+      Dropped: step.dropped_slots.length && `${labels(step.dropped_slots).join(", ")} could not be chosen`,
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Dense features": data.denseCameras.join(", ") || "none",
-      State: step.state.map((value, column) => `${data.stateNames[column] ?? ""}\u00a0${rounded(value)}`.trim()).join(", "),
+      ["demonstrated_action" in step ? "Demonstrated state" : "State"]: step.state.map((value, column) => `${data.stateNames[column]}\u00a0${rounded(value)}`).join(", "),
       History: data.history > 1 && step.step > 0 && `how these have changed since step ${Math.max(0, step.step - (data.history - 1) * data.actionRepeat)}`,
       "Joined to": data.joins && looked.planned_at < at && `the rest of the chunk decided at step ${looked.planned_at}`,
       "Averaged with": step.averaged_with && `the decisions at steps ${step.averaged_with.join(", ")}, each from its own slots and skill`,
@@ -46,30 +46,63 @@ function alertOf({ steps }) {
   return { node, show };
 }
 
-function card(version) {
-  const steps = version.steps, views = viewsOf(version), alert = alertOf(version), parts = [...views, alert];
-  const section = (title, ...more) => {
-    parts.push(...more);
-    return element("div", "", element("h3", "", title), ...more.map(part => part.node));
-  };
-  const details = [
-    section("Skill, and each one's probability", skillRibbon(steps), skillChart(steps)),
-    section("All that reached the head", inputsOf(version)),
-    ...(steps[0].slot_scores.length ? [section("Slot scores; a stripe marks the chosen", slotChart(steps))] : []),
-    section(`Actions${"demonstrated_action" in steps[0] ? "; the demonstration is dashed" : ""}${alert.node.hidden ? "" : "; a bar marks a limit, and shade a hold"}`, actionChart(steps)),
-  ];
+/** In a comparison, the version's name, in the colour that its actions have. */
+const prefixOf = version => (isComparison ? [Object.assign(element("span", "", `${version.name}: `), { style: `color: ${version.colour}` })] : []);
+
+/** One card with a version's main pictures, and one with its details. Both stay at its last step once it has ended. */
+function cardsOf(version) {
+  const { steps } = version, { main, more } = viewsOf(version), alert = alertOf(version), inputs = inputsOf(version);
+  const nodes = views => views.map(part => part.node);
   const badge = element("span", `badge ${version.outcome.split(" ")[0]}`, `${version.outcome}, ${steps.length} steps`);
-  const node = element("section", "card",
-    element("h2", "", version.title),
-    badge,
+  const status = element("span", "status");
+  const episode = element("section", "card episode",
+    element("h2", "", ...prefixOf(version), version.title),
+    element("p", "summary", badge, status),
     alert.node,
-    element("div", data.slotCameras.length > 1 ? "views by-camera" : "views", ...views.map(part => part.node)),
-    element("div", "details", ...details));
-  return { node, show: time => parts.forEach(part => part.show(Math.min(time, steps.length - 1))) };
+    ...main.map(row => element("div", "views", ...nodes(row))));
+  episode.style.setProperty("--rows", main.length * data.versions.length);
+  const details = element("section", "card details",
+    element("h2", "", ...prefixOf(version), "All that reached the head"),
+    inputs.node,
+    element("div", "more", ...nodes(more)));
+  const showing = (node, parts) => time => {
+    node.classList.toggle("ended", time >= steps.length);
+    parts.forEach(part => part.show(Math.min(time, steps.length - 1)));
+  };
+  const showStatus = {
+    show: time => {
+      const { skill, forced } = steps[time];
+      const hasEnded = episode.classList.contains("ended");
+      status.replaceChildren(...(hasEnded ? [`Ended at step ${time}`] : [swatch(skill), skill, forced ? " (forced)" : ""]));
+    },
+  };
+  return [
+    { node: episode, place: "episodes", show: showing(episode, [...main.flat(), alert, showStatus]) },
+    { node: details, place: "details", show: showing(details, [...more, inputs]) },
+  ];
 }
 
-const length = Math.max(...data.versions.map(version => version.steps.length));
-const cards = data.versions.map(card);
+/** Every chart of every version, under one time axis. */
+function chartsCard() {
+  const heading = (...words) => ({ node: element("h3", "", ...words) });
+  const each = (title, draw) => data.versions.flatMap(version => [heading(...prefixOf(version), title), draw(version)]);
+  const parts = [
+    timeAxis(),
+    ...data.versions.map(skillRibbon),
+    skillKey(),
+    heading("Actions ", actionKey()),
+    actionChart(),
+    ...data.versions.filter(({ errors }) => errors).map(version => ({ node: element("p", "errors", ...prefixOf(version), version.errors) })),
+    ...each("Each skill’s probability; a stripe marks the one used", skillChart),
+    ...(data.slotCameras.length ? each("Slot scores; a stripe marks the chosen", slotChart) : []),
+  ];
+  const node = element("section", "card", ...parts.map(part => part.node));
+  node.style.setProperty("--longest-name", Math.max(...[...data.skills, ...data.actionNames].map(name => name.length)));
+  node.style.setProperty("--values", data.versions.length);
+  return { node, place: "charts", show: time => parts.forEach(part => part.show?.(time)) };
+}
+
+const cards = [...data.versions.flatMap(cardsOf), chartsCard()];
 const [play, scrubber, clock] = ["play", "scrubber", "clock"].map(id => document.getElementById(id));
 const decisions = [...new Set(data.versions.flatMap(version => version.steps.map(step => step.planned_at)))].sort((a, b) => a - b);
 let now = 0, timer = null;
@@ -103,5 +136,6 @@ document.onkeydown = event => {
 play.onclick = toggle;
 scrubber.max = length - 1;
 scrubber.oninput = () => seek(scrubber.valueAsNumber);
-document.querySelector("main").append(...cards.map(({ node }) => node));
-seek(0);
+for (const { node, place } of cards) document.getElementById(place).append(node);
+window.onhashchange = () => seek(Number(location.hash.match(/^#step=(\d+)$/)?.[1] ?? 0));
+window.onhashchange();

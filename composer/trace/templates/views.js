@@ -1,37 +1,12 @@
 // The pictures of one step: cameras, slots, and the forecast beside what happened.
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const SIDE = 512;
-// Okabe and Ito's colours. Each is also given as a name or a number.
-const COLOURS = ["#e69f00", "#56b4e9", "#009e73", "#f0e442", "#5a9fd4", "#ee8a3c", "#cc79a7", "#b3b3b3"];
-const INK = "#1d2330", ALERT = "#b34700";
 
 const images = await Promise.all(data.images.map(src => new Promise(done => {
   const image = Object.assign(new Image(), { src, onload: () => done(image) });
 })));
 
-/** Text goes in as text nodes, never as markup. */
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-}
-
-/** A number to three significant digits, whatever its units. */
-const rounded = value => `${Number(value.toPrecision(Math.abs(value) < 1000 ? 3 : 4))}`;
-
-/** The latest step up to `time` that `byStep` has. A long episode has images for only some. */
-function latest(byStep, time) {
-  while (!(time in byStep)) time -= 1;
-  return time;
-}
-
-/** A slot's number, and its name if it has one at that step. */
-function slotLabel(step, slot) {
-  return step.slot_names[slot] ? `${slot} (${step.slot_names[slot]})` : `${slot}`;
-}
-
-/** Each slot's area and outline in pixels of its camera, and its centre. */
+/** Each slot's area and outline in pixels of its camera. */
 function shapesOf(runs, width) {
   if (runs.shapes) return runs.shapes;
   const labels = runs.flatMap(([slot, length]) => Array(length).fill(slot));
@@ -39,12 +14,9 @@ function shapesOf(runs, width) {
   const shapes = (runs.shapes = new Map());
   labels.forEach((slot, pixel) => {
     if (slot < 0) return;
-    if (!shapes.has(slot)) shapes.set(slot, { area: new Path2D(), outline: new Path2D(), x: 0, y: 0, size: 0 });
+    if (!shapes.has(slot)) shapes.set(slot, { area: new Path2D(), outline: new Path2D() });
     const shape = shapes.get(slot), x = pixel % width, y = Math.floor(pixel / width);
     shape.area.rect(x, y, 1, 1);
-    shape.size += 1;
-    shape.x += (x + 0.5 - shape.x) / shape.size;
-    shape.y += (y + 0.5 - shape.y) / shape.size;
     for (const side of [0, 1]) {
       if (at(x - 1 + 2 * side, y) !== slot) { shape.outline.moveTo(x + side, y); shape.outline.lineTo(x + side, y + 1); }
       if (at(x, y - 1 + 2 * side) !== slot) { shape.outline.moveTo(x, y + side); shape.outline.lineTo(x + 1, y + side); }
@@ -66,7 +38,9 @@ function view(name, [height, width], paint) {
     pen.lineCap = "square";
     canvas.ariaLabel = caption.textContent = paint(pen, time);
   };
-  return { node: element("figure", "", canvas, caption), show };
+  const node = element("figure", "", canvas, caption);
+  node.style.setProperty("--aspect", width / height);
+  return { node, show };
 }
 
 const zoomOf = pen => pen.getTransform().a;
@@ -87,16 +61,30 @@ function drawThrough(pen, area, image) {
   pen.restore();
 }
 
-function drawLabel(pen, text, shape, chosen) {
-  const zoom = zoomOf(pen), width = SIDE / zoom;
-  Object.assign(pen, { font: `${chosen ? 700 : 400} ${(chosen ? 28 : 21) / zoom}px system-ui`, textAlign: "center" });
-  Object.assign(pen, { strokeStyle: "white", lineWidth: 5 / zoom, lineJoin: "round", fillStyle: INK });
-  const half = Math.min(pen.measureText(text).width, width) / 2;
-  const x = Math.max(half, Math.min(shape.x, width - half));
-  const y = Math.max(shape.y - Math.sqrt(shape.size) / 2 - 12 / zoom, 24 / zoom);
-  pen.strokeText(text, x, y, width);
-  pen.fillText(text, x, y, width);
+/** Puts a view's canvas between two margins, with a line from each label there to its object. */
+function withCallouts({ node, show }, version, place) {
+  const canvas = node.firstChild, lines = svg("svg", {}), labels = element("div", "labels");
+  node.classList.add("called-out");
+  node.prepend(element("div", "stage", canvas, lines, labels));
+  const label = time => {
+    const decision = decisionAt(version, time), step = version.steps[decision.takeover];
+    lines.replaceChildren();
+    labels.replaceChildren();
+    for (const [slot, [x, y], [side, level], room] of decision.callouts[place]) {
+      const kind = step.slots.includes(slot) ? "chosen" : "", title = step.slot_labels[slot];
+      lines.append(
+        svg("line", { class: kind, x1: percent(x), y1: percent(y), x2: percent(side), y2: percent(level) }),
+        svg("circle", { class: kind, cx: percent(x), cy: percent(y), r: 2 }));
+      const text = element("div", `callout ${kind} ${side ? "right" : "left"}`, element("span", "", step.slot_names[slot]), `#${slot}`);
+      Object.assign(text, { title }).style.cssText = `top: ${percent(level - room / 2)}; --room: ${100 * room}cqh`;
+      labels.append(text);
+    }
+  };
+  return { node, show: time => [show, label].forEach(part => part(time)) };
 }
+
+/** The decision that produced the step's action. */
+const decisionAt = (version, time) => version.decisions[latest(version.decisions, version.steps[time].planned_at)];
 
 function cameraView(version, camera) {
   const image = time => images[version.frames[time][camera]];
@@ -111,9 +99,8 @@ function cameraView(version, camera) {
 /** The slots, the forecast and what happened, for the slot camera at `place`. */
 function slotViews(version, { name: camera, size }, place) {
   const image = time => images[version.frames[time][camera]];
-  /** Paints from the decision that produced the step's action. */
   const decisionView = (name, paint) => view(name, size, (pen, time) => {
-    const decision = version.decisions[latest(version.decisions, version.steps[time].planned_at)];
+    const decision = decisionAt(version, time);
     return paint(pen, version.steps[decision.takeover], decision, shapesOf(decision.runs[place], size[1]));
   });
   const forecastView = (name, before, paint, caption) => decisionView(name, (pen, step, decision, shapes) => {
@@ -130,19 +117,13 @@ function slotViews(version, { name: camera, size }, place) {
   });
   return [
     decisionView("slots", (pen, step, _, shapes) => {
-      pen.globalAlpha = 0.25;
+      pen.globalAlpha = 0.35;
       drawImage(pen, image(step.planned_at));
       pen.globalAlpha = 1;
       for (const [slot, shape] of shapes) {
         const chosen = step.slots.includes(slot);
         if (chosen) drawThrough(pen, shape.area, image(step.planned_at));
-        stroke(pen, shape.outline, chosen ? INK : "#7d8699", chosen ? 5 : 1.5);
-      }
-      // The chosen come last, so that no other label covers theirs.
-      for (const chosen of [false, true]) {
-        for (const [slot, shape] of shapes) {
-          if (step.slots.includes(slot) === chosen) drawLabel(pen, slotLabel(step, slot), shape, chosen);
-        }
+        stroke(pen, shape.outline, chosen ? INK : "#7d8699", chosen ? 4 : 1.5);
       }
       return `Slots of “${camera}” at step ${step.planned_at}; the chosen are bold`;
     }),
@@ -157,11 +138,14 @@ function slotViews(version, { name: camera, size }, place) {
   ];
 }
 
-/** Each slot camera with its slots, then the other cameras. */
+/** `main` has a row for each slot camera, or else one of all cameras. `more` has the other views. */
 function viewsOf(version) {
   const others = Object.keys(version.frames[0]).filter(camera => !data.slotCameras.some(({ name }) => name === camera));
-  return [
-    ...data.slotCameras.flatMap((camera, place) => [cameraView(version, camera.name), ...slotViews(version, camera, place)]),
-    ...others.map(camera => cameraView(version, camera)),
-  ];
+  const plain = others.map(camera => cameraView(version, camera));
+  if (!data.slotCameras.length) return { main: [plain], more: [] };
+  const views = data.slotCameras.map((camera, place) => slotViews(version, camera, place));
+  return {
+    main: views.map(([slots], place) => [cameraView(version, data.slotCameras[place].name), withCallouts(slots, version, place)]),
+    more: [...views.flatMap(own => own.slice(1)), ...plain],
+  };
 }
