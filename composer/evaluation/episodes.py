@@ -54,6 +54,7 @@ def roll_out(
     observation, info = env.reset(seed=seed)
     agent.reset(seed)
     trace, over = Trace(agent, {"seed": seed, "task": info["task"], "kind": info["kind"]}), False
+    trace.every_frame = every_frame
     if probe:
         probe.begin(info["targets"])
     while not over:

@@ -52,6 +52,9 @@ def simulate(
     def each(name: str) -> list[Any]:
         return [episode[name] for episode in played if episode.get(name)]
 
+    for outcome in each("outcome"):
+        if (attempts := environment.attempts(outcome)) != [outcome]:
+            outcome["attempts"] = attempts
     results = conditions | summarise(each("outcome"), environment)
     results["costs"] = summarise_costs(each("costs"))
     results["slots"] = summarise_slots(each("slots")) if each("slots") else None
@@ -81,11 +84,13 @@ def _play(worker: Worker, episode: int) -> dict[str, Any]:
     trace = roll_out(agent, env, seed, said, probe, every_frame=not is_slow)
     measured = {"costs": costs_of(trace), "slots": probe and probe.evidence}
     if is_slow:
-        return measured | {"outcome": saved(trace, episode, worker.out)}
+        return measured | {"outcome": _keep(trace, episode, worker.out)}
     draw = worker.successes.count(trace.about["success"]) < settings.pictures
     worker.successes.append(trace.about["success"])
+    # Most episodes succeed, and much of a page's size is the frames between its decisions.
+    compact = trace.about["success"] and not draw
     return measured | {
-        "outcome": _keep(trace, episode, worker.out, draw),
+        "outcome": _keep(trace, episode, worker.out, draw, compact),
         "skills": count_skills(trace),
         "forced": steer(trace, env, seed) if 4 * episode < settings.episodes else [],
     }
@@ -128,13 +133,14 @@ def trace_stem(episode: int) -> str:
     return f"traces/episode_{episode:04d}"
 
 
-def _keep(trace: Trace, episode: int, out: Path, draw: bool) -> Outcome:
-    """Saves a trace, with a picture if `draw`, and with a page if it is drawn or no success."""
+def _keep(
+    trace: Trace, episode: int, out: Path, draw: bool = False, compact: bool = False
+) -> Outcome:
+    """Saves a trace and its page, with a picture if `draw`."""
     outcome, stem = saved(trace, episode, out), trace_stem(episode)
     if draw:
         outcome["picture"] = f"{stem}.png"
         draw_trace(trace, out / outcome["picture"])
-    if draw or not trace.about.get("success"):
-        outcome["page"] = f"{stem}.html"
-        write_page({f"Episode {episode}": trace}, out / outcome["page"])
+    outcome["page"] = f"{stem}.html"
+    write_page({f"Episode {episode}": trace}, out / outcome["page"], compact)
     return outcome

@@ -22,12 +22,15 @@ MOST_PICTURED = 600
 """A longer episode shows the images of evenly spaced steps, so that a browser can open it."""
 
 
-def write_page(traces: Mapping[str, Trace], path: Path) -> None:
-    path.write_text(page_html(traces), encoding="utf-8")
+def write_page(traces: Mapping[str, Trace], path: Path, compact: bool = False) -> None:
+    path.write_text(page_html(traces, compact), encoding="utf-8")
 
 
-def page_html(traces: Mapping[str, Trace]) -> str:
-    """The page for `traces`, which are given by their titles and come from one policy."""
+def page_html(traces: Mapping[str, Trace], compact: bool = False) -> str:
+    """The page for `traces`, which are given by their titles and come from one policy.
+
+    A compact page has only the images that decisions saw, and those that they forecast.
+    """
     images: dict[str, int] = {}
 
     def number(image: np.ndarray) -> int:
@@ -37,7 +40,7 @@ def page_html(traces: Mapping[str, Trace]) -> str:
         picture.save(jpeg, "jpeg", quality=85, subsampling=0)
         return images.setdefault(data_url("jpeg", jpeg.getvalue()), len(images))
 
-    versions = [_version(title, trace, number) for title, trace in traces.items()]
+    versions = [_version(title, trace, number, compact) for title, trace in traces.items()]
     first = next(iter(traces.values()))
     agent = first.agent
     policy, spec = agent.policy, agent.policy.spec
@@ -75,13 +78,16 @@ def page_html(traces: Mapping[str, Trace]) -> str:
     )
 
 
-def _version(title: str, trace: Trace, number: Callable[[np.ndarray], int]) -> dict[str, Any]:
+def _version(
+    title: str, trace: Trace, number: Callable[[np.ndarray], int], compact: bool
+) -> dict[str, Any]:
     """One trace as the page's script takes it. Frames and decisions are keyed by their steps."""
     stride = math.ceil(len(trace.moments) / MOST_PICTURED)
     takeovers = list(trace.takeovers.items())[::stride]
     decisions = {time: _decision(trace, time, takeover) for time, takeover in takeovers}
     forecast = {time + decision.get("ahead", 0) for time, decision in decisions.items()}
-    pictured = sorted({*range(0, len(trace.moments), stride), *decisions, *forecast})
+    between = range(0, len(trace.moments), stride) if trace.every_frame and not compact else ()
+    pictured = sorted({*between, *decisions, *forecast})
     images = {time: trace.moments[time].observation["images"] for time in pictured}
     lines = [
         line | {"slot_labels": [label(step, slot) for slot in range(len(step.slot_names))]}
@@ -117,7 +123,11 @@ def _decision(trace: Trace, time: int, takeover: int) -> dict[str, Any]:
         "runs": [_runs(own) for own in owners],
         "callouts": _rounded([callouts(own) for own in owners]),
     }
-    if following := trace.moments[time:-repeat:repeat][: policy.model.world.forecast_steps]:
+    following = trace.moments[time:-repeat:repeat][: policy.model.world.forecast_steps]
+    while following and not trace.is_rendered(time + len(following) * repeat):
+        following.pop()  # A forecast is shown beside the image of the step that it is for.
+        decision["unseen"] = not following
+    if following:
         actions = np.stack([m.observation.get("action", m.step.action) for m in following])
         path = trace.forecast(takeover, actions)
         decision["ahead"] = len(following) * repeat

@@ -58,6 +58,8 @@ class Trace:
     moments: list[Moment] = field(default_factory=list)
     action_repeat: int = 1
     spool: Spool = field(default_factory=Spool, repr=False)
+    every_frame: bool = True
+    """Whether each step has images of its own. A slow simulator repeats them between decisions."""
 
     def act(self, observation: RawObservation, intervention: Intervention) -> Step:
         """Lets the agent act, under the intervention if that has begun, and records the step."""
@@ -148,6 +150,9 @@ class Trace:
         word = "success" if self.about["success"] else "failure"
         retasked = self.moments[-1].intervention.instruction is not None
         return f"{word} at the episode's own task" if retasked else word
+
+    def is_rendered(self, time: int) -> bool:
+        return self.every_frame or time in self.takeovers
 
     def scene(self, time: int, camera: str | None = None) -> np.ndarray:
         """By default the first camera's image."""

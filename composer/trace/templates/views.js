@@ -104,7 +104,7 @@ function slotViews(version, { name: camera, size }, place) {
     return paint(pen, version.steps[decision.takeover], decision, shapesOf(decision.runs[place], size[1]));
   });
   const forecastView = (name, before, paint, caption) => decisionView(name, (pen, step, decision, shapes) => {
-    if (!decision.ahead) return "The episode ends here";
+    if (!decision.ahead) return decision.unseen ? "No image to compare with" : "The episode ends here";
     const then = step.planned_at + decision.ahead;
     before(pen, then);
     for (const [slot, shape] of shapes) {
