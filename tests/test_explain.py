@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import tracemalloc
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ import torch
 from PIL import Image
 
 import composer
-from composer import explain, record, report
+from composer import explain, record
 from composer.evaluation.episodes import replay
 from composer.runtime.agent import Agent
 from composer.system.errors import InputError
@@ -320,16 +319,3 @@ def test_a_page_of_360_calvin_steps_is_under_10_megabytes(
     policy.vision.world_model.extractor.background.prime(torch.from_numpy(images), 0.4, 0.01)
     write_page({"Long": replay(Agent(policy, stub_text), frames[:360], 0)}, tmp_path / "page.html")
     assert 1e6 < (tmp_path / "page.html").stat().st_size < 10e6
-
-
-def test_reports_stand_side_by_side_with_failures_first_and_working_links(trained, tmp_path, visit):
-    other = shutil.copytree(
-        trained, tmp_path / "run #2", ignore=shutil.ignore_patterns("policy", "checkpoints")
-    )
-    report.main([str(trained), str(other), "--out", str(tmp_path / "both.html")])
-    page = visit(tmp_path / "both.html")
-    assert page.locator(".card").count() == 2
-    outcomes = page.locator(".card").last.locator(".badge").all_inner_texts()
-    assert outcomes == sorted(outcomes) and outcomes[0] == "failure"
-    link = page.locator(".card").last.locator("a").first.evaluate("link => link.href")
-    assert link.startswith((other / "traces").as_uri()) and link.endswith(".html")

@@ -213,8 +213,8 @@ def test_a_report_links_to_a_run_on_another_drive(tmp_path, monkeypatch):
     def refuse(*_):
         raise ValueError("path is on mount 'D:', start on mount 'C:'")
 
-    results = {"success": None, "per_episode": [{"episode": 0, "trace": "traces/0.jsonl"}]}
+    results = {"success": None, "per_episode": [{"episode": 0, "trace": "0", "page": "0.html"}]}
     with monkeypatch.context() as patch:
         patch.setattr(os.path, "relpath", refuse)
         write_report({tmp_path / "run": results}, tmp_path / "report.html")
-    assert (tmp_path / "run/traces/0.jsonl").as_uri() in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "run/0.html").as_uri() in (tmp_path / "report.html").read_text()

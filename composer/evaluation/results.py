@@ -86,7 +86,8 @@ def evaluate_saved(run: Path, settings: Reevaluation, out: Path, device: str) ->
     dataset = None
     if not rollout_environment(agent.policy.spec.simulator, settings.evaluation):
         dataset = open_recordings(agent, settings.data.root, settings.data)
-    publish(evaluate(agent, run, settings, dataset, out), out)
+    results = evaluate(agent, run, settings, dataset, out)
+    publish(results | {"run": agent.policy.run_name}, out)
 
 
 def publish(results: dict[str, Any], out: Path) -> None:

@@ -9,7 +9,12 @@ from urllib.parse import quote
 
 from matplotlib.figure import Figure
 
+from composer.policy.config import run_name
+from composer.system.errors import InputError
+from composer.trace.gallery import Gallery
 from composer.trace.html import data_url, write_html
+from composer.trace.saved import Entry, SavedTrace, entries_of, outcome_of, task_of
+from composer.trace.sequences import Sequences
 
 PANELS_A_ROW = 4
 
@@ -18,20 +23,42 @@ def write_report(runs: Mapping[Path, dict[str, Any]], path: Path) -> None:
     """Writes the report of `runs`, which are results by their folders. It links to their traces."""
     shown = [
         {
-            "name": folder.absolute().name if len(runs) == 1 else str(folder),
+            "name": run_name(folder) if len(runs) == 1 else str(folder),
             "link": _link(folder, path.parent),
             "results": results,
-            "episodes": sorted(
-                results["per_episode"] or results.get("recorded_episodes", []),
-                key=lambda episode: (episode.get("success", False), "page" not in episode),
-            ),
             "curves": {
                 name: _curves(history) for name, history in results.get("training", {}).items()
             },
+            **_across_episodes(folder, _listed(results)),
         }
         for folder, results in runs.items()
     ]
     write_html("report.html.jinja", path, runs=shown)
+
+
+def _listed(results: dict[str, Any]) -> list[Entry]:
+    """The episodes of the weakest task first, and within a task its failures first."""
+    rates = {task: rate["success"] for task, rate in results.get("per_task", {}).items()}
+    episodes = [
+        entry | {"task": task_of(entry), "outcome": outcome_of(entry) or "recorded"}
+        for entry in entries_of(results)
+    ]
+    return sorted(episodes, key=lambda e: (rates.get(e["task"], 1), e["task"], e["outcome"]))
+
+
+def _across_episodes(folder: Path, episodes: list[Entry]) -> dict[str, Any]:
+    """Reads each trace once. Results whose traces were deleted still get a report."""
+    gallery, sequences, unread = Gallery(), Sequences(), []
+    for entry in episodes:
+        try:
+            trace = SavedTrace.read(folder, entry)
+        except InputError as error:
+            unread.append(str(error))
+            continue
+        gallery.add(trace)
+        sequences.add(trace)
+    usual = sequences.usual()
+    return {"episodes": episodes, "gallery": gallery, "sequences": usual, "unread": unread}
 
 
 def _link(folder: Path, start: Path) -> str:
