@@ -65,7 +65,7 @@ def _fails(agent: Agent, env: gymnasium.Env, seed: int, kind: type[Disturbance],
             if step.planned_at == time:
                 looks.append(_sight(world, step))
             action = disturbance.execute(step.action.copy(), time)
-            world.env.needed = agent.needed_cameras
+            env.set_wrapper_attr("needed", agent.needed_cameras)
             observation, _, terminated, truncated, info = env.step(action)
             steps.append(_contacts(world, action, facts["targets"][0]))
             over = terminated or truncated

@@ -132,6 +132,5 @@ class SO101(World):
 
 
 def world_of(env: gymnasium.Env) -> World:
-    while hasattr(env, "env"):
-        env = env.env
-    return SO101(env) if isinstance(env, SO101Env) else Tabletop(env)
+    core = getattr(env.unwrapped, "inner", env).unwrapped
+    return SO101(core) if isinstance(core, SO101Env) else Tabletop(core)

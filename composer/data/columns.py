@@ -50,3 +50,13 @@ def sampled_vectors(dataset: Dataset) -> dict[Kind, list[np.ndarray]]:
                 for kind in KINDS:
                     found[kind].append(np.array([frame[kind] for frame in frames], np.float64))
     return found
+
+
+def correlations(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Of one column with each of several. It is 0 where either is constant."""
+    return standardized(values) @ standardized(columns) / len(values)
+
+
+def standardized(values: np.ndarray) -> np.ndarray:
+    deviation = values.std(0)
+    return (values - values.mean(0)) / np.where(deviation > 0, deviation, 1)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from composer.data.dataset import Dataset
+from composer.diagnosis.digest import read_digest
+from composer.diagnosis.failures import closing_words, diagnose
 from composer.envs.catalogue import rollout_environment
 from composer.evaluation.episodes import open_recordings
 from composer.evaluation.offline import measure_offline, unmeasured
@@ -53,7 +55,9 @@ def evaluate(
     if not settings.episodes:
         results["note"] = "No success rate: evaluation.episodes is 0."
     elif environment:
+        digest = read_digest(run, spec)  # First, so that a damaged one costs no rollouts.
         results |= simulate(agent, environment, run, recipe, out)
+        results |= diagnose(results["per_episode"], spec, digest, out, out)
         results["remarks"] = environment.remarks(results)
         results["versions"] |= {name: version(name) for name in environment.libraries}
         environment.draw_paths({agent.policy.model.head.kind: {"": (out, results)}}, out / PATHS)
@@ -112,6 +116,8 @@ def publish(results: dict[str, Any], out: Path) -> None:
             console.print(f"  {remark}")
         for name, value in results["measures"].items():
             console.print(f"  Mean {name}: {value:.3f}")
+    for sentence in closing_words(results):
+        console.print(sentence)
     offline = results.get("offline")
     if offline and (offline["error"] or results["success"] is None):
         console.print("\n".join(offline["verdict"]))

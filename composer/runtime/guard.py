@@ -29,6 +29,7 @@ CAMERA_FAULTS = (
 """By their numbers in the ONNX graph's `camera_faults`."""
 UNKNOWN_WORDS, NOT_IN_VIEW = 1, 2
 """The reasons to hold still, as the ONNX graph's `held` numbers them."""
+NOTHING_FITS = "nothing in view fits the instruction"
 ROUGHNESS_PIXELS = 3
 """Roughness compares pixels this far apart, since resizing makes neighbours alike."""
 SAME_WORD = 0.7
@@ -139,7 +140,7 @@ class Guard(nn.Module):
             things = ", ".join(self.envelope.things[:THINGS_SHOWN])
             known = f", such as: {things}" if things else ""
             return f"the instruction names nothing that the policy was trained on{known}"
-        return "nothing in view fits the instruction" if reason == NOT_IN_VIEW else ""
+        return NOTHING_FITS if reason == NOT_IN_VIEW else ""
 
 
 def image_statistics(image: Image) -> tuple[Tensor, Tensor, Tensor, Tensor]:

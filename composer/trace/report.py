@@ -24,7 +24,7 @@ def write_report(runs: Mapping[Path, dict[str, Any]], path: Path) -> None:
     shown = [
         {
             "name": run_name(folder) if len(runs) == 1 else str(folder),
-            "link": _link(folder, path.parent),
+            "link": link_to(folder, path.parent),
             "results": results,
             "curves": {
                 name: _curves(history) for name, history in results.get("training", {}).items()
@@ -61,7 +61,7 @@ def _across_episodes(folder: Path, episodes: list[Entry]) -> dict[str, Any]:
     return {"episodes": episodes, "gallery": gallery, "sequences": usual, "unread": unread}
 
 
-def _link(folder: Path, start: Path) -> str:
+def link_to(folder: Path, start: Path) -> str:
     """A relative link, except between two drives on Windows, which have none."""
     try:
         return quote(Path(os.path.relpath(folder, start)).as_posix())

@@ -5,6 +5,7 @@ import math
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -21,6 +22,7 @@ Line = dict[str, Any]
 """One step, with the keys that docs/traces.md lists."""
 
 REQUIRED = {"step", "planned_at", "instruction", "state", "skill", "slots", "action"}
+DAMAGED = (EOFError, LookupError, OSError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 class Attempt(NamedTuple):
@@ -83,16 +85,19 @@ class SavedTrace:
                 cameras, suffix = list(arrays.get("slot_cameras", [])), ""
                 if cameras and cameras[slot] != cameras[0]:
                     suffix, slot = f".{cameras[slot]}", slot - cameras.index(cameras[slot])
-                image = _row(arrays.zip, f"images{suffix}", decision)
-                return image, _row(arrays.zip, f"masks{suffix}", decision)[slot] / 255
-        except (
-            EOFError,
-            LookupError,
-            OSError,
-            ValueError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+                (image,) = _rows(arrays.zip, f"images{suffix}", [decision])
+                return image, _rows(arrays.zip, f"masks{suffix}", [decision])[0][slot] / 255
+        except DAMAGED as error:
+            raise InputError(f"'{path}' is not a readable trace ({error}).") from error
+
+    def scenes(self, decisions: Sequence[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The first camera's image and masks (0 to 255) at these decisions, which must ascend."""
+        path = self.path.with_suffix(".npz")
+        try:
+            with zipfile.ZipFile(path) as archive:
+                images, masks = (_rows(archive, key, decisions) for key in ("images", "masks"))
+                return list(zip(images, masks, strict=True))
+        except DAMAGED as error:
             raise InputError(f"'{path}' is not a readable trace ({error}).") from error
 
 
@@ -143,11 +148,13 @@ def _stored_entries(path: Path) -> list[Entry]:
         raise InputError(f"'{path}' does not hold an evaluation's results ({error}).") from error
 
 
-def _row(archive: zipfile.ZipFile, key: str, row: int) -> np.ndarray:
-    """One row of a uint8 array. A long episode's whole array would not fit in memory."""
+def _rows(archive: zipfile.ZipFile, key: str, rows: Sequence[int]) -> list[np.ndarray]:
+    """Some rows of a uint8 array. A long episode's whole array would not fit in memory."""
     with archive.open(f"{key}.npy") as member:
         np.lib.format.read_magic(member)
         (_, *shape), _, _ = np.lib.format.read_array_header_1_0(member)
-        size = math.prod(shape)
-        member.seek(row * size, 1)
-        return np.frombuffer(member.read(size), np.uint8).reshape(shape)
+        size, start, found = math.prod(shape), member.tell(), []
+        for row in rows:
+            member.seek(start + row * size)
+            found.append(np.frombuffer(member.read(size), np.uint8).reshape(shape))
+        return found

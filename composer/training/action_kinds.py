@@ -6,6 +6,7 @@ import numpy as np
 
 from composer.data.angles import around_mean, shortest
 from composer.data.cache import FrameCache
+from composer.data.columns import correlations, standardized
 from composer.policy.spec import Spec
 
 WINDOWS, WINDOW, ROWS_A_WEIGHT = 5000, 4, 10
@@ -55,7 +56,7 @@ def last_step_weights(frames: FrameCache) -> list[list[float]]:
     if len(inputs) < ROWS_A_WEIGHT * inputs.shape[1]:
         return []
     inputs, changes = inputs.astype(float), frames.state[now].astype(float) - frames.state[second]
-    scaled = _standardized(inputs)
+    scaled = standardized(inputs)
     fitted = np.linalg.lstsq(scaled, changes, rcond=1e-4)[0]
     is_told = ((scaled @ fitted).var(0) > TELLS * changes.var(0)) & (np.ptp(changes, 0) > 0)
     weights = fitted / np.where(inputs.std(0) > 0, inputs.std(0), np.inf)[:, None]
@@ -76,7 +77,7 @@ def _explained_by_motion(frames: FrameCache, spec: Spec) -> tuple[np.ndarray, np
 
 def _explained_share(targets: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """Of each target column's variance, by a linear fit."""
-    targets, inputs = _standardized(targets), _standardized(inputs)
+    targets, inputs = standardized(targets), standardized(inputs)
     return (inputs @ np.linalg.lstsq(inputs, targets)[0]).var(0)
 
 
@@ -88,13 +89,3 @@ def _told_by_state(action: np.ndarray, state: np.ndarray, least: float) -> dict[
     column = int(likeness.argmax())
     gain, offset = np.polyfit(state[:, column], action, 1)
     return {"state_column": column, "gain": gain, "offset": offset}
-
-
-def correlations(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Of one column with each of several. It is 0 where either is constant."""
-    return _standardized(values) @ _standardized(columns) / len(values)
-
-
-def _standardized(values: np.ndarray) -> np.ndarray:
-    deviation = values.std(0)
-    return (values - values.mean(0)) / np.where(deviation > 0, deviation, 1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from composer.data.cache import FrameCache
+from composer.data.column_names import SPEED, gripper_in, short_names, side_of, words
 from composer.policy.motions import motions_of
 from composer.policy.spec import Spec
 from composer.policy.vocabulary import MovingColumn, Vocabulary
@@ -11,7 +12,6 @@ from composer.recipe.schema import Recipe
 from composer.system.console import console
 from composer.system.errors import InputError
 from composer.training.action_kinds import how_to_hold
-from composer.training.column_names import SPEED, gripper_in, short_names, side_of, words
 from composer.training.column_skills import column_skills
 from composer.training.grippers import find_grippers
 from composer.training.hand_skills import hand_skills

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from composer.data.column_names import gripper_in, words
+from composer.data.columns import correlations
 from composer.policy.spec import Spec
 from composer.policy.vocabulary import Direction
-from composer.training.action_kinds import correlations
-from composer.training.column_names import gripper_in, words
 from composer.training.sampled_motions import Sample, direction
 
 PRIORITY = 3.0

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from composer.data.column_names import gripper_in
 from composer.system.errors import InputError
-from composer.training.column_names import gripper_in
 
 HAND_DEPTH = 4
 """Where a chain of this many joints branches, the branches are fingers, and not arms."""

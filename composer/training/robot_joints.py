@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from composer.data.column_names import KIND, SPEED, gripper_in, short_names, words
+from composer.data.columns import correlations
 from composer.policy.spec import Spec
 from composer.policy.vocabulary import Arm, Joint, Vector
 from composer.system.errors import InputError
-from composer.training.action_kinds import correlations
-from composer.training.column_names import KIND, SPEED, gripper_in, short_names, words
 from composer.training.robot_file import FileArm, FileJoint
 from composer.training.sampled_motions import Sample, rounded
 

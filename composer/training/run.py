@@ -11,6 +11,8 @@ import torch
 from composer.data.cache import FrameCache
 from composer.data.mirror import Mirrored
 from composer.data.splits import cameras_of
+from composer.diagnosis.digest import write_digest
+from composer.diagnosis.digesting import make_digest
 from composer.evaluation.results import evaluate, publish
 from composer.parts import at_most, build_encoder
 from composer.policy.config import run_name
@@ -116,6 +118,7 @@ def run(
     policy.run_name = run_name(out)
 
     agent = Agent(policy, text, device.type, recipe.evaluation.candidates)
+    write_digest(make_digest(agent, frames), out)
     settings = Reevaluation(**{name: getattr(recipe, name) for name in Reevaluation.model_fields})
     results = evaluate(agent, out, settings, dataset, out)
     results["seeds"]["training"] = recipe.seed
