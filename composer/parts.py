@@ -154,7 +154,9 @@ def build_head(head: heads.Head, widths: Widths) -> ActionHead:
     match head:
         case heads.DiffusionHead():
             kind = EdmHead if head.schedule == "edm" else DiffusionHead
-            return kind(build_trunk(head, widths), steps=head.steps, sampler=head.sampler)
+            return kind(
+                build_trunk(head, widths), **head.model_dump(include={"steps", "sampler", "error"})
+            )
         case heads.FlowHead():
             return FlowHead(build_trunk(head, widths), steps=head.steps, times=head.times)
         case heads.ShortcutHead():

@@ -11,11 +11,12 @@ INPUT_GAIN = 3
 
 
 class TokenProjector(nn.Module):
-    def __init__(self, feature_width: int, state_width: int, width: int) -> None:
+    def __init__(self, feature_width: int, state_width: int, width: int, dropout: float) -> None:
         super().__init__()
         self.first = nn.Linear(feature_width + state_width, 2 * width)
+        activation = nn.Sequential(nn.SiLU(), nn.Dropout(dropout))
         self.rest = nn.Sequential(
-            nn.SiLU(), nn.Linear(2 * width, 2 * width), nn.SiLU(), nn.Linear(2 * width, width)
+            activation, nn.Linear(2 * width, 2 * width), activation, nn.Linear(2 * width, width)
         )
 
     def forward(

@@ -1,5 +1,6 @@
 """Draws windows of frames that never cross the end of an episode."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ class Sampler:
         self.weights, self.ends = weights, (lengths * weights).cumsum()
         self._skipped = np.zeros(0, int)
         """For each row that is left out, how many rows before it are kept."""
+        self._pool: np.ndarray | None = None
+        """If only some frames are drawn: the episode and the step of each."""
 
     def without(self, rows: np.ndarray) -> "Sampler":
         """A sampler whose windows jump over these rows, which are in order."""
@@ -44,11 +47,35 @@ class Sampler:
         sampler._skipped = rows - np.arange(len(rows))
         return sampler
 
+    def thinned(self, count: int) -> "Sampler":
+        """A sampler that draws among `count` frames, spread evenly by the episodes' weights."""
+        if count >= self.lengths.sum():
+            return self
+        places = self.ends[-1] * (np.arange(count) + 0.5) / count
+        episode = self.ends.searchsorted(places)
+        left = (self.ends[episode] - places) / np.diff(self.ends, prepend=0)[episode]
+        last = self.lengths[episode] - 1
+        sampler = copy(self)
+        sampler._pool = np.stack([episode, (last - (left * (last + 1)).astype(int)).clip(0)])
+        return sampler
+
     def draw(self, step: int, batch_size: int, length: int) -> Windows:
         rng = np.random.default_rng([*self.seed, step])
+        if self._pool is not None:
+            return self._windows(*rng.choice(self._pool, batch_size, axis=1), length=length)
         episode = self.ends.searchsorted(self.ends[-1] * rng.random(batch_size))
+        return self._windows(episode, rng.integers(self.lengths[episode]), length)
+
+    def every(self, length: int) -> Windows:
+        """All the windows that `draw` can give."""
+        if self._pool is not None:
+            return self._windows(*self._pool, length=length)
+        episode = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        before = (self.lengths.cumsum() - self.lengths)[episode]
+        return self._windows(episode, np.arange(len(episode)) - before, length)
+
+    def _windows(self, episode: np.ndarray, start: np.ndarray, length: int) -> Windows:
         first, frames = self.first_rows[episode], self.lengths[episode]
-        start = rng.integers(frames)
         steps = start[:, None] + np.arange(length)
         rows = first[:, None] + np.minimum(steps, frames[:, None] - 1)
         before, elapsed = first + np.maximum(start - 1, 0), (start / frames).astype(np.float32)

@@ -49,7 +49,9 @@ class SlotVision(Vision):
         self.decoys = getattr(model.selector, "decoys", 0)
         selected = self.selector.k * len(self.slot_cameras)
         feature_width = slot_width * (1 + self.foresight) + 2 * (spec.history - 1)
-        self.projector = TokenProjector(feature_width, spec.proprioception, model.router.width)
+        self.projector = TokenProjector(
+            feature_width, spec.proprioception, model.router.width, model.router.token_dropout
+        )
         # Only a selector that learns has these.
         self.selector_heads = nn.ModuleDict()
         if isinstance(settings := model.selector, TopKSelector):

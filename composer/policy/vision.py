@@ -136,7 +136,9 @@ class DenseVision(Vision):
         # The state reaches the router in the cameras' tokens. Without a camera it needs its own.
         self.blind: TokenProjector | None = None
         if spec.vocabulary and not spec.cameras:
-            self.blind = TokenProjector(0, spec.proprioception, model.router.width)
+            self.blind = TokenProjector(
+                0, spec.proprioception, model.router.width, model.router.token_dropout
+            )
             self.token_count += 1
 
     def parts(self) -> dict[Part, list[nn.Module]]:
@@ -175,7 +177,12 @@ class DenseFeatures(nn.Module):
         ]
         self.readouts = nn.ModuleList(readouts)
         self.projectors = nn.ModuleList(
-            TokenProjector(readout.width * spec.history, spec.proprioception, model.router.width)
+            TokenProjector(
+                readout.width * spec.history,
+                spec.proprioception,
+                model.router.width,
+                model.router.token_dropout,
+            )
             for readout in readouts
         )
         self.token_count = sum(readout.token_count for readout in readouts)

@@ -14,7 +14,7 @@ CHUNK_SECONDS, EXECUTED_SECONDS = 1.2, 0.4
 SHORTEST_CHUNK, LONGEST_CHUNK, LEAST_EXECUTED = 16, 64, 4
 USUAL_FPS = 20
 """For data that does not state its rate."""
-LEAST_SAMPLES, SAMPLES_A_ROOT_FRAME = 450_000, 3000
+LEAST_SAMPLES, SAMPLES_A_ROOT_FRAME = 300_000, 2000
 """A stage's samples grow with the square root of the frames, since more data is more repetitive."""
 
 

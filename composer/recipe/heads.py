@@ -66,6 +66,9 @@ class DiffusionHead(Head):
     schedule: Literal["cosine", "edm"] = "cosine"
     """The noise schedule. `cosine` has 100 discrete levels. `edm` is that of Karras et al., with
     sigma from 0.001 to 80."""
+    error: Literal["squared", "absolute"] = "squared"
+    """What training minimises. `absolute` gives less weight to rare large errors, such as a motion
+    that the demonstrator began at an unforeseeable moment."""
 
     @property
     def can_replay(self) -> bool:

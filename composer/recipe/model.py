@@ -165,6 +165,9 @@ class Router(Section):
     """The number of the router's transformer layers."""
     expansion: Expansion = 2.0
     """The hidden size of each feed-forward layer is this multiple of `width`."""
+    token_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The dropout rate in the network that turns a slot, or a camera's dense features, into a
+    token. It keeps a policy from learning a few demonstrations by heart."""
     foresight: bool = False
     """If true, the world model's one-step forecast of each selected slot is passed on with that
     slot."""

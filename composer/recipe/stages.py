@@ -142,11 +142,15 @@ class Stage(Section):
     losses: Losses
     """The weight of each loss in this stage. A loss with the weight 0 is not trained on."""
     steps: Steps
-    """The number of optimiser steps. A stage with 0 steps is skipped. `auto` draws 3,000
-    times the square root of the data's frames as samples, and at least 450,000."""
+    """The number of optimiser steps. A stage with 0 steps is skipped. `auto` draws 2,000
+    times the square root of the data's frames as samples, and at least 300,000."""
     batch_size: Annotated[int, Field(ge=1, le=limits.BATCH)] = 64
     """The number of samples in one step, over all processes together. A sample is a short clip for
     the world model's losses, and one decision for the policy's."""
+    repeats: CountOrZero = 0
+    """Finding a frame's slots costs far more than training on them. So a stage that trains on
+    frozen slots draws among fewer frames, spread evenly, until it sees each this many times. With
+    0, or with `execution.history`, it draws among all."""
     optimizer: Optimizer = Optimizer()
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The decay of an exponential moving average of the weights, which replaces them when the stage

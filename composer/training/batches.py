@@ -1,5 +1,6 @@
 """Assembles the batches of a stage."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,11 @@ class Batches(torch.utils.data.Dataset):
         self.dwell_time = "selector" in groups and bool(losses.hindsight)
         said = {text: _mentions(text, spec.names) for text in set(frames.instructions)}
         self.mentions = np.array([said[text] for text in frames.instructions], np.int8)
+        self.slot_rows = np.arange(len(frames) if slots else 0)
+        """The rows whose slots the file holds."""
+        if slots and (count := frames_drawn(policy, stage, frames)) < len(frames):
+            self.sampler, self.clips = self.sampler.thinned(count), self.clips.thinned(count)
+            self.slot_rows = np.unique(np.concatenate([*self._rows_with_slots()], axis=None))
 
     def __getitem__(self, step: int) -> Batch:
         batch = Batch()
@@ -67,6 +73,15 @@ class Batches(torch.utils.data.Dataset):
         if self.horizon:
             batch |= self._decisions(self._draw(self.sampler, step, self.horizon), step)
         return batch
+
+    def _rows_with_slots(self) -> Iterator[np.ndarray]:
+        if self.clip:
+            clips = self.clips.every(self.clip)
+            yield from (clips.before, clips.rows)
+        if self.horizon:
+            windows = self.sampler.every(1)
+            yield windows.before if self.foresight else windows.rows
+            yield from (windows.rows, self.frames.first_rows[windows.episode])
 
     def _draw(self, sampler: Sampler, step: int, length: int) -> Windows:
         return Windows(*(part[self.share] for part in sampler.draw(step, self.batch_size, length)))
@@ -138,7 +153,14 @@ class Batches(torch.utils.data.Dataset):
         """The slots where those were found in advance, or else what they are found from."""
         if self._slots is None:
             return observed(self.frames, self.slot_cameras, rows)
-        return self._slots[rows]
+        return self._slots[self.slot_rows.searchsorted(rows)]
+
+
+def frames_drawn(policy: Policy, stage: Stage, frames: FrameCache) -> int:
+    """Among how many frames a stage draws, if their slots are found in advance."""
+    if not stage.repeats or policy.spec.history > 1:
+        return len(frames)
+    return min(len(frames), -(-stage.steps * stage.batch_size // stage.repeats))
 
 
 def _mentions(instruction: str, names: list[str]) -> list[int]:

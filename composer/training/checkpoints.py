@@ -21,7 +21,14 @@ from composer.system.atomic import replacing
 from composer.system.errors import InputError
 
 FORMAT = 3
-LATER_DEFAULTS = [("slots", 0), ("evidence", "dwell"), ("rewordings", 0)]
+LATER_DEFAULTS = [
+    ("slots", 0),
+    ("evidence", "dwell"),
+    ("rewordings", 0),
+    ("repeats", 0),
+    ("token_dropout", 0),
+    ("error", "squared"),
+]
 COLOUR_KEYS = (
     *("slots", "appearance", "skew", "grouping", "iterations", "coverage", "smallest", "reach"),
     *("scenes", "rarity", "position_code", "motion_cue", "neighbours", "forecast_steps"),

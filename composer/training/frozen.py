@@ -1,4 +1,4 @@
-"""Runs the frozen models over the data once: sentence embeddings, and every frame's slots."""
+"""Runs the frozen models over the data once: sentence embeddings, and the frames' slots."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -98,22 +98,25 @@ def in_threads(work: Callable[[Any], T], items: Sequence, label: str) -> Iterato
 
 
 def encode_slots(
-    policy: Policy, frames: FrameCache, path: Path, device: torch.device, bf16: bool
+    policy: Policy,
+    frames: FrameCache,
+    rows: np.ndarray,
+    path: Path,
+    device: torch.device,
+    bf16: bool,
 ) -> None:
-    """Writes every frame's slots to a `.npy` file."""
+    """Writes the slots of these rows to a `.npy` file."""
     policy.to(device).eval()
-    shape = (len(frames), *find_slots_at(policy, frames, np.arange(1)).slots.shape[1:])
+    shape = (len(rows), *find_slots_at(policy, frames, np.arange(1)).slots.shape[1:])
     require_space(path.parent, 4 * math.prod(shape), "Make room, and go on with --resume.")
     at_once = FRAMES_AT_ONCE * (1 if device.type == "cpu" else 32)
 
     def find(start: int) -> bytes:
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            scene = find_slots_at(
-                policy, frames, np.arange(start, min(start + at_once, len(frames)))
-            )
+            scene = find_slots_at(policy, frames, rows[start : start + at_once])
         return scene.slots.cpu().numpy().tobytes()
 
     with replacing(path) as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(in_threads(find, range(0, len(frames), at_once), "Finding slots"))
+        file.writelines(in_threads(find, range(0, len(rows), at_once), "Finding slots"))

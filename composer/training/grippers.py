@@ -12,8 +12,9 @@ from composer.policy.spec import Spec
 from composer.policy.vocabulary import Direction
 from composer.training.sampled_motions import Sample, direction
 
-PRIORITY = 3.0
-"""A gripper's motion counts this many times, so that a grasp is named although the arm moves."""
+PRIORITY = 1.25
+"""A gripper's motion counts this many times, so that a grasp is named although the arm moves.
+With more, a reach would be named after the gripper that opens slowly on the way."""
 FOLLOWS, AT_REST, BLOCKED = 0.6, 0.02, 0.1
 """The correlation from which a state column is the gripper's, and two shares of its range."""
 ORDINALS = ("first ", "second ")

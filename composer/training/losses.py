@@ -133,18 +133,29 @@ def _dwell_time_loss(policy: Policy, selection: Selection, slots: Slots, batch: 
     world_model, loss = vision.world_model, vision.selector_heads["dwell_time"]
     assert selection.log_probs is not None
     with torch.no_grad():
-        origins = world_model.tracker.origins(slots, _slots(policy, batch["first_scene"]))
         names, looks = vision.names(slots), slots[..., world_model.looks]
         mention = batch["mentions"].gather(1, names % batch["mentions"].shape[1])
+        firsts = _slots(policy, batch["first_scene"]).split(world_model.extractor.count, 1)
     start = policy.state_normalizer.normalize(batch["first_state"])
     waypoints = policy.state_normalizer.normalize(batch["waypoints"])
-    cameras = world_model.by_camera(slots)
-    losses = [
-        loss(
-            log_probs, Candidates(origins, looks, own & (names != ROBOT), mention), start, waypoints
+    # Each camera has its own slots, then the decoys, and last the choice of none.
+    places = torch.arange(1 + slots.shape[1], device=slots.device)
+    own_places = places[: world_model.count].chunk(len(firsts))
+    losses = []
+    for own, first, is_seen, log_probs in zip(
+        own_places,
+        firsts,
+        world_model.by_camera(slots),
+        selection.log_probs.chunk(len(firsts), 1),
+        strict=True,
+    ):
+        options = torch.cat([own, places[world_model.count :]])
+        seen, *rest = (
+            part.index_select(1, options[:-1])
+            for part in (slots.detach(), looks, is_seen & (names != ROBOT), mention)
         )
-        for own, log_probs in zip(cameras, selection.log_probs.chunk(len(cameras), 1), strict=True)
-    ]
+        candidates = Candidates(world_model.tracker.origins(seen, first), *rest)
+        losses.append(loss(log_probs.index_select(2, options), candidates, start, waypoints))
     return torch.stack(losses).sum()
 
 

@@ -24,7 +24,7 @@ from composer.system.console import console, progress_bar
 from composer.system.devices import uses_bf16
 from composer.system.errors import InputError
 from composer.system.processes import keep_freed_memory
-from composer.training.batches import Batches
+from composer.training.batches import Batches, frames_drawn
 from composer.training.callbacks import CheckpointCallback, RampedEMA
 from composer.training.checkpoints import (
     CheckpointFiles,
@@ -104,10 +104,17 @@ class Training:
                 if {"encoder", "world"} & set(stage.train):
                     extractor_key = key
                 elif self.policy.vision.slot_count:
-                    slots = self.store / f"slots-{world_key(self.recipe, extractor_key)}.npy"
+                    # Stages that draw among all frames share one file.
+                    is_thinned = frames_drawn(self.policy, stage, self.frames) < len(self.frames)
+                    name_key = key if is_thinned else world_key(self.recipe, extractor_key)
+                    slots = self.store / f"slots-{name_key}.npy"
                 jobs.append(Job(name, stage, self.store / f"{name}-{key}.ckpt", slots))
         # Slots are found in advance only if some stage would see each frame more than once.
-        needed = {j.slots for j in jobs if j.stage.steps * j.stage.batch_size > len(self.frames)}
+        needed = {
+            j.slots
+            for j in jobs
+            if j.stage.steps * j.stage.batch_size > frames_drawn(self.policy, j.stage, self.frames)
+        }
         return [job if job.slots in needed else job._replace(slots=None) for job in jobs]
 
     def require_same_data(self) -> None:
@@ -165,11 +172,11 @@ class Training:
 
         del saved  # Lightning reads it again, and it may take gigabytes.
         hardware, context = self.recipe.hardware, self.context
-        if context.is_rank_zero and slots and not slots.exists():
-            encode_slots(self.policy, self.frames, slots, self.device, self.bf16)
-        context.all_gather(None)
         share = slice(context.rank, None, context.size)
         batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)
+        if context.is_rank_zero and slots and not slots.exists():
+            encode_slots(self.policy, self.frames, batches.slot_rows, slots, self.device, self.bf16)
+        context.all_gather(None)
         with (
             progress_bar(f"Stage {name}", stage.steps, done) as advance,
             compiled(self.policy) if hardware.compile else nullcontext(),

@@ -9,7 +9,7 @@ from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
 from torch import Tensor
 
 from skills.condition import Actions, Condition
-from skills.heads.base import Valid, masked_mean
+from skills.heads.base import Error, Valid, masked_mean, penalties
 from skills.heads.joining import Join, JoiningHead
 from skills.heads.rtc import guided_denoise
 from skills.trunks.base import Network, Trunk
@@ -20,8 +20,11 @@ LEVELS = 100
 
 
 class DiffusionHead(JoiningHead):
-    def __init__(self, denoiser: Trunk, *, steps: int, sampler: Sampler) -> None:
+    def __init__(
+        self, denoiser: Trunk, *, steps: int, sampler: Sampler, error: Error = "squared"
+    ) -> None:
         super().__init__()
+        self.error = error
         self.denoiser, self.sampler = denoiser, sampler
         self.levels = [round(LEVELS * (1 - step / steps)) - 1 for step in range(steps)]
         with torch.device("cpu"):  # Its values are read here, wherever the head is being built.
@@ -37,8 +40,8 @@ class DiffusionHead(JoiningHead):
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         level = torch.randint(LEVELS, (len(actions),), device=actions.device)
         noisy = self.schedule.add_noise(actions, torch.randn_like(actions), level)
-        error = self.denoiser(noisy, level[:, None] / LEVELS, condition) - actions
-        return {"action": masked_mean(error.square(), valid)}
+        misses = self.denoiser(noisy, level[:, None] / LEVELS, condition) - actions
+        return {"action": masked_mean(penalties(misses, self.error), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         actions, rngs = noise, generators(noise) if self.sampler == "ddpm" else None

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from skills.condition import Actions, Condition
-from skills.heads.base import Valid, masked_mean
+from skills.heads.base import Error, Valid, masked_mean, penalties
 from skills.heads.diffusion import Sampler, generators
 from skills.heads.joining import Join, JoiningHead
 from skills.heads.rtc import guided_denoise
@@ -19,16 +19,20 @@ SIGMA_DATA, LEAST_SIGMA, MOST_SIGMA, RHO = 0.5, 0.001, 80.0, 7
 
 
 class EdmHead(JoiningHead):
-    def __init__(self, denoiser: Trunk, *, steps: int, sampler: Sampler) -> None:
+    def __init__(
+        self, denoiser: Trunk, *, steps: int, sampler: Sampler, error: Error = "squared"
+    ) -> None:
         super().__init__()
+        self.error = error
         self.denoiser, self.steps, self.sampler = denoiser, steps, sampler
 
     def loss(self, condition: Condition, actions: Actions, valid: Valid) -> dict[str, Tensor]:
         level = torch.rand(len(actions), 1, device=actions.device)
         sigma = sigma_at(level)
         noisy = actions + sigma * torch.randn_like(actions)
-        error = _denoised(self.denoiser.given(condition), noisy, level) - actions
-        return {"action": masked_mean(error.square() * (sigma**-2 + SIGMA_DATA**-2), valid)}
+        misses = _denoised(self.denoiser.given(condition), noisy, level) - actions
+        weight = (sigma**-2 + SIGMA_DATA**-2).sqrt()
+        return {"action": masked_mean(penalties(weight * misses, self.error), valid)}
 
     def sample(self, condition: Condition, noise: Actions, join: Join | None = None) -> Actions:
         levels = [noise.new_full((len(noise), 1), 1 - n / self.steps) for n in range(self.steps)]
