@@ -36,7 +36,7 @@ def cached(root, lengths=None, **settings):
     """The entry's folder, which nothing uses afterwards. With `lengths`, the data is rewritten."""
     if lengths:
         write_v3(root, lengths)
-    folder = FrameCache(composer.open_dataset(root), ["top"], Data(**settings)).folder
+    folder = FrameCache(composer.open_dataset(root), ["top"], Data(**settings)).entries[0].folder
     gc.collect()
     return folder
 
@@ -93,10 +93,10 @@ def test_frames_that_another_process_uses_stay_until_it_is_killed(tmp_path):
 def test_a_damaged_entry_that_is_in_use_is_built_again_beside_itself(tmp_path):
     data = composer.open_dataset(write_v3(tmp_path / "data", [3]))
     first = FrameCache(data, ["top"])
-    (first.folder / "camera0.bin").write_bytes(b"")
+    (first.entries[0].folder / "camera0.bin").write_bytes(b"")
     second = FrameCache(data, ["top"])
-    assert second.folder != first.folder and second.key == first.key
-    assert (first.folder / "state.bin").exists()
+    assert second.entries[0].folder != first.entries[0].folder and second.key == first.key
+    assert (first.entries[0].folder / "state.bin").exists()
 
 
 def test_an_entry_that_windows_will_not_move_stays_whole(tmp_path, monkeypatch):

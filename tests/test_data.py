@@ -60,6 +60,15 @@ def test_windows_hold_one_episode_and_stray_frames_are_never_read(split):
     assert (cache.images("static", rows)[..., 0, 0, 0] == codes % 256).all()
 
 
+def test_a_thinned_sampler_spreads_its_frames_by_weight_and_skips_pauses():
+    sampler = Sampler(np.array([0, 100]), np.array([100, 60]), [0], np.array([1.0, 2.0]))
+    thinned = sampler.without(np.arange(110, 120)).thinned(20)
+    rows = thinned.every(1).rows[:, 0]
+    assert np.abs(rows - [*range(5, 100, 10), 102, 107, *range(122, 160, 5)]).max() <= 1
+    assert set(thinned.draw(3, 500, 4).rows[:, 0]) == set(rows)
+    assert sampler.thinned(160).every(1).rows[:, 0].tolist() == list(range(160))
+
+
 def test_the_cache_is_outside_the_dataset_reused_and_never_stale(split, monkeypatch):
     before = sorted(split.rglob("*"))
     FrameCache(composer.open_dataset(split), ["static"])
@@ -68,7 +77,7 @@ def test_the_cache_is_outside_the_dataset_reused_and_never_stale(split, monkeypa
     data, reads = composer.open_dataset(split), []
     monkeypatch.setattr(data, "frames", lambda ids: reads.extend(ids) or map(coded_frame, ids))
     FrameCache(data, ["static"])
-    assert len(reads) == 1
+    assert len(set(reads)) == 1
 
     write_frame(split, 1001, coded_frame(7))
     assert FrameCache(composer.open_dataset(split), ["static"]).state[1, 0] == 7

@@ -48,7 +48,7 @@ def wait_for(condition):
 def test_killed_at_any_moment_a_run_resumes_to_the_same_bytes(workshop, unbroken):
     moments = [
         ("composer.training.run._load_pretrained", 1, KILL),
-        ("composer.data.cache.resized", 9, KILL),
+        ("composer.data.cache_entry.resized", 9, KILL),
         (STEP, 4, KILL),
         ("composer.training.frozen.find_slots_at", 2, KILL),  # While it finds slots.
         ("torch.save", 2, half_saved),
@@ -77,7 +77,7 @@ def test_a_signal_saves_the_step_that_it_interrupts(workshop, unbroken, number):
 @pytest.mark.parametrize(
     "moment",
     [
-        ("composer.data.cache.resized", 1),
+        ("composer.data.cache_entry.resized", 1),
         ("torch.save", 4),
         ("composer.policy.weights.save_model", 1),
     ],
@@ -103,7 +103,7 @@ def test_a_loss_that_is_not_finite_leaves_only_good_checkpoints(workshop, stage)
 
 
 def test_two_processes_share_one_cache_and_never_one_run(workshop, unbroken):
-    first = Fit(at=("composer.data.cache.resized", 9, stay_until_told))
+    first = Fit(at=("composer.data.cache_entry.resized", 9, stay_until_told))
     wait_for(Path("there").exists)
     with pytest.raises(InputError, match="Another process is writing"):
         fit.main(["tiny.yaml", "--resume"])

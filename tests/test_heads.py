@@ -137,6 +137,7 @@ def test_the_skill_reaches_the_action_unless_it_is_left_out(
     ("settings", "keeps_both"),
     [
         ("kind=diffusion steps=10", True),
+        ("kind=diffusion steps=4 error=absolute", True),
         ("kind=diffusion steps=10 schedule=edm sampler=ddpm", True),
         ("kind=flow steps=10", True),
         ("kind=shortcut steps=1", True),
@@ -154,6 +155,15 @@ def test_two_ways_are_kept_apart_or_averaged(make_head, condition, teach, settin
         assert (drawn > 0.6).float().mean() > 0.3 and (drawn < -0.6).float().mean() > 0.3
     else:
         assert drawn.abs().mean() < 0.25
+
+
+def test_absolute_errors_keep_a_rare_motion_out_of_a_first_guess(make_head, condition, teach):
+    given, rare = condition(1), (torch.arange(32) % 4 == 0).view(-1, 1, 1).expand(-1, 4, 2).float()
+    guesses = {}
+    for error in ("squared", "absolute"):
+        teach(head := make_head(f"steps=1 trunk=mlp error={error}"), given.repeated(32), rare, 200)
+        guesses[error] = head.sample(given, torch.zeros(1, 4, 2)).mean()
+    assert guesses["absolute"].abs() < 0.05 and guesses["squared"] > 0.12
 
 
 def test_every_layer_of_act_learns_and_none_is_told_the_answer_in_acting(make_head, condition):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from lerobot_files import ROWS, code_in, edit_info, edit_rows, write_v3
 
+from composer.data.cache import FrameCache
 from composer.data.mirror import Mirrored
 from composer.envs.catalogue import open_split
 from composer.recipe.data import Data, Mixed
@@ -94,3 +95,13 @@ def test_other_rates_are_refused(tmp_path, first, other, relative):
     roots = [recorded(tmp_path / str(fps), fps, relative=relative) for fps in (first, other)]
     with pytest.raises(InputError, match=f"it has {other} frames a second, not {first}"):
         mixed(*roots)
+
+
+def test_data_that_was_trained_on_is_not_decoded_again_when_it_is_mixed_in(tmp_path):
+    new, old = recorded(tmp_path / "a", change=lambda v: v + 0.1), recorded(tmp_path / "b")
+    alone = FrameCache(open_split(old, Data()), ["top"])
+    both = FrameCache(mixed(new, old), ["top"])
+    assert both.entries[1].folder == alone.entries[0].folder
+    rows = np.array([[59, 0], [7, 8]])
+    assert (both.images("top", 60 + rows) == alone.images("top", rows)).all()
+    np.testing.assert_allclose(both.state[:60] - 0.1, both.state[60:], atol=1e-6)

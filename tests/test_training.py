@@ -5,6 +5,7 @@ import shutil
 from itertools import islice
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import default_convert
@@ -204,6 +205,21 @@ def test_the_loader_resumes_at_its_step_with_workers_or_without(training, monkey
     for source, workers in ((batches, 2), (spawned, 0)):
         loader = loading.batch_loader(source, 5, workers, 1, torch.device("cpu"))
         torch.testing.assert_close(list(islice(loader, 3)), expected)
+
+
+@pytest.mark.parametrize("name", ["dynamics", "policy"])
+def test_a_stage_with_repeats_finds_fewer_slots_and_gets_the_right_ones(training, name):
+    run = training(f"stages.{name}.repeats=2", "router.foresight=true")
+    run.fit()
+    job = next(job for job in run.jobs() if job.name == name)
+    given = (run.policy, job.stage, run.frames, run.sentences, [0])
+    stored, fresh = Batches(*given, job.slots), Batches(*given, None)
+    assert len(np.load(job.slots)) == len(stored.slot_rows) < len(run.frames) / 4
+    fresh.sampler, fresh.clips = stored.sampler, stored.clips
+    got, images = (batch.get("clip", batch) for batch in (stored[1], default_convert(fresh[1])))
+    for key in got.keys() & {"scene", "first_scene", "previous_scene"}:
+        found = run.policy.find_slots(**images[key]).slots
+        np.testing.assert_allclose(got[key], found.detach(), atol=2e-3)
 
 
 def test_several_threads_train_to_the_same_bits_every_time(training):

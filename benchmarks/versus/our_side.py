@@ -30,7 +30,7 @@ def loading(root: str, batch: str, batches: str) -> dict[str, float]:
     return {
         "rate": int(batch) * int(batches) / (time.perf_counter() - cached),
         "first_pass": len(frames) / (cached - started),
-        "bytes": sum(path.stat().st_size for path in frames.folder.iterdir()),
+        "bytes": sum(path.stat().st_size for path in frames.entries[0].folder.iterdir()),
     }
 
 

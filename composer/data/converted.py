@@ -44,7 +44,11 @@ class Converted(Derived):
             )
 
     def variant(self) -> str:
-        return f"{self.original.variant()} {self.conversions} {self.stride}"
+        is_same = self.stride == 1 and all(
+            order == sorted(order) and set(scale) <= {1}
+            for order, scale in self.conversions.values()
+        )
+        return self.original.variant() + f" {self.conversions} {self.stride}" * (not is_same)
 
     def file_of(self, frame_id: int, camera: str | None = None) -> str:
         return self.original.file_of(frame_id * self.stride, camera)

@@ -205,6 +205,10 @@ class Dataset(ABC):
                 joined.append(ids)
         return joined
 
+    def sources(self) -> "dict[int, Dataset]":
+        """The datasets that this one strings together, by the id that each one's frame 0 gets."""
+        return {0: self}
+
     def versions(self) -> dict[str, str]:
         """For each dataset on disk that this one reads, a digest of its files' sizes and times."""
         return {str(self.root.absolute()): version_of(self.files())}

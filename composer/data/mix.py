@@ -7,8 +7,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from composer.data.alignment import aligned
-from composer.data.dataset import Dataset, Frame, Span
-from composer.data.images import resized
+from composer.data.dataset import Dataset, Derived, Frame, Span
+from composer.data.images import Size, resized
 from composer.recipe.data import Data
 from composer.system.errors import InputError
 
@@ -25,7 +25,9 @@ class Mix(Dataset):
         self.parts = [first]
         for other, mixed in zip(others, settings.mix, strict=True):
             other = self._with_same_cameras(other)
-            self.parts.append(aligned(other, first, mixed, settings.action_offset))
+            other = aligned(other, first, mixed, settings.action_offset)
+            sizes = {camera: other.example()["images"][camera].shape[:2] for camera in self.sizes}
+            self.parts.append(other if sizes == self.sizes else Resized(other, self.sizes))
         self.notes = [*first.notes, *(note for part in self.parts[1:] for note in part.notes)]
         roots = ", ".join(str(other.root) for other in others)
         self.description = f"a mix of {roots} and {first.description}"
@@ -40,11 +42,10 @@ class Mix(Dataset):
 
     def frames(self, ids: range) -> Iterator[Frame]:
         part, start = self._part(ids.start)
-        for frame in part.frames(range(start, start + len(ids))):
-            images = {
-                name: resized(frame["images"][name], size) for name, size in self.sizes.items()
-            }
-            yield Frame(images=images, state=frame["state"], action=frame["action"])
+        return part.frames(range(start, start + len(ids)))
+
+    def sources(self) -> dict[int, Dataset]:
+        return dict(zip(self.starts, self.parts, strict=False))
 
     def files(self) -> Iterator[Path | str]:
         return (file for part in self.parts for file in part.files())
@@ -72,6 +73,26 @@ class Mix(Dataset):
                 f"'{missing[0]}'. Name shared ones in data.cameras."
             )
         return other
+
+
+class Resized(Derived):
+    def __init__(self, original: Dataset, sizes: dict[str, Size]) -> None:
+        super().__init__(original)
+        self.sizes, self.notes = sizes, original.notes
+        self.spans, self.play = original.spans, original.play
+
+    def frames(self, ids: range) -> Iterator[Frame]:
+        for frame in self.original.frames(ids):
+            images = {
+                name: resized(frame["images"][name], size) for name, size in self.sizes.items()
+            }
+            yield Frame(images=images, state=frame["state"], action=frame["action"])
+
+    def variant(self) -> str:
+        return f"{self.original.variant()} {self.sizes}"
+
+    def file_of(self, frame_id: int, camera: str | None = None) -> str:
+        return self.original.file_of(frame_id, camera)
 
 
 def _moved(span: Span, by: int, weight: float) -> Span:
