@@ -117,12 +117,12 @@ def test_a_missing_policy_is_blamed_on_init(workshop):
 @pytest.mark.parametrize(
     ("size", "overrides", "horizon", "execute", "steps"),
     [
-        (DataSize(40_000, 30), [], 36, 12, 4700),
-        (DataSize(10_000, 10), [], 16, 4, 3600),
-        (DataSize(10_000, None), ["stages.policy.batch_size=512"], 24, 8, 900),
-        (DataSize(10_000, 200), ["head.horizon=20"], 20, 20, 3600),
+        (DataSize(40_000, 30), [], 36, 12, 3200),
+        (DataSize(10_000, 10), [], 16, 4, 2400),
+        (DataSize(10_000, None), ["stages.policy.batch_size=512"], 24, 8, 600),
+        (DataSize(10_000, 200), ["head.horizon=20"], 20, 20, 2400),
         (DataSize(10_000, 10), ["execution.execute=24", "stages.policy.steps=5"], 24, 24, 5),
-        (DataSize(10_000, 10), ["execution.delay=9"], 18, 9, 3600),
+        (DataSize(10_000, 10), ["execution.delay=9"], 18, 9, 2400),
     ],
 )
 def test_chunks_follow_the_frame_rate_and_steps_the_size(size, overrides, horizon, execute, steps):

@@ -18,7 +18,7 @@ OF_THE_DATA = "world.frames world.names"
 """These say how to label the data, so they come from the new recipe."""
 OF_TRAINING = (
     "head.dropout router.swaps text.noise selector.decoys selector.relaxed selector.exploration "
-    "selector.temperature selector.noise data.action_offset"
+    "selector.temperature selector.noise data.action_offset head.error router.token_dropout"
 )
 """These shape no weight, so they may change."""
 
