@@ -133,6 +133,9 @@ def test_slots_that_are_not_objects_and_a_deaf_selector_get_warnings(training):
     run.policy.vision.selector.task[0].weight.data.zero_()
     warnings = " ".join(advise(run.policy, run.frames, run.sentences, {}))
     assert "collapsed" in warnings and "locked on" in warnings
+    run.policy.spec = run.policy.spec.model_copy(update={"names": ["robot", "banana"]})
+    run.frames.instructions = ["take the banana", "lift the banana"] * 5
+    assert "locked on" not in " ".join(advise(run.policy, run.frames, run.sentences, {}))
 
 
 @pytest.mark.parametrize(("kl", "warns"), [(0.001, True), (0.5, False)])

@@ -10,6 +10,7 @@ from composer.policy.observation import Observation
 from composer.policy.slot_vision import SlotVision
 from composer.training.frozen import Sentences, find_slots_at
 from perception import health
+from perception.names import mentions
 from perception.slots import Slots, is_present
 from perception.text import Language
 from skills.selector import TopK
@@ -56,7 +57,9 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
     observation = Observation(
         {}, state, actions[:, 0], now.slots, tracker.velocity(now.slots, before.slots)
     )
-    instructions = len(set(frames.instructions))
+    # Wordings that name the same things in the same order may well choose the same slots.
+    names, said = policy.spec.names, set(frames.instructions)
+    instructions = len({tuple(mentions(text, names)) for text in said} if names else said)
     signs = [
         (
             health.unpredictable(policy.forecast(observation, actions), seen), FAULTY_CLIPS,
