@@ -118,7 +118,7 @@ def explain_episode(
             raise InputError(f"This episode has {len(original.moments)} steps. Lower --from-step.")
         if not (changes := _changes(force_skill, dropped, instruction)):
             return Explanation(number, original)
-        changed = play(Intervention(force_skill, dropped, instead, from_step))
+        changed = play(Intervention(force_skill, dropped, instead, from_step, said))
     seen = {name for step in changed.steps[from_step:] for name in step.slot_names if name}
     require_names(dropped, seen, f"in this episode from step {from_step} on")
     return Explanation(number, original, changed, f"From step {from_step}: {changes}")

@@ -80,6 +80,13 @@ def test_without_the_package_wandb_is_refused_at_once(workshop, monkeypatch):
     assert not Path("runs").exists()
 
 
+def test_an_intervention_changes_nothing_before_its_step(unbroken):
+    both = composer.explain_episode(
+        unbroken, 2, instruction="stop", from_step=3, overrides=["evaluation.instruction=go"]
+    )
+    assert [line["instruction"] for line in both.intervention.lines()] == ["go"] * 3 + ["stop"] * 5
+
+
 def test_a_trace_plays_in_a_notebook_and_cannot_reach_it(unbroken, browser):
     said = f'"></iframe>{AWKWARD}'
     explanation = composer.explain_episode(unbroken, 2, instruction=said, from_step=3)

@@ -33,6 +33,8 @@ class Intervention:
     drop_slots: tuple[SlotKey, ...] = ()
     instruction: str | None = None
     from_step: int = 0
+    earlier_instruction: str | None = None
+    """Replaces the episode's own before that step."""
 
 
 class Moment(NamedTuple):
@@ -64,7 +66,7 @@ class Trace:
     def act(self, observation: RawObservation, intervention: Intervention) -> Step:
         """Lets the agent act, under the intervention if that has begun, and records the step."""
         if len(self.moments) < intervention.from_step:
-            intervention = Intervention()
+            intervention = Intervention(instruction=intervention.earlier_instruction)
         if intervention.instruction is not None:
             observation = {**observation, "instruction": intervention.instruction}
         agent = self.agent
