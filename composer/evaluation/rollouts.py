@@ -83,17 +83,17 @@ def _play(worker: Worker, episode: int) -> dict[str, Any]:
     said = Intervention(instruction=settings.instruction)
     trace = roll_out(agent, env, seed, said, probe, every_frame=not is_slow)
     measured = {"costs": costs_of(trace), "slots": probe and probe.evidence}
+    # Found skills are forced on the frames that decisions saw, so they need no more rendering.
+    if agent.policy.spec.vocabulary or not is_slow:
+        measured["skills"] = count_skills(trace)
+        measured["forced"] = steer(trace, env, seed) if 4 * episode < settings.episodes else []
     if is_slow:
         return measured | {"outcome": _keep(trace, episode, worker.out)}
     draw = worker.successes.count(trace.about["success"]) < settings.pictures
     worker.successes.append(trace.about["success"])
     # Most episodes succeed, and much of a page's size is the frames between its decisions.
     compact = trace.about["success"] and not draw
-    return measured | {
-        "outcome": _keep(trace, episode, worker.out, draw, compact),
-        "skills": count_skills(trace),
-        "forced": steer(trace, env, seed) if 4 * episode < settings.episodes else [],
-    }
+    return measured | {"outcome": _keep(trace, episode, worker.out, draw, compact)}
 
 
 def replay_some(agent: Agent, dataset: Dataset, settings: Evaluation, out: Path) -> dict[str, Any]:
