@@ -62,14 +62,15 @@ class Sampler:
     def draw(self, step: int, batch_size: int, length: int) -> Windows:
         rng = np.random.default_rng([*self.seed, step])
         if self._pool is not None:
-            return self._windows(*rng.choice(self._pool, batch_size, axis=1), length=length)
+            episode, start = rng.choice(self._pool, batch_size, axis=1)
+            return self._windows(episode, start, length)
         episode = self.ends.searchsorted(self.ends[-1] * rng.random(batch_size))
         return self._windows(episode, rng.integers(self.lengths[episode]), length)
 
     def every(self, length: int) -> Windows:
         """All the windows that `draw` can give."""
         if self._pool is not None:
-            return self._windows(*self._pool, length=length)
+            return self._windows(self._pool[0], self._pool[1], length)
         episode = np.repeat(np.arange(len(self.lengths)), self.lengths)
         before = (self.lengths.cumsum() - self.lengths)[episode]
         return self._windows(episode, np.arange(len(episode)) - before, length)

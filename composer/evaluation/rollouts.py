@@ -82,7 +82,7 @@ def _play(worker: Worker, episode: int) -> dict[str, Any]:
     probe = None if is_slow and episode % SLOW_PROBE_EVERY else probe_for(agent, env, settings)
     said = Intervention(instruction=settings.instruction)
     trace = roll_out(agent, env, seed, said, probe, every_frame=not is_slow)
-    measured = {"costs": costs_of(trace), "slots": probe and probe.evidence}
+    measured: dict[str, Any] = {"costs": costs_of(trace), "slots": probe and probe.evidence}
     # Found skills are forced on the frames that decisions saw, so they need no more rendering.
     if agent.policy.spec.vocabulary or not is_slow:
         measured["skills"] = count_skills(trace)
