@@ -55,8 +55,8 @@ evaluation: {episodes: 100}
 
 # With init=RUN, these settings replace the ones above.
 with_init:
-  world: {frames: 12}
+  world: {frames: 24}
   stages:
-    world: {steps: 200, optimizer: {lr: 3e-3}}
+    world: {steps: 500, optimizer: {lr: 5e-3}}
     dynamics: {steps: 0}
-    policy: {steps: 600, optimizer: {lr: 1.5e-3}}
+    policy: {steps: 1200, optimizer: {lr: 2e-3}}
