@@ -26,7 +26,8 @@ class Mix(Dataset):
         for other, mixed in zip(others, settings.mix, strict=True):
             other = self._with_same_cameras(other)
             other = aligned(other, first, mixed, settings.action_offset)
-            sizes = {camera: other.example()["images"][camera].shape[:2] for camera in self.sizes}
+            shown = other.example()["images"]
+            sizes = {camera: shown[camera].shape[:2] for camera in self.sizes}
             self.parts.append(other if sizes == self.sizes else Resized(other, self.sizes))
         self.notes = [*first.notes, *(note for part in self.parts[1:] for note in part.notes)]
         roots = ", ".join(str(other.root) for other in others)

@@ -80,8 +80,9 @@ class Batches(torch.utils.data.Dataset):
             yield from (clips.before, clips.rows)
         if self.horizon:
             windows = self.sampler.every(1)
-            yield windows.before if self.foresight else windows.rows
             yield from (windows.rows, self.frames.first_rows[windows.episode])
+            if self.foresight:
+                yield windows.before
 
     def _draw(self, sampler: Sampler, step: int, length: int) -> Windows:
         return Windows(*(part[self.share] for part in sampler.draw(step, self.batch_size, length)))
