@@ -119,7 +119,9 @@ def build_readout(
     if model.encoder.readout == "grid":
         with torch.no_grad(), encoder.mean.device:
             return Cells(*encoder(torch.zeros(1, *size, 3, dtype=torch.uint8)).shape[1:])
-    return Keypoints(encoder.channels, hidden_layer=model.encoder.readout == "keypoints")
+    return Keypoints(
+        encoder.channels, model.encoder.readout == "keypoints", model.encoder.sharpness
+    )
 
 
 def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Selector:

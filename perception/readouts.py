@@ -1,6 +1,7 @@
 """Readouts turn a camera's dense features into the inputs of its tokens."""
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -15,9 +16,13 @@ class Keypoints(nn.Module):
 
     token_count, width = 1, 2 * KEYPOINTS
 
-    def __init__(self, channels: int, hidden_layer: bool) -> None:
-        """A hidden layer makes up for an encoder that is shallow or frozen."""
+    def __init__(self, channels: int, hidden_layer: bool, sharpness: float | None = None) -> None:
+        """A hidden layer makes up for an encoder that is shallow or frozen.
+
+        With a `sharpness`, each map is standardised to that deviation before the softmax.
+        """
         super().__init__()
+        self.sharpness = sharpness
         self.detect = nn.Sequential()
         if hidden_layer:
             self.detect.extend([nn.Conv2d(channels, 48, 3, stride=2, padding=1), nn.SiLU()])
@@ -26,7 +31,10 @@ class Keypoints(nn.Module):
     def forward(self, features: Features) -> Float[Tensor, "batch 1 width"]:
         maps = self.detect(features)
         with full_precision(maps):
-            return (maps.flatten(2).float().softmax(-1) @ grid_positions(maps)).flatten(1)[:, None]
+            logits = maps.flatten(2).float()
+            if self.sharpness:
+                logits = self.sharpness * F.layer_norm(logits, logits.shape[-1:])
+            return (logits.softmax(-1) @ grid_positions(maps)).flatten(1)[:, None]
 
 
 class Cells(nn.Module):

@@ -8,7 +8,7 @@
 data: {largest_side: 224, further_side: 160, held_out: 0.1}
 
 # This is used only for cameras that give no slots, as with world.cameras=1 or selector.kind=global.
-encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax}
+encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax, sharpness: 2}
 
 text: {queries: 6}
 
@@ -59,4 +59,5 @@ with_init:
   stages:
     world: {steps: 500, optimizer: {lr: 5e-3}}
     dynamics: {steps: 0}
-    policy: {steps: 1200, optimizer: {lr: 2e-3}}
+    # With more steps, the policy learns a few new episodes by heart.
+    policy: {steps: 400, repeats: 15, optimizer: {lr: 7e-4}}

@@ -51,7 +51,7 @@ def test_a_shipped_recipe_takes_the_model_of_the_policy(unbroken, workshop):
     fit.main(["lerobot", "init=alone", "data.root=dots.zarr", *short, "--out", "on"])
     old, new = (json.loads(Path(p, "policy.json").read_bytes()) for p in ("alone", "on/policy"))
     assert new["model"] == old["model"]
-    assert load_recipe("on/recipe.yaml")[0].stages["policy"].optimizer.lr == 2e-3
+    assert load_recipe("on/recipe.yaml")[0].stages["policy"].optimizer.lr == 7e-4
 
 
 def test_a_policy_of_the_first_format_goes_on_under_a_shipped_recipe(workshop):

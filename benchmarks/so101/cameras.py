@@ -21,7 +21,7 @@ MIDDLE = np.array([0.18, 0, 0])
 class Cameras(TableCamera):
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         super().__init__(model, (HEIGHT, WIDTH))
-        self.model, self.data = model, data
+        self.data = data
         self.tripod = model.camera("scene")
         self.position = self.tripod.pos.copy()
         self.rotation = Rotation.from_quat(self.tripod.quat, scalar_first=True)

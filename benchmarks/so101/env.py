@@ -60,10 +60,8 @@ class SO101Env(gymnasium.Env):
 
     def segmentation(self, camera: str = "scene") -> dict[str, np.ndarray]:
         """A mask for each thing and for the arm. It is for measuring, and never for a policy."""
-        model, geoms = self.simulator.model, self.cameras.geoms(self.simulator.data, camera)
-        roots = np.where(geoms < 0, 0, model.body_rootid[model.geom_bodyid[geoms]])
         bodies = {name: name for name in self.simulator.things} | {"arm": "base"}
-        return {name: roots == model.body(body).id for name, body in bodies.items()}
+        return self.cameras.masks(self.simulator.data, camera, bodies)
 
     def close(self) -> None:
         self.cameras.close()

@@ -123,7 +123,7 @@ class Hdf5Dataset(Reader):
         # Scenes that are described in BDDL are stored as OpenGL drew them, unless the file objects.
         convention = data.attrs.get("macros_image_convention", "opengl")
         is_upside_down = "bddl_file_name" in data.attrs and convention == "opengl"
-        for name, group in _episodes(path, data):
+        for name, group in demo_groups(path, data):
             if not self.demos:
                 self._choose(path, group)
                 rate = _entry(data, "env_args").get("env_kwargs", {}).get("control_freq")
@@ -182,7 +182,7 @@ class Hdf5Dataset(Reader):
             self.action_names = column_names({n: prod(arrays[n].shape[1:]) for n in self._action})
 
 
-def _episodes(path: Path, data: Any) -> list[tuple[str, Any]]:
+def demo_groups(path: Path, data: Any) -> list[tuple[str, Any]]:
     """The groups under `data`, or else the file itself, each with a name that may number it."""
     if data.name == "/":
         return [(path.stem, data)]

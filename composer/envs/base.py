@@ -15,6 +15,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import gymnasium
 
 from composer.data.dataset import Dataset, Unreadable
+from composer.data.hdf5_writer import Demonstration
 from composer.recipe.evaluation import Evaluation
 from composer.recipe.section import Section
 from composer.system.errors import InputError
@@ -110,7 +111,9 @@ class Environment:
         self, policy: PolicySpec, settings: Evaluation, data_root: str | None = None
     ) -> gymnasium.Env:
         options = self.options.model_validate(settings.options).model_dump()
-        return gymnasium.make(self.id, split=settings.split, **policy.simulator_options, **options)
+        # Gymnasium's checker would warn about each image that is repeated instead of rendered.
+        options |= {"split": settings.split, "disable_env_checker": self.renders_slowly}
+        return gymnasium.make(self.id, **policy.simulator_options, **options)
 
     def workers(self, settings: Evaluation) -> int:
         """How many new processes share the episodes. With 0, this process plays them."""
@@ -170,3 +173,18 @@ class RecordableEnvironment(Environment, ABC):
         self, out: Path, episodes: int, seed: int, cameras: Sequence[str], **options: Any
     ) -> None:
         """Writes a dataset with at least these cameras, whose `origin` names this environment."""
+
+
+class DrawingEnvironment(Environment, ABC):
+    """An environment that can add images to demonstrations that were stored without them."""
+
+    drawing_version: ClassVar[int] = 1
+    """Raise it when the same file would get other frames, so that no cache keeps the old ones."""
+
+    @abstractmethod
+    def undrawn(self, path: Path) -> int:
+        """How many such demonstrations the file holds. Any other file has 0."""
+
+    @abstractmethod
+    def draw(self, path: Path, episode: int) -> Demonstration:
+        """One of them with its images. The frames hold nothing that a robot could not sense."""

@@ -2,6 +2,7 @@
 
 import atexit
 import weakref
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,6 +12,8 @@ NO_RENDERER = (
     "MuJoCo cannot render here ({}). On Debian or Ubuntu, run: "
     "sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libopengl0"
 )
+HIDDEN = 5
+"""A group of geoms or sites that is not drawn."""
 
 try:
     import mujoco
@@ -22,11 +25,20 @@ class Camera:
     """Renders images of one size. Shadows and anti-aliasing cost ten times the rest."""
 
     def __init__(
-        self, model: mujoco.MjModel, size: int | tuple[int, int], *, fine: bool = False
+        self,
+        model: mujoco.MjModel,
+        size: int | tuple[int, int],
+        *,
+        fine: bool = False,
+        smooth: bool = False,
     ) -> None:
-        """`size` is the side of a square, or a height and a width."""
+        """`size` is the side of a square, or a height and a width.
+
+        A `smooth` image is anti-aliased. A `fine` one also has shadows.
+        """
         height, width = (size, size) if isinstance(size, int) else size
-        model.vis.quality.offsamples = 4 if fine else 0
+        model.vis.quality.offsamples = 4 if fine or smooth else 0
+        self.model = model
         try:
             self.renderer = mujoco.Renderer(model, height, width)
         except (AttributeError, ImportError, RuntimeError, mujoco.FatalError) as error:
@@ -37,7 +49,12 @@ class Camera:
         self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
 
     def image(self, data: mujoco.MjData, view: str) -> np.ndarray:
+        # MuJoCo would transform every vertex of the meshes that are out of view too.
+        groups = self.model.geom_group.copy()
+        if not self.renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW]:
+            self.model.geom_group[~self._may_be_in_view(data, view)] = HIDDEN
         self.renderer.update_scene(data, view)
+        self.model.geom_group = groups
         return self.renderer.render()
 
     def geoms(self, data: mujoco.MjData, view: str) -> np.ndarray:
@@ -46,3 +63,22 @@ class Camera:
         ids = self.image(data, view)[..., 0]
         self.renderer.disable_segmentation_rendering()
         return ids
+
+    def masks(
+        self, data: mujoco.MjData, view: str, bodies: Mapping[str, str]
+    ) -> dict[str, np.ndarray]:
+        """By each name, the pixels of that body and of all that hangs from the same root."""
+        model, geoms = self.model, self.geoms(data, view)
+        roots = np.where(geoms < 0, 0, model.body_rootid[model.geom_bodyid[geoms]])
+        return {name: roots == model.body(body).rootid for name, body in bodies.items()}
+
+    def _may_be_in_view(self, data: mujoco.MjData, view: str) -> np.ndarray:
+        """Whether each geom's bounding box reaches inside all four sides of the view."""
+        camera, boxes = self.model.camera(view), self.model.geom_aabb
+        up = np.tan(np.radians(camera.fovy[0]) / 2)
+        across = up * self.renderer.width / self.renderer.height
+        sides = np.array([[1, 0, -across], [-1, 0, -across], [0, 1, -up], [0, -1, -up]])
+        inwards = sides @ data.cam_xmat[camera.id].reshape(3, 3).T
+        in_own_frame = inwards @ data.geom_xmat.reshape(-1, 3, 3)
+        reach = in_own_frame @ boxes[:, :3, None] + np.abs(in_own_frame) @ boxes[:, 3:, None]
+        return ((data.geom_xpos - data.cam_xpos[camera.id]) @ inwards.T + reach[..., 0] > 0).all(1)

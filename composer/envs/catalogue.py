@@ -10,13 +10,16 @@ from pydantic import ValidationError
 from composer.data.dataset import Dataset, Fields
 from composer.data.readers import read_dataset, require_cameras
 from composer.data.splits import chosen_episodes, with_held_out
-from composer.envs.base import Environment, RecordableEnvironment
+from composer.envs.aloha import Aloha
+from composer.envs.base import DrawingEnvironment, Environment, RecordableEnvironment
 from composer.envs.calvin.definition import Calvin
 from composer.envs.libero import Libero
 from composer.envs.mapped import Mapped
 from composer.envs.metaworld.definition import MetaWorld
 from composer.envs.obstacle.definition import Obstacle
 from composer.envs.pusht import PushT
+from composer.envs.recordings import cached_drawing
+from composer.envs.square import Square
 from composer.envs.tabletop.definition import RealisticTabletop, Tabletop
 from composer.recipe.data import Data
 from composer.recipe.evaluation import Evaluation
@@ -37,6 +40,8 @@ ENVIRONMENTS = Registry[Environment](
         "calvin": Calvin,
         "metaworld": MetaWorld,
         "pusht": PushT,
+        "square": Square,
+        "aloha": Aloha,
         "libero": Libero,
         "mapped": Mapped,
     },
@@ -87,7 +92,7 @@ def open_dataset(
     `state` and `action` name the stored fields to join into each, if not the format's usual ones.
     With `cameras`, no other camera is read.
     """
-    dataset = read_dataset(path, Fields(state, action))
+    dataset = read_dataset(_with_images(path), Fields(state, action))
     for environment in environments().values():
         if dataset.simulator is None:
             environment.adopt(dataset)
@@ -97,6 +102,15 @@ def open_dataset(
         require_cameras(dataset, cameras)
         return dataset.with_cameras(cameras)
     return dataset
+
+
+def _with_images(path: str | Path) -> str | Path:
+    """The path itself, or that of a drawn copy if it holds a simulator's data without images."""
+    if (file := Path(path).expanduser()).is_file():
+        for environment in environments().values():
+            if isinstance(environment, DrawingEnvironment) and environment.undrawn(file):
+                return cached_drawing(environment, file)
+    return path
 
 
 def open_split(root: str, settings: Data) -> Dataset:

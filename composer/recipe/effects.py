@@ -140,10 +140,17 @@ def _encoder_rules(recipe: Recipe, cameras: Sequence[str]) -> Iterator[Rule]:
     )
     yield Rule(
         cameras and not has_dense,
-        "encoder.readout encoder.views augmentation.shift",
+        "encoder.readout encoder.sharpness encoder.views augmentation.shift",
         causes,
         "it is for dense features, and every camera here goes through slots",
         "Leave it out, or set selector.kind=global",
+    )
+    yield Rule(
+        recipe.encoder.readout == "grid",
+        "encoder.sharpness",
+        "encoder.readout",
+        "encoder.readout=grid has no spatial softmax",
+        "Leave it out, or set encoder.readout=softmax",
     )
     yield Rule(
         has_dense and not is_used,

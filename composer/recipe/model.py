@@ -37,6 +37,10 @@ class Encoder(Section):
     """How a camera's dense features become tokens. `softmax` gives one token of keypoints by a
     spatial softmax, `keypoints` does the same after one more convolution, and `grid` gives a token
     for each cell of the feature map."""
+    sharpness: PositiveFloat | None = None
+    """Before the spatial softmax, each keypoint's map is standardised to this deviation. With null
+    it is left as it is. An untrained map is then flat, so all keypoints start at the image's centre
+    and learn slowly."""
     views: Annotated[list[Count], Field(min_length=1)] | None = None
     """Gives each camera without slots a small convolutional network of its own, with these channel
     widths, in place of the shared encoder. It trains with the router. Naming another pretrained

@@ -26,6 +26,7 @@ LATER_DEFAULTS = [
     ("evidence", "dwell"),
     ("rewordings", 0),
     ("repeats", 0),
+    ("sharpness", None),
     ("token_dropout", 0),
     ("error", "squared"),
 ]
@@ -53,7 +54,7 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str, found: Vocabulary | No
 
 def world_key(recipe: Recipe, earlier: str) -> str:
     """Stands for the encoder and the world model as the stage `earlier` left them."""
-    encoder = recipe.encoder.model_dump(exclude={"readout", "views"})
+    encoder = recipe.encoder.model_dump(exclude={"readout", "sharpness", "views"})
     return _digest([earlier, recipe.seed, encoder, _named_by(recipe.world.model_dump())])
 
 

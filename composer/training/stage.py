@@ -28,11 +28,17 @@ class StageModule(lightning.LightningModule):
     """Trains the stage's parts of a policy and holds the others still."""
 
     def __init__(
-        self, policy: Policy, stage: Stage, augmentation: Augmentation, seed: list[int]
+        self,
+        policy: Policy,
+        stage: Stage,
+        augmentation: Augmentation,
+        seed: list[int],
+        is_continued: bool = False,
     ) -> None:
+        """A policy that `is_continued` has explored already, so its schedules stay at their ends."""
         super().__init__()
         self.policy, self.stage, self.augmentation, self.seed = policy, stage, augmentation, seed
-        self.weights = stage.losses.weights
+        self.weights, self.is_continued = stage.losses.weights, is_continued
         self.agreement = MulticlassAccuracy(
             max(len(policy.spec.skills), 2), ignore_index=NO_SKILL, validate_args=False
         )
@@ -61,7 +67,8 @@ class StageModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch) -> Tensor:
         self._seed_step()
-        policy, progress = self.policy, self.global_step / self.stage.steps
+        policy = self.policy
+        progress = 1.0 if self.is_continued else self.global_step / self.stage.steps
         losses = extractor_losses(policy, batch["pairs"]) if "pairs" in batch else {}
         if "clip" in batch:
             losses |= dynamics_losses(policy, batch["clip"], progress)

@@ -162,7 +162,9 @@ class Training:
     def _fit_stage(self, job: Job) -> History:
         name, stage, checkpoint, slots = job
         seed = [self.recipe.seed, zlib.crc32(name.encode())]
-        module = StageModule(self.policy, stage, self.recipe.augmentation, seed)
+        module = StageModule(
+            self.policy, stage, self.recipe.augmentation, seed, bool(self.init_key)
+        )
         saved = read_checkpoint(checkpoint) if checkpoint.exists() else {}
         done = saved.get("global_step", 0)
         if done >= stage.steps:

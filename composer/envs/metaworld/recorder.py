@@ -1,14 +1,13 @@
 """Records Meta-World's own experts, in robomimic's layout with one file for each task."""
 
-import json
 from functools import cache, partial
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from composer.data.dataset import Frame
-from composer.envs.metaworld.env import SIDES, MetaWorldEnv, wordings
+from composer.data.hdf5_writer import Demonstration, write_demonstrations
+from composer.envs.metaworld.env import MetaWorldEnv, wordings
 from composer.system.atomic import building
 from composer.system.processes import in_processes
 
@@ -32,24 +31,15 @@ def _environment() -> MetaWorldEnv:
 
 def _record_task(simulator: str, folder: Path, episodes: int, seed: int, number: int) -> None:
     env, task = _environment(), list(wordings())[number]
-    with h5py.File(folder / f"{task}.hdf5", "w") as file:
-        file.create_group("data").attrs["environment"] = simulator
-        for index, episode in enumerate(range(number, episodes, len(wordings()))):
-            rng = np.random.default_rng([seed, episode])
-            while not (frames := _demonstrate(env, task, rng)):
-                pass
-            demo = file.create_group(f"data/demo_{index}")
-            demo.attrs.update(
-                num_samples=len(frames), ep_meta=json.dumps({"lang": env.instruction})
-            )
-            demo["actions"] = [frame["action"] for frame in frames]
-            demo["obs/state"] = [frame["state"] for frame in frames]
-            for camera in SIDES:
-                images = np.stack([frame["images"][camera] for frame in frames])
-                chunk = (1, *images.shape[1:])
-                demo.create_dataset(
-                    f"obs/{camera}_image", data=images, chunks=chunk, compression="lzf"
-                )
+
+    def demonstration(episode: int) -> Demonstration:
+        rng = np.random.default_rng([seed, episode])
+        while not (frames := _demonstrate(env, task, rng)):
+            pass
+        return env.instruction, frames
+
+    own = map(demonstration, range(number, episodes, len(wordings())))
+    write_demonstrations(folder / f"{task}.hdf5", {"environment": simulator}, own)
 
 
 def _demonstrate(env: MetaWorldEnv, task: str, rng: np.random.Generator) -> list[Frame]:

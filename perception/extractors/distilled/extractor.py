@@ -92,8 +92,9 @@ class DistilledExtractor(Extractor):
         self.inputs, self.count, self.frames = inputs, slots, frames
         self.teachers = detector, segmenter, describer
         self.labels: Labels | None = None
-        self.has_robot = False
-        """Whether the teachers found the robot. Otherwise the steadier cannot learn."""
+        self.trains_steadier = False
+        """It needs the teachers to find the robot. In a policy that is fine-tuned it is kept, since
+        the positions that the head has learned are measured by it."""
         self.weights = {"foreground": 4, "grouping": 3, "votes": 0.3, "seeds": 0.5}
         self.weights |= {"identity": 2, "names": 0.2, "steadying": 0.1}
         self.student = Student()
@@ -116,7 +117,7 @@ class DistilledExtractor(Extractor):
 
         facts = [LABELS_VERSION, self.teachers, examples.bf16, names, said, *images]
         self.labels = Labels(**examples.cached(facts, label))
-        self.has_robot = bool((self.labels.name == ROBOT).any())
+        self.trains_steadier = ROBOT in self.labels.name and not self.student.has_learned
         if self.student.has_learned:
             with _evaluating(self):
                 self.labels = aligned_with(self.student, self.labels)
@@ -148,7 +149,7 @@ class DistilledExtractor(Extractor):
         maps = self.student(crops.colours)
         with full_precision(frames.state):
             losses = student_losses(maps, crops, labels, self._name_logits)
-        if self.steadier and self.has_robot:
+        if self.steadier and self.trains_steadier:
             images, state = frames.images[0].flatten(0, 1), frames.state.flatten(0, 1)
             with torch.no_grad(), _evaluating(self):
                 robot = _robot(images, self._find(images))
