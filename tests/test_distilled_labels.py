@@ -118,6 +118,17 @@ def test_a_gripper_is_part_of_the_robot_even_if_a_wrist_camera_sees_it_alone():
     assert (labels.name[labels.owner[:, 20, 20]] != ROBOT).all()
 
 
+def test_a_strange_object_is_no_robot_though_it_scores_as_high_for_that_word():
+    """As on robomimic's Square, where the detector likes a peg still more as an "object"."""
+    masks = torch.stack([box(0, 0, 8), box(0, 20, 8), box(20, 20, 8)])
+    found = instances(masks, torch.tensor([[0.08, 0, 0]] * 3) + 1e-3)
+    frames = [found._replace(score=torch.tensor([0.1, 0.1, 0.4]))] * 12
+    features = torch.eye(8)[:3].repeat(12, 1) + 0.02 * torch.randn(36, 8)
+    labels = vote([painted(masks, PAINTS[:3])] * 12, frames, features, torch.ones(12, 3) > 0)
+    is_robot = labels.name[labels.owner[:, [0, 0, 20], [0, 20, 20]]] == ROBOT
+    assert is_robot.tolist() == [[True, True, False]] * 12
+
+
 def test_frames_without_things_are_all_background():
     labels = voted(clear_scores, empty=2)
     assert (labels.owner[:2] == BACKGROUND).all()

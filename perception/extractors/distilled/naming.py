@@ -1,6 +1,8 @@
 """Names the data's recurring objects. One frame's detections are noisy, so all frames vote."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import torch
 import torch.nn.functional as F
@@ -23,6 +25,9 @@ OWN_SHARE = 0.8
 ROBOT_SHARE, ATTACHED_SHARE, ATTACHED = 0.6, 0.3, 0.75
 """The robot has `ROBOT_SHARE` of a frame's best score for "robot". A part such as a gripper needs
 only `ATTACHED_SHARE`, if it touches the robot in the share `ATTACHED` of its frames."""
+ROBOT_LIKE = 0.7
+"""The detector gives "robot" a fair score for any strange object, but a higher one to another word.
+So an object that stands apart from the likeliest robot needs this share of its preference."""
 TIED_SUPPORT = 0.85
 """Names with this share of the best name's support fit an object equally well."""
 
@@ -75,19 +80,33 @@ def _robot(
     frames: Sequence[Instances], frame: Tensor, objects: list[Tensor], share: Tensor
 ) -> Bool[Tensor, " objects"]:
     """Which sightings are the robot, or a part that is attached to it."""
-    is_robot = torch.zeros_like(share, dtype=torch.bool)
-    for own in objects:
-        is_robot |= own & (share[own].mean() > ROBOT_SHARE)
+    nothing = torch.zeros_like(share, dtype=torch.bool)
+    preference = torch.cat([found.names[:, ROBOT] / found.score for found in frames])
+    likely = [own for own in objects if share[own].mean() > ROBOT_SHARE]
+    least = ROBOT_LIKE * max((preference[own].mean() for own in likely), default=0)
+    is_robot = reduce(or_, (own for own in likely if preference[own].mean() >= least), nothing)
+    contact = _contact(frames, frame, is_robot)
+    # One that is never seen with it cannot be judged, as a gripper in a wrist camera cannot.
+    is_robot = reduce(
+        or_, (own for own in likely if not contact[own].nanmean() <= ATTACHED), is_robot
+    )
     # Something always looks most like a robot. A real one is in view most of the time.
     if len(frame[is_robot].unique()) < len(frames) / 2:
-        return torch.zeros_like(is_robot)
+        return nothing
+    contact = _contact(frames, frame, is_robot)
+    for own in objects:
+        if share[own].mean() > ATTACHED_SHARE and contact[own].nanmean() > ATTACHED:
+            is_robot = is_robot | own
+    return is_robot
+
+
+def _contact(
+    frames: Sequence[Instances], frame: Tensor, is_robot: Bool[Tensor, " objects"]
+) -> Float[Tensor, " objects"]:
+    """1 for a sighting that touches the robot, 0 for one that does not, and NaN if its frame does
+    not show the robot."""
     touches = []
     for number, found in enumerate(frames):
         robot = found.masks[is_robot[frame == number]].any(0)
         touches.append((found.masks * F.max_pool2d(robot[None].float(), 5, 1, 2)).sum((1, 2)) > 0)
-    # Only frames that show the robot can tell. A wrist camera may see the gripper alone.
-    attached, can_tell = torch.cat(touches).float(), torch.isin(frame, frame[is_robot])
-    for own in objects:
-        if share[own].mean() > ATTACHED_SHARE and attached[own & can_tell].mean() > ATTACHED:
-            is_robot = is_robot | own
-    return is_robot
+    return torch.cat(touches).float().where(torch.isin(frame, frame[is_robot]), torch.nan)
