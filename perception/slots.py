@@ -18,6 +18,8 @@ SLANT = 4
 SIZE = 5
 GEOMETRY = 6
 """The number of those columns: the mask's mean, deviation, correlation and root of its area."""
+SKEWS = 4
+"""The number of third moments that `world.skew` appends. They give an object's orientation."""
 MAGNIFICATION = 10.0
 """Multiplies spread and size, which are small shares of an image, to bring them to about 1."""
 
@@ -50,3 +52,17 @@ def geometry(
     slant = (product - centre.prod(-1, keepdim=True)) / spread.prod(-1, keepdim=True)
     size = (attention.sum(-1, keepdim=True) * pixel_area + 1e-12).sqrt()
     return torch.cat([centre, MAGNIFICATION * spread, slant, MAGNIFICATION * size], -1)
+
+
+def skews(
+    attention: Attention,
+    position: Float[Tensor, "batch pixels 2"],
+    shape: Float[Tensor, "batch slots 6"],
+) -> Float[Tensor, "batch slots 4"]:
+    """Each mask's third moments, in units of its radius. `shape` is its geometry."""
+    radius = (shape[..., SPREAD] / MAGNIFICATION).norm(dim=-1, keepdim=True)
+    offsets = position.mT.contiguous()[:, None] - shape[..., CENTRE, None]
+    across, down = (offsets / radius[..., None]).unbind(2)
+    cubes = [across**3, across**2 * down, across * down**2, down**3]
+    third = torch.stack([(attention * cube).sum(-1) for cube in cubes], -1)
+    return (4 * third / (attention.sum(-1, keepdim=True) + 1e-6)).clamp(-3, 3)

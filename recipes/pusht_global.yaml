@@ -4,6 +4,8 @@ extends: pusht
 
 selector: {kind: global}
 
+encoder: {sharpness: 2}
+
 # Shifting the image is valid here, since the goal is in the image and shifts with it.
 augmentation: {shift: 3}
 

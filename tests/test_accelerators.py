@@ -78,7 +78,7 @@ def test_a_training_step_never_waits_and_has_no_float64(
         owner, extractor = torch.zeros(1, 8, 8).int(), policy.vision.world_model.extractor
         tables = torch.zeros(2, DESCRIPTOR), torch.tensor([-1, 0]), torch.zeros(2, 3)
         extractor.labels = Labels(torch.zeros(1, 8, 8, 3).byte(), owner, *tables).to("meta")
-        extractor.has_robot = True
+        extractor.trains_steadier = True
     # Torch has neither of these for the meta device.
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     monkeypatch.setattr(torch, "_sample_dirichlet", torch.rand_like)

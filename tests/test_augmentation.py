@@ -9,7 +9,7 @@ from composer.data.mirror import MIRRORS, Mirrored
 from composer.data.replay_buffer import write_replay_buffer
 from composer.data.sampler import Sampler
 from composer.recipe.stages import Augmentation, Points
-from composer.training.augmentation import augmented
+from composer.training.augmentation import with_drift, with_shifted_images
 
 POINTS = Points(state=[0, 1], action=[1, 2], extent=80)
 
@@ -54,7 +54,7 @@ def test_a_shift_moves_a_whole_sample_alike(dotted):
         "actions": action.expand(64, 4, -1),
         "previous_action": action.expand(64, -1),
     }
-    varied = augmented(batch, Augmentation(shift=2, points=POINTS), "img")
+    varied = with_shifted_images(batch, Augmentation(shift=2, points=POINTS), "img")
     dots = np.array([[dot_in(image) for image in clip] for clip in varied["images"]["img"].numpy()])
     for points in (varied["state"][:, None], varied["past_state"], varied["actions"][:, :2, 1:]):
         assert (dots == points.numpy()).all()
@@ -70,3 +70,31 @@ def test_a_history_never_reaches_into_another_episode():
     assert found[3] == (3, 3, False, False)
     assert found[4] == (3, 3, True, False)
     assert found[6] == (5, 4, True, True)
+
+
+def test_drift_puts_the_robot_off_course_and_leads_it_back_before_the_next_decision(make_policy):
+    relative = "actions.relative_to=[2, 0, null, null, null, null, null]"
+    policy, _ = make_policy(relative, "execution.execute=4", "head.horizon=6")
+    batch = {
+        "state": torch.zeros(64, 15),
+        "other_state": torch.arange(1.0, 16).expand(64, -1),
+        "past_state": torch.zeros(64, 1, 15),
+        "previous_action": torch.zeros(64, 7),
+        "actions": torch.zeros(64, 6, 7),
+    }
+    moved = with_drift(batch, 0.5, policy)
+    state, actions = moved["state"], moved["actions"]
+    assert state.any(0).nonzero().flatten().tolist() == [0, 2]
+    assert 0 <= state[:, 0].min() < 0.1 and 0.4 < state[:, 0].max() <= 0.5
+    torch.testing.assert_close(moved["past_state"][:, 0], state)
+    torch.testing.assert_close(moved["previous_action"][:, :2], state[:, [2, 0]])
+    left = torch.tensor([0.75, 0.5, 0.25, 0, 0, 0])[:, None]
+    torch.testing.assert_close(actions[..., :2], left * state[:, None, [2, 0]])
+    assert not actions[..., 2:].any()
+
+
+def test_another_episode_is_met_at_the_same_share_of_its_length():
+    sampler = Sampler(np.array([0, 10]), np.array([10, 20]), [0])
+    windows = sampler.draw(0, 200, 1)
+    other = sampler.elsewhere(windows, np.random.default_rng(0))
+    assert set(other[windows.rows[:, 0] == 3]) == {3, 16} and other.max() == 29

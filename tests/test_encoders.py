@@ -7,6 +7,7 @@ import torch
 from composer.recipe.loader import load_recipe
 from composer.runtime.agent import Agent
 from perception.encoders import TimmEncoder, is_plain_transformer
+from perception.readouts import Keypoints
 
 IMAGES = torch.zeros(2, 40, 50, 3, dtype=torch.uint8)
 
@@ -63,3 +64,13 @@ def test_a_backbone_is_built_exactly_if_it_is_called(make_policy, stub_text, set
     }
     Agent(policy, stub_text).act({"images": images, "state": np.zeros(15), "instruction": "go"})
     assert bool(calls) == bool(policy.vision.encoder.state_dict()) == is_built
+
+
+def test_sharpened_keypoints_find_a_faint_peak_that_plain_ones_miss():
+    features = torch.zeros(1, 1, 16, 16)
+    features[0, 0, 0, 15] = 0.1
+    plain, sharp = Keypoints(1, False), Keypoints(1, False, sharpness=2)
+    for readout in (plain, sharp):
+        torch.nn.init.ones_(readout.detect[0].weight)
+    assert plain(features).abs().max() < 0.01
+    assert sharp(features)[0, 0, :2].tolist() == pytest.approx([15 / 16, -15 / 16], abs=1e-3)

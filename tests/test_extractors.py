@@ -11,7 +11,8 @@ from composer.runtime.agent import Agent
 from perception.extractors.base import Frames
 from perception.metrics import ious
 from perception.names import ROBOT, UNNAMED
-from perception.slots import CENTRE, is_present
+from perception.pixels import grid_positions
+from perception.slots import CENTRE, geometry, is_present, skews
 
 KINDS = ["colour", "distilled", "slot_attention"]
 SLOTS = 5
@@ -182,3 +183,15 @@ def test_only_the_selected_slots_of_each_camera_reach_the_action(seeing, stub_te
         tampered = slots.clone()
         tampered[0, slot, CENTRE] += 0.5
         assert torch.equal(decide(tampered, others)[1], action) == bool(others[0, slot])
+
+
+def test_skews_tell_which_way_a_handle_points():
+    mask = torch.zeros(1, 1, 16, 16)
+    mask[..., 4:12, 2:10], mask[..., 7:9, 10:15] = 1, 1
+    position = grid_positions(mask)[None]
+    right, left = (
+        skews(a, position, geometry(a, position, 1 / 256))[0, 0]
+        for a in (mask.flatten(2), mask.flip(-1).flatten(2))
+    )
+    assert right[0] > 0.5 and right[[1, 3]].abs().max() < 1e-4
+    torch.testing.assert_close(left, -right, atol=1e-4, rtol=0)

@@ -100,6 +100,12 @@ class Sampler:
         steps = (self.lengths[episode, None] - 1) * shares
         return self._real(self.first_rows[episode, None] + steps.round().astype(int))
 
+    def elsewhere(self, windows: Windows, rng: np.random.Generator) -> np.ndarray:
+        """For each window, the row at which a random episode has come as far."""
+        episode = rng.integers(len(self.lengths), size=len(windows.episode))
+        steps = (windows.elapsed * self.lengths[episode]).round().astype(int)
+        return self._real(self.first_rows[episode] + np.minimum(steps, self.lengths[episode] - 1))
+
     def _real(self, kept: np.ndarray) -> np.ndarray:
         """The cache's rows, from their numbers among those that are kept."""
         return kept + self._skipped.searchsorted(kept, side="right")

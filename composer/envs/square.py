@@ -2,7 +2,6 @@
 
 import json
 import logging
-import string
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -21,7 +20,6 @@ from composer.envs.conventions import checked_action, observation_space
 from composer.system.installation import pip_install
 
 TASK, STEPS = "NutAssemblySquare", 400
-INSTRUCTION = "pick up the square nut and put it on the square peg"
 SIDES = {"agentview": 168, "robot0_eye_in_hand": 84}
 STATE = ("robot0_eef_pos", "robot0_eef_quat", "robot0_gripper_qpos")
 SIMULATOR_STATE = 45
@@ -61,7 +59,7 @@ class Square(DrawingEnvironment):
         ):
             sides = {camera: len(image) for camera, image in dataset.example()["images"].items()}
             dataset.simulator, dataset.description = self.id, self.description
-            dataset.simulator_options = {"sides": sides, "instruction": "", "smooth": True}
+            dataset.simulator_options = {"sides": sides, "smooth": True}
             self.label(dataset)
         if dataset.simulator == self.id:
             dataset.switches, dataset.action_limit = (6,), 1.0
@@ -87,7 +85,7 @@ class Square(DrawingEnvironment):
         with h5py.File(path, "r") as file:
             _, demo = demo_groups(path, file["data"])[episode]
             steps = list(zip(demo["states"][:], demo["actions"][:], strict=True))
-        return INSTRUCTION, [_drawer().frame(state, action) for state, action in steps]
+        return "", [_drawer().frame(state, action) for state, action in steps]
 
 
 class SquareEnv(gymnasium.Env):
@@ -96,18 +94,13 @@ class SquareEnv(gymnasium.Env):
     def __init__(
         self,
         sides: Mapping[str, int] = SIDES,
-        instruction: str = INSTRUCTION,
         smooth: bool = False,
         split: str = "exam",
     ) -> None:
         Square().require_installed()
         from composer.envs.cameras import HIDDEN, Camera
 
-        self.simulator, self.split, self.instruction = (
-            _simulator(),
-            split_number(split),
-            instruction,
-        )
+        self.simulator, self.split = _simulator(), split_number(split)
         model, self.data = self.simulator.sim.model._model, self.simulator.sim.data._data
         # As robosuite draws it: without collision shapes and markers.
         model.geom_group[model.geom_group == 0], model.site_group = HIDDEN, HIDDEN
@@ -116,11 +109,7 @@ class SquareEnv(gymnasium.Env):
         self.needed: Collection[str] = sides
         """The cameras to render at the next step. The others repeat their last image."""
         self.action_space = spaces.Box(-1, 1, (7,), np.float32)
-        self.observation_space = observation_space(
-            sides,
-            spaces.Box(-2, 2, (9,), np.float64),
-            spaces.Text(100, min_length=0, charset=string.printable),
-        )
+        self.observation_space = observation_space(sides, spaces.Box(-2, 2, (9,), np.float64))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -159,7 +148,7 @@ class SquareEnv(gymnasium.Env):
     def _observation(self, seen: Mapping[str, Any], cameras: Collection[str]) -> dict[str, Any]:
         self.images = self.images | {c: self.cameras[c].image(self.data, c) for c in cameras}
         state = np.hstack([seen[name] for name in STATE])
-        return {"images": self.images, "state": state, "instruction": self.instruction}
+        return {"images": self.images, "state": state, "instruction": ""}
 
 
 def _simulator() -> Any:

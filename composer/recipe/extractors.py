@@ -87,6 +87,9 @@ class DistilledWorld(World):
     steady: bool = True
     """If true, the first camera's slots are corrected when that camera is bumped. The shift is
     measured from where the robot appears in the image."""
+    skew: bool = False
+    """If true, each slot also holds the third moments of its mask, which tell which way an
+    asymmetric object points."""
     detector: str = "google/owlvit-base-patch32"
     """The teacher that finds objects. It is the Hub id or the folder of an OWL-ViT model."""
     segmenter: str = "facebook/sam2.1-hiera-tiny"

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from composer.recipe.section import Conflict, Count, CountOrZero, Section, Steps
+from composer.recipe.section import Conflict, Count, CountOrZero, Section, Share, Steps
 from composer.system import limits
 
 Part = Literal["encoder", "world", "dynamics", "selector", "router", "head"]
@@ -37,6 +37,10 @@ class Augmentation(Section):
     shift: CountOrZero = 0
     """Training shifts each image at random by up to this many pixels. It applies to cameras with
     dense features, and never to those that give slots."""
+    drift: Share = 0.0
+    """Training moves the robot's state by up to this share of the way to where another episode has
+    it, and leads the actions back to the demonstration. The policy then learns to correct its
+    course by what it sees. It applies to the position targets of `actions.relative_to`."""
     rewordings: CountOrZero = 0
     """Training also uses this many variants of each instruction, with near-synonyms and stray
     words. Long instructions and those in other scripts than the Latin are not varied."""

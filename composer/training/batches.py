@@ -113,6 +113,7 @@ class Batches(torch.utils.data.Dataset):
             "previous_action": frames.action[windows.before],
             "elapsed": windows.elapsed,
         }
+        batch["other_state"] = frames.state[self.sampler.elsewhere(windows, self._rng(step))]
         batch["scene"] = self._scene(now)
         batch["past_scenes"] = [self._scene(rows) for rows in past.T]
         if self.foresight:

@@ -23,10 +23,12 @@ from composer.system.errors import InputError
 FORMAT = 3
 LATER_DEFAULTS = [
     ("slots", 0),
+    ("drift", 0),
     ("evidence", "dwell"),
     ("rewordings", 0),
     ("repeats", 0),
     ("sharpness", None),
+    ("skew", False),
     ("token_dropout", 0),
     ("error", "squared"),
 ]

@@ -35,7 +35,7 @@ class StageModule(lightning.LightningModule):
         seed: list[int],
         is_continued: bool = False,
     ) -> None:
-        """A policy that `is_continued` has explored already, so its schedules stay at their ends."""
+        """A policy that `is_continued` has explored already, so no schedule starts again."""
         super().__init__()
         self.policy, self.stage, self.augmentation, self.seed = policy, stage, augmentation, seed
         self.weights, self.is_continued = stage.losses.weights, is_continued
@@ -73,7 +73,7 @@ class StageModule(lightning.LightningModule):
         if "clip" in batch:
             losses |= dynamics_losses(policy, batch["clip"], progress)
         if "actions" in batch:
-            batch = augmented(batch, self.augmentation, policy.spec.scene_camera)
+            batch = augmented(batch, self.augmentation, policy)
             more, skills = policy_losses(policy, batch, self.weights, progress)
             losses |= more
             if skills and self.global_step % AGREEMENT_EVERY == 0:

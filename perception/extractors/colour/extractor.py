@@ -20,7 +20,7 @@ from perception.extractors.colour.affinity import Affinity
 from perception.extractors.colour.background import Background
 from perception.extractors.colour.decoder import Decoder
 from perception.extractors.colour.grouping import attend, patches, seed
-from perception.extractors.colour.readout import COLOUR, SKEWS, SlotReadout
+from perception.extractors.colour.readout import COLOUR, SlotReadout
 from perception.extractors.colour.saliency import Saliency
 from perception.extractors.slot_attention import SlotAttention
 from perception.pixels import (
@@ -33,7 +33,7 @@ from perception.pixels import (
     random_neighbours,
     relight,
 )
-from perception.slots import CENTRE, SIZE, Attention, Slots, is_present
+from perception.slots import CENTRE, SIZE, SKEWS, Attention, Slots, is_present
 
 MEDIAN_FRAMES = 255
 """The background is initialised from the median of this many frames."""

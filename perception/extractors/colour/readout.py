@@ -14,12 +14,11 @@ from perception.slots import (
     Slots,
     geometry,
     pooled,
+    skews,
 )
 
 COLOUR = slice(GEOMETRY, GEOMETRY + 3)
 """The mean colour, from -1 to 1. The learned appearance follows it."""
-SKEWS = 4
-"""The number of third moments that `world.skew` appends. They give an object's orientation."""
 
 
 class SlotReadout(nn.Module):
@@ -56,9 +55,5 @@ class SlotReadout(nn.Module):
 
         parts = [shape, 2 * pooled(attention, colour) - 1, appearance]
         if self.skew:
-            radius = spread.norm(dim=-1, keepdim=True)
-            across, down = ((xy[:, None] - centre[..., None]) / radius[..., None]).unbind(2)
-            cubes = [across**3, across**2 * down, across * down**2, down**3]
-            third = torch.stack([(attention * cube).sum(-1) for cube in cubes], -1) / (mass + 1e-6)
-            parts.append((4 * third).clamp(-3, 3))
+            parts.append(skews(attention, position, shape))
         return torch.cat(parts, -1) * (mass > 1)

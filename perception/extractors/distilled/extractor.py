@@ -41,9 +41,9 @@ from perception.extractors.distilled.student import (
 from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
 from perception.pixels import Images, full_precision, positions_of, rows_at
-from perception.slots import GEOMETRY, Slots, geometry, is_present, pooled
+from perception.slots import GEOMETRY, SKEWS, Slots, geometry, is_present, pooled, skews
 
-LABELS_VERSION = 1
+LABELS_VERSION = 2
 """Raise it when the same frames would get other labels, so that no cache keeps the old ones."""
 CROPS_PER_SAMPLE = 4
 """The student trains on this many crops for each sample of a batch. The samples themselves train
@@ -75,7 +75,6 @@ class Layout(NamedTuple):
 
 class DistilledExtractor(Extractor):
     identity = slice(GEOMETRY, GEOMETRY + DESCRIPTOR)
-    width = GEOMETRY + DESCRIPTOR
 
     def __init__(
         self,
@@ -84,12 +83,14 @@ class DistilledExtractor(Extractor):
         slots: int,
         frames: int,
         steady: bool,
+        skew: bool,
         detector: str,
         segmenter: str,
         describer: str,
     ) -> None:
         super().__init__()
         self.inputs, self.count, self.frames = inputs, slots, frames
+        self.skew, self.width = skew, GEOMETRY + DESCRIPTOR + SKEWS * skew
         self.teachers = detector, segmenter, describer
         self.labels: Labels | None = None
         self.trains_steadier = False
@@ -206,8 +207,11 @@ class DistilledExtractor(Extractor):
             members = rows_at(members, kept) * (rank > 0)[..., None]
 
             attention = members @ attention
-            shape = geometry(attention, positions_of(cell, rows, columns), 1 / (rows * columns))
-            slots = torch.cat([shape, pooled(attention, descriptors)], -1) * (rank > 0)[..., None]
+            position = positions_of(cell, rows, columns)
+            shape = geometry(attention, position, 1 / (rows * columns))
+            parts = [shape, pooled(attention, descriptors)]
+            parts += [skews(attention, position, shape)] if self.skew else []
+            slots = torch.cat(parts, -1) * (rank > 0)[..., None]
             on_robot = (self.names(slots) == ROBOT).float()[:, None] @ attention
             robot = torch.zeros_like(grid).flatten(1).scatter(1, cell, on_robot[:, 0]).view_as(grid)
         return View(slots, members, Layout(foreground, queries, used, maps.keys, robot))
