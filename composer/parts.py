@@ -131,7 +131,9 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
             return TopK(
                 slot_width,
                 task_width,
-                **selector.model_dump(exclude={"kind", "decoys", "order", "flat", "evidence"}),
+                **selector.model_dump(
+                    exclude={"kind", "decoys", "order", "flat", "evidence", "arms"}
+                ),
             )
         case recipe.RandomSelector() as selector:
             return AtRandom(selector.k)

@@ -17,7 +17,7 @@ world:
   rarity: 0
   motion_cue: false
 
-selector: {k: 2, empty: false, order: arrival, evidence: dwell}
+selector: {k: 2, arms: 2, order: arrival, evidence: dwell}
 
 text: {queries: 1, noise: 0}
 
@@ -31,4 +31,4 @@ augmentation: {drift: 0.5, rewordings: 0}
 
 stages:
   world: {steps: 200}
-  policy: {steps: 4000, repeats: 50}
+  policy: {steps: 2000, repeats: 45}

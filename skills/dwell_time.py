@@ -58,9 +58,15 @@ class Candidates(NamedTuple):
 
 class DwellTimeLoss(nn.Module):
     def __init__(
-        self, looks_width: int, state_width: int, order: Order, flat: bool, all_evidence: bool
+        self,
+        looks_width: int,
+        state_width: int,
+        order: Order,
+        flat: bool,
+        all_evidence: bool,
+        arms: int = 1,
     ) -> None:
-        """The options are `selector.order`, `selector.flat` and `selector.evidence`.
+        """The options are the selector's `order`, `flat`, `evidence` and `arms`.
 
         The first selected slot is decided by early dwell time, or by late time under the order
         "time". Under "mention", names come before either.
@@ -71,7 +77,7 @@ class DwellTimeLoss(nn.Module):
         its handle, and on the robot's first state, for a camera that the robot carries.
         """
         super().__init__()
-        self.order = order
+        self.order, self.arms = order, arms
         self.projection = nn.Parameter(torch.zeros(3, state_width))
         self.log_weight = nn.Parameter(torch.zeros(state_width))
         self.bend = self.prior = self.offset = None
@@ -89,31 +95,45 @@ class DwellTimeLoss(nn.Module):
     ) -> Tensor:
         """The map's contrastive loss, plus the selection's cross-entropy against the dwell
         times."""
+        width = start.shape[1]
+        arm_of = torch.arange(width, device=start.device) * self.arms // width
+        # Two arms are at two objects at once, so each has its own dwell times and its own picks.
         with torch.autocast(start.device.type, enabled=False):
-            at = self._dwell_probabilities(slots, start, waypoints)
-        calibration = -(at.sum(-1) + 0.1).log().mean()
-
-        with torch.no_grad():
-            early = torch.linspace(2, 0, at.shape[1], device=at.device)[:, None]
-            first, later = ((2 - early if self.order == "time" else early) * at).mean(1), at.mean(1)
-            if self.offset is not None:
-                named = NAMED * (slots.mention > 0)
-                first = first + named + NAMED_FIRST * (slots.mention == 1)
-                later = later + named + ENDING * at[:, -1]
-            first, later = (x.masked_fill(~slots.present, -1) for x in (first, later))
-            first, later = (
-                F.pad(first, (0, 1), value=FIRST_VACANCY),
-                F.pad(later, (0, 1), value=PASSING),
+            at = torch.stack(
+                [
+                    self._dwell_probabilities(slots, start, waypoints, arm_of == arm)
+                    for arm in range(self.arms)
+                ]
             )
-            dwell = torch.stack([first, *[later] * (log_probs.shape[1] - 1)], 1)
-            if self.order == "mention":
-                dwell = dwell + _by_mention(slots.mention, picks=log_probs.shape[1])
-            evidence = (SHARPNESS * dwell).masked_fill(log_probs < 0.9 * BARRED, -1e4)
-            belief = (evidence + log_probs.clamp(min=-MOST_PRIOR_NATS)).softmax(-1)
-        return calibration - (belief * log_probs).sum(-1).mean()
+        calibration = -(at.sum(-1) + 0.1).log().mean()
+        # No pick can follow an empty one, so an arm without an object goes last.
+        is_idle = at.mean(2, keepdim=True).amax(3, keepdim=True) <= PASSING
+        at = at.take_along_dim(is_idle.int().argsort(dim=0, stable=True), 0)
+        picks = [log_probs[:, arm :: self.arms] for arm in range(self.arms)]
+        fits = [self._belief(own, slots, p) * p for own, p in zip(at, picks, strict=True)]
+        return calibration - torch.cat(fits, 1).sum(-1).mean()
+
+    @torch.no_grad()
+    def _belief(self, at: Tensor, slots: Candidates, log_probs: Tensor) -> Tensor:
+        """What each pick should be, from the dwell times and the selector's own prediction."""
+        early = torch.linspace(2, 0, at.shape[1], device=at.device)[:, None]
+        first, later = ((2 - early if self.order == "time" else early) * at).mean(1), at.mean(1)
+        if self.offset is not None:
+            named = NAMED * (slots.mention > 0)
+            first = first + named + NAMED_FIRST * (slots.mention == 1)
+            later = later + named + ENDING * at[:, -1]
+        first, later = (x.masked_fill(~slots.present, -1) for x in (first, later))
+        # One of several arms may have no object.
+        first = F.pad(first, (0, 1), value=FIRST_VACANCY if self.arms == 1 else PASSING)
+        later = F.pad(later, (0, 1), value=PASSING)
+        dwell = torch.stack([first, *[later] * (log_probs.shape[1] - 1)], 1)
+        if self.order == "mention":
+            dwell = dwell + _by_mention(slots.mention, picks=log_probs.shape[1])
+        evidence = (SHARPNESS * dwell).masked_fill(log_probs < 0.9 * BARRED, -1e4)
+        return (evidence + log_probs.clamp(min=-MOST_PRIOR_NATS)).softmax(-1)
 
     def _dwell_probabilities(
-        self, slots: Candidates, start: Tensor, waypoints: Tensor
+        self, slots: Candidates, start: Tensor, waypoints: Tensor, columns: Bool[Tensor, " state"]
     ) -> Float[Tensor, "batch waypoints slots"]:
         """The probability that the robot is at each object, rather than at one of another scene."""
 
@@ -121,7 +141,7 @@ class DwellTimeLoss(nn.Module):
             return torch.cat([part.roll(shift, 0) for shift in range(1 + OTHER_SCENES)], 1)
 
         origins, looks, present, _ = slots
-        weight = (GAIN * self.log_weight).exp()
+        weight = (GAIN * self.log_weight).exp() * columns
         poses = F.pad(origins, (0, 1), value=1) @ (GAIN * self.projection)
         prior = torch.zeros_like(origins[..., 0])
         if self.bend is not None and self.prior is not None:

@@ -7,7 +7,7 @@ from skills.selector import AtRandom, TopK
 
 
 def top_k(**settings):
-    for_training = {"kind", "decoys", "order", "flat", "evidence"}
+    for_training = {"kind", "decoys", "order", "flat", "evidence", "arms"}
     return TopK(4, 3, **TopKSelector(**settings).model_dump(exclude=for_training))
 
 
@@ -78,6 +78,28 @@ def test_hindsight_finds_the_visited_object_and_leaves_the_spare_place_empty(fla
     train([selector, hindsight], loss)
     assert accuracy(selector) > 0.95
     assert (selector(*scenes(200)[:3], None).index[:, 1] == 3).float().mean() > 0.95
+
+
+@pytest.mark.parametrize(("busy", "expected"), [(1, [1, 2]), (0, [2, 3])], ids=["both", "one idle"])
+def test_each_arm_selects_its_own_object(busy, expected):
+    """The first arm goes to object 1 if it is busy, and the second to object 2."""
+    selector = top_k(k=2)
+    hindsight = DwellTimeLoss(3, 4, order="arrival", flat=False, all_evidence=False, arms=2)
+    slots, allowed, task, _ = scenes(64)
+    slots = torch.eye(3, slots.shape[2]).expand(64, -1, -1)
+
+    def loss(progress):
+        origins = 2 * torch.rand(64, 3, 2) - 1
+        origins[:, 0] = 0
+        path = torch.cat([busy * origins[:, 1], origins[:, 2]], -1)[:, None].expand(-1, 12, -1)
+        path = path + 0.3 * (torch.arange(12) > 3)[:, None] * torch.randn(64, 12, 4)
+        selection = selector(slots, allowed, task, None, progress)
+        candidates = Candidates(origins, slots[..., :3], allowed, torch.zeros(64, 3))
+        return hindsight(selection.log_probs, candidates, path[:, 0], path)
+
+    train([selector, hindsight], loss)
+    chosen = selector.eval()(slots, allowed, task, None).index
+    assert chosen.tolist() == [expected] * 64
 
 
 @pytest.mark.parametrize("make", [lambda: top_k(k=2, empty=False), lambda: AtRandom(2)])

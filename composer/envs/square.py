@@ -117,7 +117,7 @@ class SquareEnv(gymnasium.Env):
         super().reset(seed=seed)
         # robosuite draws from NumPy's global generator, and its gripper outlasts a reset.
         outside = np.random.get_state()
-        np.random.seed([self.np_random.integers(2**32), self.split])
+        np.random.seed([int(self.np_random.integers(2**32)), self.split])
         self.simulator.robots[0].gripper.current_action = np.zeros(1)
         seen, self.steps = self.simulator.reset(), 0
         np.random.set_state(outside)

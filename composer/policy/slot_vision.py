@@ -62,6 +62,7 @@ class SlotVision(Vision):
                 order=settings.order,
                 flat=settings.flat,
                 all_evidence=settings.evidence == "all",
+                arms=settings.arms,
             )
             self.selector_heads["progress"] = ProgressScore(selected * slot_width, task_width)
 

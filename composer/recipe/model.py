@@ -132,6 +132,15 @@ class TopKSelector(Section):
     evidence: Literal["dwell", "all"] = "dwell"
     """What makes an object relevant in the dwell-time loss. With `dwell` it is the time that the
     robot spends there. With `all`, ending there and being named in the instruction count too."""
+    arms: Count = 1
+    """The state's columns are split evenly among this many arms. The dwell-time loss then finds
+    each arm's objects separately, and the arms take turns in the selected slots."""
+
+    @model_validator(mode="after")
+    def _has_a_slot_for_each_arm(self) -> Self:
+        if self.k < self.arms:
+            raise Conflict("each arm needs a selected slot. Raise selector.k", "arms", "k")
+        return self
 
 
 class RandomSelector(Section):

@@ -23,6 +23,7 @@ from composer.system.errors import InputError
 FORMAT = 3
 LATER_DEFAULTS = [
     ("slots", 0),
+    ("arms", 1),
     ("drift", 0),
     ("evidence", "dwell"),
     ("rewordings", 0),
