@@ -60,4 +60,4 @@ with_init:
     world: {steps: 500, optimizer: {lr: 5e-3}}
     dynamics: {steps: 0}
     # With more steps, the policy learns a few new episodes by heart.
-    policy: {steps: 400, repeats: 15, optimizer: {lr: 7e-4}}
+    policy: {steps: 500, repeats: 5, optimizer: {lr: 7e-4}}

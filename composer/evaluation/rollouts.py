@@ -79,7 +79,8 @@ def _play(worker: Worker, episode: int) -> dict[str, Any]:
     agent, env, settings = worker.agent, worker.env, worker.settings
     seed = episode_seed(settings, episode)
     is_slow = worker.environment.renders_slowly or env.metadata.get("renders_slowly", False)
-    probe = None if is_slow and episode % SLOW_PROBE_EVERY else probe_for(agent, env, settings)
+    is_probed = settings.drop_targets or not (is_slow and episode % SLOW_PROBE_EVERY)
+    probe = probe_for(agent, env, settings) if is_probed else None
     said = Intervention(instruction=settings.instruction)
     trace = roll_out(agent, env, seed, said, probe, every_frame=not is_slow)
     measured: dict[str, Any] = {"costs": costs_of(trace), "slots": probe and probe.evidence}
