@@ -54,9 +54,10 @@ class Aloha(DrawingEnvironment):
 
     def adopt(self, dataset: Dataset) -> None:
         """Takes our own drawings, and LeRobot's copies, which it knows by their sentence."""
+        if list(dataset.cameras) != [CAMERA]:
+            return
         said = {span.instruction for span in dataset.spans}
-        tasks = [name for name, task in TASKS.items() if said == {task.instruction}]
-        if not tasks or list(dataset.cameras) != [CAMERA]:
+        if not (tasks := [name for name, task in TASKS.items() if said == {task.instruction}]):
             return
         frame, is_drawn = dataset.example(), dataset.origin.get("environment") == self.id
         is_published = frame["images"][CAMERA].shape[:2] == (HEIGHT, WIDTH)

@@ -1,8 +1,6 @@
 """Names the data's recurring objects. One frame's detections are noisy, so all frames vote."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
 import torch
 import torch.nn.functional as F
@@ -80,19 +78,20 @@ def _robot(
     frames: Sequence[Instances], frame: Tensor, objects: list[Tensor], share: Tensor
 ) -> Bool[Tensor, " objects"]:
     """Which sightings are the robot, or a part that is attached to it."""
-    nothing = torch.zeros_like(share, dtype=torch.bool)
+    is_robot = torch.zeros_like(share, dtype=torch.bool)
     preference = torch.cat([found.names[:, ROBOT] / found.score for found in frames])
     likely = [own for own in objects if share[own].mean() > ROBOT_SHARE]
     least = ROBOT_LIKE * max((preference[own].mean() for own in likely), default=0)
-    is_robot = reduce(or_, (own for own in likely if preference[own].mean() >= least), nothing)
+    for own in likely:
+        is_robot |= own & (preference[own].mean() >= least)
     contact = _contact(frames, frame, is_robot)
-    # One that is never seen with it cannot be judged, as a gripper in a wrist camera cannot.
-    is_robot = reduce(
-        or_, (own for own in likely if not contact[own].nanmean() <= ATTACHED), is_robot
-    )
+    for own in likely:
+        # One that is never seen with the robot, as a gripper in a wrist camera, is not apart.
+        stands_apart = contact[own].nanmean() <= ATTACHED
+        is_robot |= own & ~stands_apart
     # Something always looks most like a robot. A real one is in view most of the time.
     if len(frame[is_robot].unique()) < len(frames) / 2:
-        return nothing
+        return torch.zeros_like(is_robot)
     contact = _contact(frames, frame, is_robot)
     for own in objects:
         if share[own].mean() > ATTACHED_SHARE and contact[own].nanmean() > ATTACHED:
