@@ -20,15 +20,15 @@ world:
 # Only the action loss trains this selector. That is reliable only while the selection is soft.
 selector: {kind: topk, k: 1, empty: false, relaxed: 1, exploration: 0.05, decoys: 0}
 
-# Push-T is a single task with no named motions, so it has one skill.
-router: {width: 128, layers: 0, skills: 1}
+# Push-T is a single task with no named motions, so it has one skill. Its demonstrations stop at 90%
+# overlap and success takes 95%, so the policy aims for the middle of their endings.
+router: {width: 128, layers: 0, skills: 1, endings: true}
 
 head: {kind: flow, trunk: mlp, width: 128, blocks: 3, rank: 8, horizon: 8}
 
 actions: {relative_to: [0, 1], scaling: meanstd}
 
-# The demonstrations stop at 90% overlap and success takes 95%, so near misses are magnified.
-execution: {history: 2, execute: 4, noise: 0.5, magnify: 2.2}
+execution: {history: 2, execute: 4, noise: 0.5}
 
 # The goal is symmetric about the diagonal from the bottom left, so mirrored episodes are valid too.
 augmentation:
@@ -45,10 +45,8 @@ stages:
   policy:
     train: [selector, router, head]
     losses: {action: 1}
-    steps: 6000
-    batch_size: 512
+    steps: 4000
+    batch_size: 384
     optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.2}
-
-checkpoint: {every_steps: 500, best_of: 3, episodes: 100}
 
 evaluation: {episodes: 500}

@@ -54,6 +54,7 @@ class FrameCache:
         )
         """A digest of the training data's content, which names checkpoints. Paths do not count."""
         self.first_rows, self.lengths = self._places(self.episodes)
+        self.last_rows = self.first_rows + self.lengths - 1
         self.instructions = [span.instruction for span in self.episodes]
         self._map()
 

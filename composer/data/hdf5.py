@@ -128,6 +128,7 @@ class Hdf5Dataset(Reader):
                 self._choose(path, group)
                 rate = _entry(data, "env_args").get("env_kwargs", {}).get("control_freq")
                 self.fps = float(data.attrs.get("fps", rate or 0)) or None
+                self.action_repeat = int(data.attrs.get("hold", 1))
             if not (length := self._length(path, group)):
                 continue
             if name in valid:

@@ -59,10 +59,15 @@ class Camera:
 
     def geoms(self, data: mujoco.MjData, view: str) -> np.ndarray:
         """The id of the geom at each pixel, or -1."""
+        return self.geoms_and_sites(data, view)[0]
+
+    def geoms_and_sites(self, data: mujoco.MjData, view: str) -> tuple[np.ndarray, np.ndarray]:
+        """As `geoms`, and the same for sites."""
         self.renderer.enable_segmentation_rendering()
-        ids = self.image(data, view)[..., 0]
+        ids, kinds = np.moveaxis(self.image(data, view), -1, 0)
         self.renderer.disable_segmentation_rendering()
-        return ids
+        is_site = kinds == int(mujoco.mjtObj.mjOBJ_SITE)
+        return np.where(is_site, -1, ids), np.where(is_site, ids, -1)
 
     def masks(
         self, data: mujoco.MjData, view: str, bodies: Mapping[str, str]

@@ -15,7 +15,7 @@ from composer.envs.base import DrawingEnvironment, Environment, RecordableEnviro
 from composer.envs.calvin.definition import Calvin
 from composer.envs.libero import Libero
 from composer.envs.mapped import Mapped
-from composer.envs.metaworld.definition import MetaWorld
+from composer.envs.metaworld.definition import MetaWorld, MetaWorld50
 from composer.envs.obstacle.definition import Obstacle
 from composer.envs.pusht import PushT
 from composer.envs.recordings import cached_drawing
@@ -39,6 +39,7 @@ ENVIRONMENTS = Registry[Environment](
         "obstacle": Obstacle,
         "calvin": Calvin,
         "metaworld": MetaWorld,
+        "metaworld50": MetaWorld50,
         "pusht": PushT,
         "square": Square,
         "aloha": Aloha,

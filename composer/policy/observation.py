@@ -41,3 +41,5 @@ class Observation(NamedTuple):
     velocity: Slots
     """Each slot's change over the last step."""
     history: History | None = None
+    last_slots: Slots | None = None
+    """In training with `router.endings`: the slots with which this demonstration ends."""

@@ -21,8 +21,8 @@ from composer.policy.vision import (
 from composer.recipe.model import Model, TopKSelector
 from composer.recipe.stages import WORLD_GROUPS, Part
 from perception.dynamics import STEP_SIZE, Path
+from perception.endings import Endings
 from perception.extractors.base import Examples, Inputs, Masks, State
-from perception.magnifier import Magnifier
 from perception.pixels import Images
 from perception.slots import Slots
 from perception.text import Language
@@ -49,6 +49,8 @@ class SlotVision(Vision):
         self.decoys = getattr(model.selector, "decoys", 0)
         selected = self.selector.k * len(self.slot_cameras)
         feature_width = slot_width * (1 + self.foresight) + 2 * (spec.history - 1)
+        self.endings = Endings(self.world_model) if model.router.endings else None
+        feature_width += len(self.endings.pose) if self.endings else 0
         self.projector = TokenProjector(
             feature_width, spec.proprioception, model.router.width, model.router.token_dropout
         )
@@ -72,9 +74,9 @@ class SlotVision(Vision):
         if spec.can_magnify:
             self.add_magnifier()
 
-    def add_magnifier(self) -> Magnifier:
+    def add_magnifier(self) -> Endings:
         """Only a policy that was fitted with `execution.magnify` has one."""
-        self.magnifier = Magnifier(self.world_model)
+        self.magnifier = Endings(self.world_model)
         return self.magnifier
 
     def forward(
@@ -94,7 +96,7 @@ class SlotVision(Vision):
 
     def parts(self) -> dict[Part, list[nn.Module]]:
         parts = super().parts()
-        parts["router"].append(self.projector)
+        parts["router"] += [self.projector, *filter(None, [self.endings])]
         return parts | {
             "world": [self.world_model],
             "dynamics": [self.world_model.dynamics],
@@ -153,13 +155,15 @@ class SlotVision(Vision):
         )
 
     def _features(self, observation: Observation, selection: Selection, magnify: float) -> Slots:
-        """The selected slots, each followed by its forecast change and its past motion, if used."""
+        """The selected slots, each with its forecast, past motion and way to go, if used."""
         selected = selection.take(observation.slots)
-        features = [selected if magnify == 1 else self.magnifier(selected, magnify)]
+        features = [selected if magnify == 1 else self.magnifier.magnified(selected, magnify)]
         if self.foresight:
             coming = self.forecast(observation, observation.previous_action[:, None], selection)
             features.append((coming[:, 0] - selected) / STEP_SIZE)
         if (history := observation.history) is not None:
             motion = selection.take(history.rates(history.travel)) / STEP_SIZE
             features.append(motion.clamp(-2, 2))
+        if self.endings:
+            features.append(self.endings.remaining(selected, observation.last_slots))
         return torch.cat(features, -1)

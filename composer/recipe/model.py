@@ -184,6 +184,10 @@ class Router(Section):
     foresight: bool = False
     """If true, the world model's one-step forecast of each selected slot is passed on with that
     slot."""
+    endings: bool = False
+    """If true, a selected object that always ends in nearly the same pose comes with its way to go.
+    Training measures that to each demonstration's own ending, and acting to the middle of them all,
+    so the policy is more exact than its demonstrator."""
     swaps: Share = 0.1
     """The share of training samples with skill-swap augmentation. Such a sample gets an implausible
     skill and another sample's actions for it, so that the head learns to obey the skill."""

@@ -54,6 +54,7 @@ def page_html(traces: Mapping[str, Trace], compact: bool = False) -> str:
         "steady": getattr(policy.model.world, "steady", False),
         "denseCameras": policy.vision.dense.cameras,
         "foresight": policy.model.router.foresight,
+        "endings": policy.model.router.endings,
         "usesSkill": policy.model.head.conditioning != "none",
         "usesNoise": policy.model.head.is_random and policy.model.execution.noise > 0,
         "magnify": policy.model.execution.magnify,

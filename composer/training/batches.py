@@ -51,6 +51,7 @@ class Batches(torch.utils.data.Dataset):
         groups = losses.groups & vision.loss_groups
         self.slot_cameras, self.cameras = vision.slot_cameras, vision.dense.cameras
         self.foresight, self.past = model.router.foresight, policy.spec.history - 1
+        self.endings = model.router.endings and bool(vision.slot_count)
         self.pairs = "extractor" in groups
         self.clip = 1 + model.world.forecast_steps if "dynamics" in groups else 0
         self.horizon = model.head.horizon if groups & {"policy", "selector"} else 0
@@ -83,6 +84,8 @@ class Batches(torch.utils.data.Dataset):
             yield from (windows.rows, self.frames.first_rows[windows.episode])
             if self.foresight:
                 yield windows.before
+            if self.endings:
+                yield self.frames.last_rows[windows.episode]
 
     def _draw(self, sampler: Sampler, step: int, length: int) -> Windows:
         return Windows(*(part[self.share] for part in sampler.draw(step, self.batch_size, length)))
@@ -118,6 +121,8 @@ class Batches(torch.utils.data.Dataset):
         batch["past_scenes"] = [self._scene(rows) for rows in past.T]
         if self.foresight:
             batch["previous_scene"] = self._scene(windows.before)
+        if self.endings:
+            batch["last_scene"] = self._scene(frames.last_rows[windows.episode])
         if self.dwell_time:
             batch["first_scene"] = self._scene(frames.first_rows[windows.episode])
             batch["first_state"] = frames.state[frames.first_rows[windows.episode]]

@@ -25,6 +25,7 @@ LATER_DEFAULTS = [
     ("slots", 0),
     ("arms", 1),
     ("drift", 0),
+    ("endings", False),
     ("evidence", "dwell"),
     ("rewordings", 0),
     ("repeats", 0),

@@ -178,7 +178,10 @@ def _observation(policy: Policy, batch: Batch) -> Observation:
         earlier = {camera: clip[:, 1:] for camera, clip in clips.items()}
         history = History(known, batch["ages"], batch["past_state"], earlier, travel)
     images = {camera: clip[:, 0] for camera, clip in clips.items()}
-    return Observation(images, batch["state"], batch["previous_action"], slots, velocity, history)
+    last = _slots(policy, batch["last_scene"]).detach() if "last_scene" in batch else None
+    return Observation(
+        images, batch["state"], batch["previous_action"], slots, velocity, history, last
+    )
 
 
 def _slots(policy: Policy, scene: Tensor | Batch) -> Slots:

@@ -10,6 +10,7 @@ from composer.policy.slot_vision import SlotVision
 from composer.system.console import console
 from composer.training.examples import CachedExamples
 from composer.training.frozen import find_slots_at
+from perception.slots import Slots
 
 WINDOWS, ENDINGS = 20_000, 512
 MOST_ANGLE_ROWS = 10**6
@@ -56,13 +57,21 @@ def prepare_vision(
     policy.vision.prepare(CachedExamples(frames, rows, device, bf16))
 
 
-@torch.no_grad()
+def fit_endings(policy: Policy, frames: FrameCache) -> None:
+    """Notes where objects are when demonstrations end, if `router.endings` asks for that."""
+    if isinstance(policy.vision, SlotVision) and policy.vision.endings:
+        policy.vision.endings.fit(_last_slots(policy, frames))
+
+
 def fit_magnifier(policy: Policy, frames: FrameCache) -> None:
-    """Notes where objects are when demonstrations end, which `execution.magnify` needs."""
+    """The same for `execution.magnify`, once training is over."""
     if isinstance(policy.vision, SlotVision):
-        last = (frames.first_rows + frames.lengths - 1)[:: len(frames.lengths) // ENDINGS + 1]
-        policy.cpu().eval()
-        groups = np.array_split(last, len(last) // 16 + 1)
-        slots = torch.cat([find_slots_at(policy, frames, rows).slots for rows in groups])
-        policy.vision.add_magnifier().fit(slots)
+        policy.vision.add_magnifier().fit(_last_slots(policy, frames))
         policy.spec = policy.spec.model_copy(update={"can_magnify": True})
+
+
+def _last_slots(policy: Policy, frames: FrameCache) -> Slots:
+    last = frames.last_rows[:: len(frames.lengths) // ENDINGS + 1]
+    policy.cpu().eval()
+    groups = np.array_split(last, len(last) // 16 + 1)
+    return torch.cat([find_slots_at(policy, frames, rows).slots for rows in groups])

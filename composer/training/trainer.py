@@ -40,7 +40,7 @@ from composer.training.distributed import DistributedContext
 from composer.training.frozen import Sentences, encode_slots
 from composer.training.loading import batch_loader
 from composer.training.stage import StageModule
-from composer.training.statistics import fit_statistics, prepare_vision
+from composer.training.statistics import fit_endings, fit_statistics, prepare_vision
 
 History = list[dict[str, float]]
 
@@ -173,6 +173,8 @@ class Training:
             return saved["history"]
 
         del saved  # Lightning reads it again, and it may take gigabytes.
+        if "router" in stage.train and not self.init_key:
+            fit_endings(self.policy, self.frames)
         hardware, context = self.recipe.hardware, self.context
         share = slice(context.rank, None, context.size)
         batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)

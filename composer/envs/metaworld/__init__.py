@@ -1,4 +1,4 @@
-"""Meta-World's MT10 tasks, from pixels and a sentence."""
+"""Meta-World's MT10 and MT50, from pixels and a sentence."""
 
 from composer.envs.base import Requirement
 from composer.system.installation import pip_install

@@ -20,6 +20,7 @@ function inputsOf(version) {
       Slots: slots.join("\n"),
       Steadied: hasSlots && data.steady && "the first camera’s slots were moved to undo any bump, by where it shows the robot",
       Magnified: hasSlots && data.magnify > 1 && `a near miss of where demonstrations end, up to ${data.magnify} times`,
+      "Way to go": hasSlots && data.endings && "from those slots to where demonstrations end, if they end alike",
       Dropped: step.dropped_slots.length && `${labels(step.dropped_slots).join(", ")} could not be chosen`,
       Forecast: hasSlots && data.foresight && "of those slots, from their last motion and the previous action",
       "Dense features": data.denseCameras.join(", ") || "none",

@@ -1,0 +1,33 @@
+# Trains one policy for Meta-World's fifty MT50 tasks, from the one camera that LeRobot gives it.
+#
+#   python -m composer.fit metaworld50     records 50 demonstrations of each task
+
+extends: lerobot
+
+data: {record: metaworld50, demonstrations: 2500, largest_side: 240, held_out: 0}
+
+# A goal's marker is four pixels wide, so only colour slots place it well enough.
+world:
+  kind: colour
+  slots: 16
+  appearance: 2
+  coverage: 0.3
+  smallest: 0.0001
+  rarity: 0
+  motion_cue: false
+
+selector: {k: 4, empty: false, order: arrival, decoys: 0}
+
+text: {queries: 3}
+
+router: {token_dropout: 0, swaps: 0}
+head: {dropout: 0, horizon: 4}
+execution: {execute: 2, noise: 0}
+
+augmentation: {rewordings: 0}
+
+stages:
+  world: {steps: 300}
+  policy: {steps: 3000, repeats: 10}
+
+evaluation: {episodes: 500}
