@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from perception.slots import CENTRE, MAGNIFICATION, SIZE, Slots, columns_of, is_present
+from perception.slots import CENTRE, GEOMETRY, MAGNIFICATION, SIZE, Slots, columns_of, is_present
 from perception.tracking import NEWCOMER
 from perception.world_model import WorldModel
 
@@ -31,6 +31,8 @@ class Endings(nn.Module):
     def __init__(self, world_model: WorldModel) -> None:
         super().__init__()
         self.pose, self.tracker = list(world_model.extractor.pose), world_model.tracker
+        self.aimed = [column for column in self.pose if column not in range(CENTRE.stop, GEOMETRY)]
+        """A mask's spread grows with a miss in any direction, so its mean would ask for a miss."""
         slots, width = world_model.count, world_model.slot_width
         self.register_buffer("middle", torch.zeros(slots, width))
         self.register_buffer("scatter", torch.ones(slots, width))
@@ -46,7 +48,7 @@ class Endings(nn.Module):
         self.middle.copy_(middle * (is_small & (seen.float().mean(0) > USUALLY))[:, None])
         self.scatter.copy_(scatter.clamp(min=LEAST_SCATTER))
 
-    def remaining(self, slots: Slots, last: Slots | None) -> Float[Tensor, "batch slots pose"]:
+    def remaining(self, slots: Slots, last: Slots | None) -> Float[Tensor, "batch slots aimed"]:
         """How far each slot is from its pose in the `last` frame, or else from its usual ending.
 
         It is zero for an object that has no usual ending.
@@ -55,7 +57,7 @@ class Endings(nn.Module):
         if last is not None:
             last = self.tracker.aligned(last, goals)
             goals = torch.where(is_present(last)[..., None], last, goals)
-        gap = columns_of((goals[:, None] - slots[:, :, None]) / self.scatter, self.pose)
+        gap = columns_of((goals[:, None] - slots[:, :, None]) / self.scatter, self.aimed)
         gap = gap / (gap.square().mean(-1, keepdim=True) + SATURATION).sqrt()
         return (gap * self._is_object(slots)[..., None]).sum(2)
 

@@ -39,13 +39,13 @@ stages:
   world:
     train: [world]
     losses: {slots: 1, forecast: 1, next_frame: 5}
-    steps: 400
+    steps: 200
     batch_size: 8
     optimizer: {lr: 1e-2}
   policy:
     train: [selector, router, head]
     losses: {action: 1}
-    steps: 4000
+    steps: 5000
     batch_size: 384
     optimizer: {kind: muon, lr: 3e-3, weight_decay: 0.2}
 

@@ -65,8 +65,9 @@ class DwellTimeLoss(nn.Module):
         flat: bool,
         all_evidence: bool,
         arms: int = 1,
+        empty: bool = True,
     ) -> None:
-        """The options are the selector's `order`, `flat`, `evidence` and `arms`.
+        """The options are the selector's `order`, `flat`, `evidence`, `arms` and `empty`.
 
         The first selected slot is decided by early dwell time, or by late time under the order
         "time". Under "mention", names come before either.
@@ -77,7 +78,7 @@ class DwellTimeLoss(nn.Module):
         its handle, and on the robot's first state, for a camera that the robot carries.
         """
         super().__init__()
-        self.order, self.arms = order, arms
+        self.order, self.arms, self.empty = order, arms, empty
         self.projection = nn.Parameter(torch.zeros(3, state_width))
         self.log_weight = nn.Parameter(torch.zeros(state_width))
         self.bend = self.prior = self.offset = None
@@ -111,7 +112,8 @@ class DwellTimeLoss(nn.Module):
         at = at.take_along_dim(is_idle.int().argsort(dim=0, stable=True), 0)
         picks = [log_probs[:, arm :: self.arms] for arm in range(self.arms)]
         fits = [self._belief(own, slots, p) * p for own, p in zip(at, picks, strict=True)]
-        return calibration - torch.cat(fits, 1).sum(-1).mean()
+        # Where a place must be filled and nothing here speaks for a slot, the action loss decides.
+        return calibration - torch.cat(fits, 1)[..., : None if self.empty else -1].sum(-1).mean()
 
     @torch.no_grad()
     def _belief(self, at: Tensor, slots: Candidates, log_probs: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class SlotVision(Vision):
         selected = self.selector.k * len(self.slot_cameras)
         feature_width = slot_width * (1 + self.foresight) + 2 * (spec.history - 1)
         self.endings = Endings(self.world_model) if model.router.endings else None
-        feature_width += len(self.endings.pose) if self.endings else 0
+        feature_width += len(self.endings.aimed) if self.endings else 0
         self.projector = TokenProjector(
             feature_width, spec.proprioception, model.router.width, model.router.token_dropout
         )
@@ -65,6 +65,7 @@ class SlotVision(Vision):
                 flat=settings.flat,
                 all_evidence=settings.evidence == "all",
                 arms=settings.arms,
+                empty=settings.empty,
             )
             self.selector_heads["progress"] = ProgressScore(selected * slot_width, task_width)
 
