@@ -9,7 +9,7 @@ data: {record: metaworld50, demonstrations: 2500, largest_side: 240, held_out: 0
 # A goal's marker is four pixels wide, so only colour slots place it well enough.
 world:
   kind: colour
-  slots: 16
+  slots: 18
   appearance: 2
   coverage: 0.3
   smallest: 0.0001
@@ -28,6 +28,6 @@ augmentation: {rewordings: 0}
 
 stages:
   world: {steps: 300}
-  policy: {steps: 3000, repeats: 10}
+  policy: {steps: 3000, repeats: 0}
 
 evaluation: {episodes: 500}

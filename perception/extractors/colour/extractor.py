@@ -37,6 +37,8 @@ from perception.slots import CENTRE, SIZE, SKEWS, Attention, Slots, is_present
 
 MEDIAN_FRAMES = 255
 """The background is initialised from the median of this many frames."""
+FAINTEST = -6.0
+"""A pixel with lower log odds of being foreground is left out, which saves most of the work."""
 NEIGHBOURHOOD = 0.015
 """Two pixels within this share of the image's width count as adjacent."""
 PAIRS, RECONSTRUCTED = 1024, 256
@@ -94,6 +96,10 @@ class ColourExtractor(Extractor):
         self, images: Images, state: State, camera: int, encode: Encode, expected: Slots | None
     ) -> View:
         log_odds, pixels, _ = self._foreground(images)
+        # Counting would make a GPU wait, and an exported graph cannot count.
+        if images.is_cpu and not torch.compiler.is_exporting():
+            count = int((log_odds > FAINTEST).sum(-1).max().clamp(1, pixels.shape[1]))
+            pixels = pixels.gather(1, log_odds.gather(1, pixels).topk(count, sorted=False).indices)
         return self._view(images, log_odds, pixels, encode, expected)
 
     def masks(self, view: View, size: tuple[int, int]) -> Masks:
@@ -166,7 +172,8 @@ class ColourExtractor(Extractor):
         features = encode(images * (log_odds > 0).view(-1, *self.size, 1))
         with full_precision(images):
             colour, position = colours_at(images, pixels), positions_of(pixels, *self.size)
-            weight = log_odds.gather(1, pixels).sigmoid()
+            own = log_odds.gather(1, pixels)
+            weight = own.sigmoid() * (own > FAINTEST)
             attention = self._group(colour, position, weight, expected)
             slots = self.readout(attention, position, colour, features, 1 / log_odds.shape[1])
         return View(slots, attention, (pixels,))
