@@ -16,18 +16,20 @@ world:
   rarity: 0
   motion_cue: false
 
-selector: {k: 4, empty: false, order: arrival, decoys: 0}
+# The hand seldom dwells at a goal, so it is mainly the action loss that chooses the slots.
+selector: {k: 5, empty: false, relaxed: 0.4, order: arrival, evidence: dwell, decoys: 0}
 
-text: {queries: 3}
+text: {queries: 3, noise: 0.4}
 
+# Each recorded action lasts for four of the simulator's steps.
 router: {token_dropout: 0, swaps: 0}
-head: {dropout: 0, horizon: 4}
+head: {width: 192, blocks: 3, dropout: 0, horizon: 4}
 execution: {execute: 2, noise: 0}
 
 augmentation: {rewordings: 0}
 
 stages:
   world: {steps: 300}
-  policy: {steps: 3000, repeats: 0}
+  policy: {losses: {hindsight: 0.005}, steps: 9500, batch_size: 256, repeats: 0}
 
 evaluation: {episodes: 500}

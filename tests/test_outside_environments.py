@@ -15,6 +15,8 @@ from composer import evaluate, record
 from composer.data.replay_buffer import write_replay_buffer
 from composer.envs import libero
 from composer.envs.mapped import Mapped
+from composer.envs.metaworld.definition import MetaWorld50
+from composer.envs.metaworld.tasks import mt50, tiers
 from composer.evaluation.episodes import episode_seed
 from composer.policy.spec import Spec
 from composer.recipe.evaluation import Evaluation, GymMapping
@@ -167,3 +169,32 @@ def test_libero_is_seen_the_same_way_up_as_its_files_are_read(tmp_path):
     frame = composer.open_dataset(tmp_path)[0][0]
     assert all(np.array_equal(frame["images"][c], image) for c, image in seen["images"].items())
     assert np.array_equal(frame["state"], seen["state"])
+
+
+@pytest.mark.skipif(not find_spec("metaworld"), reason="metaworld is not installed")
+def test_an_mt50_recording_replays_at_its_action_repeat(tmp_path, monkeypatch):
+    from composer.envs.metaworld import recorder
+
+    monkeypatch.setattr(recorder, "KNOCK", np.zeros(4))
+    spec, task = gymnasium.spec("composer/MetaWorld50-v0"), "reach-v3"
+    recorder._record_task(spec, tmp_path, 0, 4, (task, range(1)))
+    data = composer.open_dataset(tmp_path)
+    assert (data.simulator, data.action_repeat, data.fps) == (spec.id, 4, 20)
+    with gymnasium.make(spec, split="train", disable_env_checker=True) as env:
+        seed = int(np.random.default_rng([0, 0]).integers(2**63))
+        seen, info = env.reset(seed=seed, options={"task": task})
+        np.testing.assert_array_equal(seen["images"]["static"], data[0][0]["images"]["static"])
+        masks = env.unwrapped.segmentation()
+        assert all(10 < masks[name].sum() < 200 for name in info["targets"])
+        env.unwrapped.needed = ()
+        actions = np.repeat([frame["action"] for frame in data[0]], 4, 0)
+        assert any(env.step(action)[4]["success"] for action in actions)
+
+
+def test_mt50_is_scored_by_tiers_and_keeps_its_test_sentences_from_training():
+    assert [len(tasks) for tasks in tiers().values()] == [28, 11, 6, 5]
+    trained = {said for sentences in mt50().values() for said in sentences[:-2]}
+    assert not trained & {said for sentences in mt50().values() for said in sentences[-2:]}
+    outcomes = [{"task": task, "success": task in tiers()["easy"]} for task in mt50()]
+    assert MetaWorld50().score(outcomes)["tier_mean"] == 0.25
+    assert not MetaWorld50().score(outcomes[1:])

@@ -1,6 +1,6 @@
-# Trains on either of ACT's two simulated ALOHA tasks, from the top camera and the joints.
+# Trains on ACT's simulated cube transfer with two ALOHA arms, from the top camera and the joints.
 #
-#   python -m composer.fit aloha data.root=PATH/insertion.npz
+#   python -m composer.fit aloha_transfer data.root=PATH/transfer_cube.npz
 
 extends: lerobot
 
