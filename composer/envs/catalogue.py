@@ -17,6 +17,7 @@ from composer.envs.libero import Libero
 from composer.envs.mapped import Mapped
 from composer.envs.metaworld.definition import MetaWorld, MetaWorld50
 from composer.envs.obstacle.definition import Obstacle
+from composer.envs.pursuit.definition import Pursuit
 from composer.envs.pusht import PushT
 from composer.envs.recordings import cached_drawing
 from composer.envs.square import Square
@@ -37,6 +38,7 @@ ENVIRONMENTS = Registry[Environment](
         "tabletop": Tabletop,
         "tabletop-v1": RealisticTabletop,
         "obstacle": Obstacle,
+        "pursuit": Pursuit,
         "calvin": Calvin,
         "metaworld": MetaWorld,
         "metaworld50": MetaWorld50,

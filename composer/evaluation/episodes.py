@@ -1,12 +1,15 @@
 """Runs a policy through one episode, in a simulator or over recorded frames."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, SupportsFloat
 
 import gymnasium
 
 from composer.data.dataset import Dataset, Episode
 from composer.envs.catalogue import open_split
 from composer.evaluation.probe import Probe
+from composer.policy.spec import Spec
 from composer.recipe.data import Data
 from composer.recipe.evaluation import Evaluation
 from composer.runtime.agent import Agent
@@ -37,6 +40,15 @@ def open_recordings(agent: Agent, root: str | None, settings: Data) -> Dataset:
 
 def episode_seed(settings: Evaluation, episode: int) -> int:
     return settings.seed * SEEDS_APART + episode
+
+
+def reward_of(spec: Spec, given: SupportsFloat, info: Mapping[str, Any]) -> float:
+    """A step's reward as the policy's critic counts it. Without a critic it is the one `given`."""
+    return (
+        float(info["success"] or info.get("new_task", False))
+        if spec.reward == "success"
+        else float(given)
+    )
 
 
 def roll_out(
@@ -73,7 +85,8 @@ def roll_out(
             probe.before_action(step, is_decision=step.planned_at == len(trace.moments) - 1)
         if not every_frame:
             env.set_wrapper_attr("needed", agent.needed_cameras, force=False)
-        observation, _, terminated, truncated, info = env.step(step.action.copy())
+        observation, reward, terminated, truncated, info = env.step(step.action.copy())
+        trace.rewards.append(reward_of(agent.policy.spec, reward, info))
         if probe:
             probe.after_action()
         if info.get("new_task"):

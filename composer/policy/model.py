@@ -30,6 +30,7 @@ from perception.slots import Slots
 from perception.text import Language
 from perception.world_model import Scene
 from skills.condition import Actions, Condition, Widths
+from skills.critic import Critic
 from skills.heads.joining import Join, JoiningHead
 from skills.router import Route, Router
 from skills.selector import Selection, Task
@@ -79,6 +80,7 @@ class Policy(nn.Module):
         )
         widths = Widths(spec.action, spec.proprioception, tokens, model.router.width)
         self.head = build_head(model.head, widths)
+        self.critic = Critic(widths) if spec.reward else None
         if spec.envelope:
             self.set_envelope(
                 spec.envelope, torch.zeros(spec.envelope.known_words, spec.word_width)
@@ -96,7 +98,7 @@ class Policy(nn.Module):
         """The modules that a stage means by each part's name. A part may have none."""
         parts = defaultdict(list, self.vision.parts())
         parts["router"].append(self.router)
-        parts["head"].append(self.head)
+        parts["head"] += [self.head, *filter(None, [self.critic])]
         return parts
 
     def forward(

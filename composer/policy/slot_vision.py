@@ -28,8 +28,12 @@ from perception.slots import Slots
 from perception.text import Language
 from perception.world_model import Scene
 from skills.dwell_time import DwellTimeLoss
+from skills.layers import Tokens
 from skills.projector import TokenProjector
 from skills.selector import ProgressScore, Selection, Task
+
+STATE_GAIN = 8
+"""Lets the state's few columns count beside the instruction's hundreds."""
 
 
 class SlotVision(Vision):
@@ -44,7 +48,8 @@ class SlotVision(Vision):
         self.slot_count, slot_width = self.world_model.count, self.world_model.slot_width
         self.loss_groups |= WORLD_GROUPS
 
-        task_width = model.text.token_count * model.router.width
+        self.task_has_state = getattr(model.selector, "state", False)
+        task_width = model.text.token_count * model.router.width + spec.state * self.task_has_state
         self.selector = build_selector(model, slot_width, task_width)
         self.decoys = getattr(model.selector, "decoys", 0)
         selected = self.selector.k * len(self.slot_cameras)
@@ -88,12 +93,16 @@ class SlotVision(Vision):
         controls: SlotControls,
     ) -> Seen:
         words = self.reader(*language)
-        task = words.flatten(1)
+        task = self.task(words, observation.state)
         selection = self._select(observation.slots, task, controls)
         features = self._features(observation, selection, controls.magnify)
         tokens = [words, self.projector(features, proprioception)]
         tokens += self.dense(observation, proprioception, self.encoder)
         return Seen(torch.cat(tokens, 1), selection, task)
+
+    def task(self, words: Tokens, state: State) -> Task:
+        """What the selector scores the slots against."""
+        return torch.cat([words.flatten(1), *[STATE_GAIN * state] * self.task_has_state], -1)
 
     def parts(self) -> dict[Part, list[nn.Module]]:
         parts = super().parts()

@@ -1,7 +1,7 @@
 """What a policy expects and gives. It comes from the data, so no recipe repeats it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, model_validator
@@ -49,6 +49,8 @@ class Spec(BaseModel, frozen=True):
     has_language: bool = True
     can_plan: bool = False
     can_magnify: bool = False
+    reward: Literal["success", "environment"] | None = None
+    """What its critic predicts, if it has learned from rewards."""
     simulator: str | None = None
     simulator_options: dict[str, Any] = {}
     data: str = ""

@@ -28,7 +28,7 @@ from composer.recipe.origins import (
 )
 from composer.recipe.schema import Recipe
 from composer.recipe.sources import Sources
-from composer.recipe.stages import LOSSES
+from composer.recipe.stages import LOSSES, REWARD_KEYS
 
 
 class Rule(NamedTuple):
@@ -191,6 +191,15 @@ def _loss_rules(recipe: Recipe) -> Iterator[Rule]:
                 f"Add to stages.{title}.train, or move the loss to another stage",
             )
 
+    for title, stage in recipe.stages.items():
+        yield Rule(
+            not stage.is_rewarded,
+            " ".join(f"stages.{title}.{key}" for key in REWARD_KEYS),
+            f"stages.{title}.losses",
+            "this stage does not learn from rewards",
+            "Leave it out, or give the loss 'value' a weight",
+        )
+
     weighted = {name for stage in stages for name in stage.losses.weights}
     forecasts = bool(weighted & {"forecast", "next_frame"})
     learns_by_acting = recipe.router.foresight and any(
@@ -263,7 +272,7 @@ def _other_rules(recipe: Recipe) -> Iterator[Rule]:
         "Leave it out, or set augmentation.mirror or augmentation.shift",
     )
     yield Rule(
-        recipe.checkpoint.best_of == 1,
+        recipe.checkpoint.best_of == 1 and not (recipe.init and recipe.reward_stage),
         "checkpoint.episodes",
         "checkpoint.best_of",
         "the last checkpoint is taken without rollouts",

@@ -132,6 +132,9 @@ class TopKSelector(Section):
     evidence: Literal["dwell", "all"] = "dwell"
     """What makes an object relevant in the dwell-time loss. With `dwell` it is the time that the
     robot spends there. With `all`, ending there and being named in the instruction count too."""
+    state: bool = False
+    """If true, a slot's score also depends on the robot's state, so that the nearest of several
+    like objects can be chosen."""
     arms: Count = 1
     """The state's columns are split evenly among this many arms. The dwell-time loss then finds
     each arm's objects separately, and the arms take turns in the selected slots."""

@@ -1,7 +1,7 @@
 """A whole recipe: the policy, its data, its training and its evaluation."""
 
 from collections.abc import Mapping
-from typing import Annotated, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -37,6 +37,12 @@ class Reevaluation(Model):
 
     data: Data = Data()
     evaluation: Evaluation = Evaluation()
+
+    @classmethod
+    def of(cls, recipe: "Recipe", **evaluation: Any) -> Self:
+        """Those of a whole recipe, with some keys of its `evaluation` changed."""
+        sections = {name: getattr(recipe, name) for name in cls.model_fields}
+        return cls(**sections | {"evaluation": recipe.evaluation.model_copy(update=evaluation)})
 
 
 class Recipe(Model):
@@ -83,6 +89,17 @@ class Recipe(Model):
             and self._teaches("selector", "progress")
         )
 
+    @property
+    def reward_stage(self) -> tuple[str, Stage] | None:
+        """The stage that learns from rewards, by its name. It can only be the last."""
+        name, stage = [*self.stages.items()][-1]
+        return (name, stage) if stage.is_rewarded else None
+
+    @property
+    def only_improves(self) -> bool:
+        """Whether a trained policy only learns from rewards, without any demonstration."""
+        return bool(self.reward_stage) and len(self.stages) == 1
+
     def _teaches(self, part: Part, loss: str) -> bool:
         return any(
             s.steps and part in s.train and loss in s.losses.weights for s in self.stages.values()
@@ -92,7 +109,16 @@ class Recipe(Model):
     def _is_complete(self) -> Self:
         if self.evaluation.candidates > 1 and not self.can_plan:
             raise Conflict(PLANNING_NEEDS, "evaluation.candidates")
-        if self.data.root is None and self.data.demonstrations is None:
+        for name, stage in [*self.stages.items()][:-1]:
+            if stage.is_rewarded:
+                raise Conflict("only the last stage can learn from rewards", f"stages.{name}")
+        if self.reward_stage and self.hardware.devices > 1:
+            raise Conflict(
+                "rewards are learned from in one process. Set it to 1", "hardware.devices"
+            )
+        if self.only_improves and not self.init:
+            raise Conflict("this recipe improves a trained policy. Add init=RUN", "init")
+        if not (self.only_improves or self.data.root or self.data.demonstrations):
             raise Conflict("this recipe needs a dataset. Add data.root=PATH", "data.root")
         for name, stage in self.stages.items():
             absent = {n for n, loss in LOSSES.items() if loss.is_extra} - self.world.extra_losses

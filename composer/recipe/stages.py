@@ -106,6 +106,9 @@ class Losses(Section):
     instruction alone."""
     progress: Annotated[Weight, Loss("selector", "selector")] = 0.0
     """Trains an estimate of how much of the task is done. Planning ranks sampled chunks by it."""
+    value: Annotated[Weight, Loss("policy", "encoder", "selector", "router", "head")] = 0.0
+    """Trains a critic to predict the reward that is still to come. A stage with this loss learns
+    from rewards: it imitates the policy's own actions that turned out better than predicted."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -122,6 +125,11 @@ LOSSES = {
     for note in field.metadata
     if isinstance(note, Loss)
 }
+
+
+REWARD_LOSSES = {"action", "value", "skill", "orthogonality", "entropy", "information"}
+REWARD_KEYS = {"episodes", "rounds", "reward", "discount", "exploration"}
+"""The losses that a stage with rewards can have, and the keys that only it reads."""
 
 
 class Optimizer(Section):
@@ -159,6 +167,24 @@ class Stage(Section):
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The decay of an exponential moving average of the weights, which replaces them when the stage
     ends. 0 turns it off."""
+    episodes: Annotated[int, Field(ge=0, le=limits.EPISODES)] = 0
+    """A stage with the loss `value` plays this many episodes, or reads at most this many recorded
+    ones. With 0 it is skipped."""
+    rounds: Count = 20
+    """Those episodes come in this many rounds, of at least 20 each. The steps are spread evenly
+    between the rounds."""
+    reward: Literal["success", "environment"] = "success"
+    """`success` gives 1 for each task that is done, and `environment` takes the environment's own
+    reward."""
+    discount: Annotated[float, Field(gt=0, le=1)] = 0.98
+    """A reward counts for this much less with each decision that comes before it."""
+    exploration: Weight = 0.15
+    """The deviation of the random offset that each played chunk gets, as a share of half the
+    actions' range. It falls to a third of this by the last round."""
+
+    @property
+    def is_rewarded(self) -> bool:
+        return bool(self.losses.value)
 
     @model_validator(mode="after")
     def _every_part_has_a_loss(self) -> Self:
@@ -167,6 +193,25 @@ class Stage(Section):
             if not suitable & self.losses.weights.keys():
                 losses = ", ".join(sorted(suitable))
                 raise Conflict(f"no loss trains '{part}'. Give weight to one of: {losses}", "train")
+        return self
+
+    @model_validator(mode="after")
+    def _can_learn_from_rewards(self) -> Self:
+        if not self.is_rewarded:
+            return self
+        if unfit := self.losses.weights.keys() - REWARD_LOSSES:
+            raise Conflict(
+                "a stage that learns from rewards cannot use this loss. Set it to 0",
+                f"losses.{min(unfit)}",
+                "losses.value",
+            )
+        if {"world", "dynamics"} & set(self.train) or not self.losses.action:
+            raise Conflict(
+                "a stage that learns from rewards needs the loss 'action' and frozen slots",
+                "train",
+                "losses.action",
+                "losses.value",
+            )
         return self
 
 

@@ -56,6 +56,8 @@ class Step:
     """Why the robot is held still in place of following the head, or "" if it is not."""
     dropped_slots: tuple[int, ...] = ()
     """The slots that `drop_slots` kept from being chosen."""
+    value: float | None = None
+    """The discounted reward that the decision expected, if the policy has learned from rewards."""
 
     @property
     def masks(self) -> np.ndarray:
@@ -78,10 +80,15 @@ class Plan(NamedTuple):
     memory: Memory
     """After the look."""
     seconds: float
+    inputs: Observation
+    """What the policy was given."""
 
 
 class Planner:
     """It keeps nothing of an episode, so any number of them can share one, from any thread."""
+
+    exploration = 0.0
+    """For learning from rewards: the deviation of a random offset to each normalised chunk."""
 
     def __init__(
         self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1
@@ -152,7 +159,7 @@ class Planner:
             held = "" if is_intervention else self.guard.in_words(int(reason))
             step = self._explained(chunk, decision, scene, names, time)
             step = replace(step, held=held, dropped_slots=dropped)
-        return Plan(chunk, step, replace(memory, watch=watch), perf_counter() - started)
+        return Plan(chunk, step, replace(memory, watch=watch), perf_counter() - started, inputs)
 
     @torch.inference_mode()
     def limited(
@@ -205,6 +212,9 @@ class Planner:
             noise = torch.zeros_like(noise)
         condition = decision.condition.repeated(count)
         drawn = policy.sample(inputs, condition, noise.to(self.device), prefix, self._sampler)
+        if self.exploration:
+            offset = self.exploration * torch.randn(policy.spec.action, generator=generator)
+            drawn = drawn + offset.to(self.device) * policy.chunk_normalizer.half_range
         if not drawn.isfinite().all():
             raise ValueError("The 'state' is so far from the data's that no action comes of it.")
         chunks = self.limits.legal(drawn.cpu()).numpy()
@@ -223,7 +233,7 @@ class Planner:
     def _explained(
         self, chunk: np.ndarray, decision: Decision, scene: Scene, names: list[str], time: int
     ) -> Step:
-        route, selection = decision.route, decision.selection
+        route, selection, critic = decision.route, decision.selection, self.policy.critic
         chosen = selection.index[0].tolist()
         return Step(
             action=chunk[0],
@@ -234,6 +244,7 @@ class Planner:
             slot_names=names,
             camera_masks=self.masks_of(scene),
             planned_at=time,
+            value=None if critic is None else float(critic(decision.condition)),
         )
 
 

@@ -6,6 +6,7 @@ import platform
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context, parent_process
 from threading import Thread
 from typing import Any, TypeVar
@@ -44,15 +45,21 @@ def serve_parent(*_: object) -> None:
     Thread(target=end_with, args=[parent_process()], daemon=True).start()
 
 
-def in_processes(
-    work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int = 0
-) -> Iterator[Result]:
-    """Yields `work(job)` in order, from spawned processes, since no renderer survives a fork."""
-    workers = min(workers or min(cores(), MOST_WORKERS), len(jobs) or 1)
+@contextmanager
+def process_pool(workers: int) -> Iterator[ProcessPoolExecutor]:
+    """The processes are spawned, since no renderer survives a fork."""
     if GLIBC:
         GLIBC.malloc_trim(0)  # What training has freed and kept, the workers now need.
     pool = ProcessPoolExecutor(workers, get_context("spawn"), serve_parent)
     try:
-        yield from track(pool.map(work, jobs), label, len(jobs))
+        yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_processes(
+    work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int = 0
+) -> Iterator[Result]:
+    """Yields `work(job)` in order."""
+    with process_pool(min(workers or min(cores(), MOST_WORKERS), len(jobs) or 1)) as pool:
+        yield from track(pool.map(work, jobs), label, len(jobs))

@@ -49,6 +49,7 @@ def _rows(trace: SavedTrace) -> list[dict[str, Any]]:
             "limited": bool(line.get("limited")),
             "held": line.get("held", ""),
         }
+        row |= {key: line[key] for key in ("reward", "value") if key in line}
         for key, names in columns.items():
             row |= zip(names, line[key], strict=True)
         rows.append(row)

@@ -1,6 +1,7 @@
 """A trace: what a policy saw and chose in one episode. It is saved as JSON Lines and an `.npz`."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -62,6 +63,8 @@ class Trace:
     spool: Spool = field(default_factory=Spool, repr=False)
     every_frame: bool = True
     """Whether each step has images of its own. A slow simulator repeats them between decisions."""
+    rewards: list[float] = field(default_factory=list)
+    """What each step earned, if it was played in an environment."""
 
     def act(self, observation: RawObservation, intervention: Intervention) -> Step:
         """Lets the agent act, under the intervention if that has begun, and records the step."""
@@ -217,6 +220,10 @@ class Trace:
             if not time:
                 line["fps"] = self.fps
                 line["state_names"], line["action_names"] = spec.state_names, spec.action_names
+            if time < len(self.rewards) and math.isfinite(self.rewards[time]):
+                line["reward"] = self.rewards[time]
+            if step.value is not None:
+                line["value"] = step.value
             if step.averaged_with:
                 line["averaged_with"] = list(step.averaged_with)
             if "action" in observation:

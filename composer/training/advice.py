@@ -12,8 +12,7 @@ from composer.training.frozen import Sentences, find_slots_at
 from perception import health
 from perception.names import mentions
 from perception.slots import Slots, is_present
-from perception.text import Language
-from skills.selector import TopK
+from skills.selector import Task, TopK
 
 CLIPS = 48
 COLLAPSED_KL = 0.01
@@ -60,6 +59,8 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
     # Wordings that name the same things in the same order may well choose the same slots.
     names, said = policy.spec.names, set(frames.instructions)
     instructions = len({tuple(mentions(text, names)) for text in said} if names else said)
+    words = vision.reader(*sentences[windows.episode])
+    task = vision.task(words, policy.state_normalizer.normalize(state))
     signs = [
         (
             health.unpredictable(policy.forecast(observation, actions), seen), FAULTY_CLIPS,
@@ -71,7 +72,7 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
             "Two slots stay nearly the same in {:.0%} of clips. Lower world.slots.",
         ),
         (
-            _locked_on(vision, now.slots, sentences[windows.episode], instructions), LOCKED_SCENES,
+            _locked_on(vision, now.slots, task, instructions), LOCKED_SCENES,
             "The selector has locked on: in {:.0%} of scenes its first choice ignores the "
             "instruction. Train the policy stage longer, or give more weight to its hindsight, "
             "entropy or information loss.",
@@ -81,11 +82,10 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
     return own + [text.format(share) for share, limit, text in signs if share > limit]
 
 
-def _locked_on(vision: SlotVision, slots: Slots, language: Language, instructions: int) -> float:
+def _locked_on(vision: SlotVision, slots: Slots, task: Task, instructions: int) -> float:
     """The share of scenes whose best slot stays the same under other episodes' instructions."""
     if not isinstance(vision.selector, TopK) or instructions < 2:
         return 0.0
-    task = vision.reader(*language).flatten(1)
     best = [
         vision.selector.score(slots, is_present(slots), task.roll(n, 0)).argmax(-1)
         for n in range(TRIED_INSTRUCTIONS)

@@ -16,7 +16,7 @@ from composer.policy.model import Policy
 from composer.policy.vocabulary import Vocabulary
 from composer.recipe.changes import trained_settings
 from composer.recipe.schema import Recipe
-from composer.recipe.stages import WORLD_GROUPS, Checkpoint, Stage
+from composer.recipe.stages import REWARD_KEYS, WORLD_GROUPS, Checkpoint, Stage
 from composer.system.atomic import replacing
 from composer.system.errors import InputError
 
@@ -31,7 +31,9 @@ LATER_DEFAULTS = [
     ("repeats", 0),
     ("sharpness", None),
     ("skew", False),
+    ("state", False),
     ("token_dropout", 0),
+    ("value", 0),
     ("error", "squared"),
 ]
 COLOUR_KEYS = (
@@ -46,7 +48,8 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str, found: Vocabulary | No
     `earlier` is the key of the stage before, or for the first stage, of the data. `found` is what
     the skills mean, if they were found in the data.
     """
-    facts = [world_key(recipe, earlier), recipe.hardware.precision, _named_by(stage.model_dump())]
+    own = stage.model_dump(exclude=None if stage.is_rewarded else REWARD_KEYS)
+    facts = [world_key(recipe, earlier), recipe.hardware.precision, _named_by(own)]
     if not stage.losses.groups <= WORLD_GROUPS:
         facts += [
             _named_by(trained_settings(recipe.model)),
@@ -54,6 +57,14 @@ def stage_key(recipe: Recipe, stage: Stage, earlier: str, found: Vocabulary | No
             [_arms(found), recipe.data.gripper_opens] if found else recipe.skill_names,
         ]
     return _digest(facts)
+
+
+def reward_checkpoint(recipe: Recipe, store: Path, earlier: str) -> Path:
+    """That of the stage that learns from rewards. Its world and its way of acting count too."""
+    assert recipe.reward_stage
+    name, stage = recipe.reward_stage
+    world = [recipe.evaluation.model_dump(include={"env"}), recipe.execution.model_dump()]
+    return store / f"{name}-{stage_key(recipe, stage, _digest([earlier, world]))}.ckpt"
 
 
 def world_key(recipe: Recipe, earlier: str) -> str:

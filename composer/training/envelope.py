@@ -184,7 +184,10 @@ def _sees_targets(policy: Policy, frames: FrameCache, sentences: Sentences) -> b
     episodes = np.unique(np.linspace(0, len(frames.lengths) - 1, STARTS_SEEN).astype(int))
     best = []
     for some in np.array_split(episodes, len(episodes) // 16 + 1):
-        slots = find_slots_at(policy, frames, frames.first_rows[some]).slots
-        task = vision.reader(*sentences[some]).flatten(1)
+        rows = frames.first_rows[some]
+        slots, state = find_slots_at(policy, frames, rows).slots, torch.tensor(frames.state[rows])
+        task = vision.task(
+            vision.reader(*sentences[some]), policy.state_normalizer.normalize(state)
+        )
         best.append(vision.selector.score(slots, is_present(slots), task).amax(-1))
     return bool((torch.cat(best) > 0).float().mean() >= RELIABLY)

@@ -1,10 +1,12 @@
 """Checks that a recipe and its data suit the policy that `init` names. This needs no torch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from composer.data.dataset import SAME_RATE, Dataset
 from composer.data.images import within
 from composer.policy.config import CONFIG, read_stored
+from composer.policy.settings import load_evaluation
 from composer.recipe.changes import can_change
 from composer.recipe.layers import Setting, flatten
 from composer.recipe.loader import validate
@@ -37,6 +39,17 @@ def stored_settings(init: Setting | None) -> list[Setting]:
     sections["data"] = {"cameras": list(spec.cameras) or None}
     sections["data"] |= {"action_offset": spec.action_offset} if spec.action_offset else {}
     return [s for s in flatten(sections, (), file) if not matches(s, OF_THE_DATA)]
+
+
+def stored_world(recipe: Recipe) -> list[Setting]:
+    """The `evaluation.env` and the environment's options of the run that `init` names."""
+    assert recipe.init
+    settings, folder = (
+        load_evaluation(Path(recipe.init), []).evaluation,
+        read_stored(recipe.init).folder,
+    )
+    world = settings.model_dump(include={"env", *settings.options}, exclude_none=True)
+    return list(flatten({"evaluation": world}, (), folder / CONFIG))
 
 
 def require_same_model(stored: Sequence[Setting], recipe: Recipe, sources: Sources) -> None:

@@ -61,7 +61,8 @@ def policy_losses(
     policy: Policy, batch: Batch, wanted: Collection[str], progress: float
 ) -> tuple[NamedLosses, tuple[Tensor, Tensor] | None]:
     """The head's, router's and selector's losses, and the chosen skills beside their labels."""
-    model, valid, observation = policy.model, batch["valid"], _observation(policy, batch)
+    model, valid = policy.model, batch["valid"]
+    observation = _with_decoys(policy, batch.get("observation") or _observation(policy, batch))
     origin = policy.origin(batch["state"])
     actions = batch["actions"] - origin
     jittered = observation._replace(slots=policy.vision.jittered(observation.slots))
@@ -100,6 +101,12 @@ def policy_losses(
             condition, actions = condition._replace(gate=gate), absolute - origin
     chunks = policy.chunk_normalizer.normalize(actions)
     return policy.head.loss(condition, chunks, valid) | losses, compared
+
+
+def value_loss(policy: Policy, batch: Batch, progress: float) -> Tensor:
+    assert policy.critic is not None
+    decision = policy(batch["observation"], batch["language"], SlotControls(progress=progress))
+    return policy.critic.loss(decision.condition, batch["returns"])
 
 
 def selector_losses(
@@ -160,13 +167,11 @@ def _dwell_time_loss(policy: Policy, selection: Selection, slots: Slots, batch: 
 
 
 def _observation(policy: Policy, batch: Batch) -> Observation:
-    """The batch as a running policy would have it, with decoys among its slots."""
-    real, clips, known = _slots(policy, batch["scene"]), batch["images"], batch["known"]
-    slots = policy.vision.with_decoys(real)
+    """The batch as a running policy would have it."""
+    slots, clips, known = _slots(policy, batch["scene"]), batch["images"], batch["known"]
 
     def change_since(scene: Tensor | Batch) -> Slots:
-        change = policy.vision.velocity(real, _slots(policy, scene))
-        return F.pad(change, (0, 0, 0, slots.shape[1] - real.shape[1]))  # Decoys stand still.
+        return policy.vision.velocity(slots, _slots(policy, scene))
 
     has_velocity = "previous_scene" in batch
     velocity = change_since(batch["previous_scene"]) if has_velocity else torch.zeros_like(slots)
@@ -181,6 +186,17 @@ def _observation(policy: Policy, batch: Batch) -> Observation:
     last = _slots(policy, batch["last_scene"]).detach() if "last_scene" in batch else None
     return Observation(
         images, batch["state"], batch["previous_action"], slots, velocity, history, last
+    )
+
+
+def _with_decoys(policy: Policy, observation: Observation) -> Observation:
+    """Decoys join the slots, and stand still."""
+    slots, history = policy.vision.with_decoys(observation.slots), observation.history
+    added = (0, 0, 0, slots.shape[1] - observation.slots.shape[1])
+    return observation._replace(
+        slots=slots,
+        velocity=F.pad(observation.velocity, added),
+        history=history and history._replace(travel=F.pad(history.travel, added)),
     )
 
 

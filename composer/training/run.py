@@ -5,17 +5,20 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from composer.data.cache import FrameCache
+from composer.data.dataset import Dataset
 from composer.data.mirror import Mirrored
 from composer.data.splits import cameras_of
-from composer.diagnosis.digest import write_digest
+from composer.diagnosis.digest import read_digest, write_digest
 from composer.diagnosis.digesting import make_digest
 from composer.evaluation.results import evaluate, publish
 from composer.parts import at_most, build_encoder
 from composer.policy.config import run_name
+from composer.policy.model import Policy
 from composer.policy.weights import save_policy
 from composer.recipe.loader import to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
@@ -29,11 +32,13 @@ from composer.system.devices import device_named
 from composer.system.errors import InputError
 from composer.training.advice import advise
 from composer.training.best_checkpoint import choose_checkpoint
-from composer.training.checkpoints import copy_checkpoint
+from composer.training.checkpoints import copy_checkpoint, reward_checkpoint
 from composer.training.distributed import DistributedContext
 from composer.training.envelope import fit_envelope, widen_envelope
+from composer.training.fitting import Fitter
 from composer.training.frozen import Sentences
 from composer.training.new_policy import new_policy, spec_of, with_relative_actions
+from composer.training.rewards.learning import RewardLearning
 from composer.training.setup import Setup, training_data
 from composer.training.statistics import fit_magnifier
 from composer.training.trainer import Training
@@ -54,6 +59,9 @@ def run(
 
     `store` is a folder of finished stages to share with other runs, and `reuse` an earlier run.
     """
+    if setup.recipe.only_improves:
+        _improve(setup, out, started, store or out / "checkpoints")
+        return
     recipe, sources = setup.recipe, setup.sources
     device = device_named(recipe.hardware.device)
     start = warm_start(recipe)
@@ -105,27 +113,74 @@ def run(
     if start:
         widen_envelope(policy, start.policy)
     choice = None
-    if setup.environment:
+    if recipe.reward_stage:
+        fitter, checkpoint = Fitter(recipe, out, device, context), training.reward_checkpoint
+        learning = RewardLearning(fitter, text, checkpoint, setup.environment)
+        policy, rewarded, choice = learning.improved(policy)
+        histories |= rewarded
+    elif setup.environment:
         choice = choose_checkpoint(training, Agent(policy, text, device.type), setup.environment)
     training_seconds = round(time.monotonic() - started)
     if store is None:
         for slots in checkpoints.glob("slots-*.npy"):
             slots.unlink()
     warnings = advise(policy, frames, sentences, histories)
+    agent = _saved(policy, text, recipe, out)
+    write_digest(make_digest(agent, frames), out)
+    facts = {"training_seconds": training_seconds, "checkpoint": choice, "training": histories}
+    _report(agent, recipe, dataset, out, started, warnings, facts)
+
+
+def _improve(setup: Setup, out: Path, started: float, checkpoints: Path) -> None:
+    """A run without demonstrations. All that they decided stays as the policy has it."""
+    recipe, start = setup.recipe, warm_start(setup.recipe)
+    assert start and recipe.init
+    if setup.environment:
+        setup.environment.check_policy(start.policy.spec, recipe.evaluation)
+    digest = read_digest(Path(recipe.init), start.policy.spec)
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    out.mkdir(parents=True, exist_ok=True)
+    write_whole(out / "recipe.yaml", to_yaml(recipe))
+    console.print(f"Curves: tensorboard --logdir {shlex.quote(str(out / 'curves'))}")
+    data = setup.named_data
+    key = start.key + ("".join(data.versions().values()) if data else "")
+    fitter = Fitter(recipe, out, device_named(recipe.hardware.device), DistributedContext())
+    checkpoint = reward_checkpoint(recipe, checkpoints, key)
+    learning = RewardLearning(fitter, start.text, checkpoint, setup.environment, setup.tries)
+    policy, histories, choice = learning.improved(start.policy)
+    seconds = round(time.monotonic() - started)
+    agent = _saved(policy, start.text, recipe, out)
+    if digest:
+        write_digest(digest, out)
+    facts = {"training_seconds": seconds, "checkpoint": choice, "training": histories}
+    _report(agent, recipe, data, out, started, [], facts)
+
+
+def _saved(policy: Policy, text: TextEncoder, recipe: Recipe, out: Path) -> Agent:
     remove_whole(saved := out / "policy")  # It is there if the run was stopped while it evaluated.
     round_large_layers(policy)
     save_policy(policy, text, saved)
     policy.run_name = run_name(out)
+    return Agent(
+        policy, text, device_named(recipe.hardware.device).type, recipe.evaluation.candidates
+    )
 
-    agent = Agent(policy, text, device.type, recipe.evaluation.candidates)
-    write_digest(make_digest(agent, frames), out)
-    settings = Reevaluation(**{name: getattr(recipe, name) for name in Reevaluation.model_fields})
-    results = evaluate(agent, out, settings, dataset, out)
+
+def _report(
+    agent: Agent,
+    recipe: Recipe,
+    dataset: Dataset | None,
+    out: Path,
+    started: float,
+    warnings: list[str],
+    facts: dict[str, Any],
+) -> None:
+    """Evaluates the policy, and publishes that with the `facts` of its training."""
+    results = evaluate(agent, out, Reevaluation.of(recipe), dataset, out)
     results["seeds"]["training"] = recipe.seed
     seconds = round(time.monotonic() - started)
-    warnings += results.get("warnings", [])
-    results |= {"warnings": warnings, "seconds": seconds, "training_seconds": training_seconds}
-    publish(results | {"checkpoint": choice, "training": histories}, out)
+    results |= {"warnings": warnings + results.get("warnings", []), "seconds": seconds}
+    publish(results | facts, out)
     console.print(f"Policy   {out / 'policy'}    composer.load({str(out)!r})")
     console.print(f"Finished in {seconds / 60:.1f} minutes.")
 

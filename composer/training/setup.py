@@ -20,6 +20,7 @@ from composer.envs.catalogue import (
     with_options,
 )
 from composer.envs.recordings import cached_recording
+from composer.policy.config import read_stored
 from composer.recipe.data import Data
 from composer.recipe.effects import require_effect, rollout_rule
 from composer.recipe.from_data import DataSize, account
@@ -32,7 +33,9 @@ from composer.training.init_checks import (
     require_same_model,
     require_same_robot,
     stored_settings,
+    stored_world,
 )
+from composer.training.rewards.recorded import RecordedTries
 from composer.training.robot_file import read_arms
 
 
@@ -48,10 +51,14 @@ class Setup:
     """How the data departs from its format or is converted, and which settings have no effect."""
     cameras: Sequence[str] = ()
     """The cameras that the policy will see."""
+    tries: RecordedTries | None = None
+    """What `named_data` holds, if the recipe only improves a policy."""
 
     @property
     def announcement(self) -> str:
-        if (data := self.named_data) is None:
+        if self.recipe.only_improves and self.named_data is None:
+            source = f"Improving {self.recipe.init} by playing episodes."
+        elif (data := self.named_data) is None:
             source = (
                 f"No data.root was given, so this run uses scripted {self.recipe.data.record} "
                 "episodes. Its success rate is no CALVIN score, and compares with no published one."
@@ -77,6 +84,8 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     recipe, sources = load_recipe(name, overrides, stored=stored)
     require_same_model(stored, recipe, sources)
     require_wandb(recipe)
+    if recipe.only_improves:
+        return _to_improve(*load_recipe(name, overrides, stored=[*stored, *stored_world(recipe)]))
     if (source := recordable().get(recipe.data.record)) is None:
         hint = suggest(recipe.data.record, recordable())
         raise sources.error("data.record", f"'{recipe.data.record}' cannot be recorded. {hint}")
@@ -106,6 +115,27 @@ def set_up(name: str | Path, overrides: Sequence[str] = ()) -> Setup:
     recipe = with_options(environment_of(simulator, recipe.evaluation), recipe, sources)
     _check_rollouts(recipe, sources, environment)
     return Setup(recipe, sources, dataset, environment, notes, cameras)
+
+
+def _to_improve(recipe: Recipe, sources: Sources) -> Setup:
+    """Its world is the policy's own, and any `data.root` holds the policy's recorded tries."""
+    assert recipe.init and recipe.reward_stage
+    spec, dataset, tries = read_stored(recipe.init).spec, None, None
+    if recipe.data.root:
+        dataset = _open_named(recipe.data.root, recipe, sources)
+        try:
+            tries = RecordedTries(dataset, recipe.reward_stage[1])
+        except InputError as error:
+            raise sources.error("data.root", error) from None
+    environment, cameras = rollout_environment(spec.simulator, recipe.evaluation), [*spec.cameras]
+    rule = rollout_rule(recipe.evaluation, environment is not None)
+    notes = require_effect(recipe, sources, cameras, [rule])
+    recipe = with_options(environment_of(spec.simulator, recipe.evaluation), recipe, sources)
+    if environment is None and tries:
+        notes.append("there is no simulator, so nothing checks that the new policy is better.")
+    else:
+        _check_rollouts(recipe, sources, environment)
+    return Setup(recipe, sources, dataset, environment, notes, cameras, tries)
 
 
 def training_data(settings: Data, dataset: Dataset) -> Dataset:
@@ -138,6 +168,14 @@ def _checked_training_data(dataset: Dataset, settings: Data, sources: Sources) -
 
 def _check_rollouts(recipe: Recipe, sources: Sources, environment: Environment | None) -> None:
     """Refuses rollouts that could not run, before any time is spent on training."""
+    if recipe.reward_stage and environment is None:
+        raise sources.error(
+            f"stages.{recipe.reward_stage[0]}",
+            "there is no simulator to play episodes in. Install it, name one in evaluation.env, "
+            "or give the recipe `improve` the policy's recorded tries in data.root.",
+        )
+    if recipe.reward_stage and environment:
+        environment.require_installed()
     chooses = recipe.checkpoint.best_of > 1
     if environment is None and chooses:
         raise sources.error(

@@ -14,7 +14,7 @@ from composer.policy.model import Policy
 from composer.recipe.stages import Augmentation, Stage
 from composer.training.augmentation import augmented
 from composer.training.batches import Batch
-from composer.training.losses import dynamics_losses, extractor_losses, policy_losses
+from composer.training.losses import dynamics_losses, extractor_losses, policy_losses, value_loss
 from composer.training.optimizers import build_optimizer, warm_cosine
 from skills.motions import NO_SKILL
 
@@ -44,6 +44,8 @@ class StageModule(lightning.LightningModule):
         )
         self.history: list[dict[str, float]] = []
         """Mean losses since the entry before, and the step."""
+        self.latest: dict[str, float] = {}
+        """Further figures, which go into every entry."""
         # These wait on the device until they are next read.
         self._recent: list[dict[str, Tensor]] = []
         self._skills: list[tuple[Tensor, ...]] = []
@@ -78,6 +80,8 @@ class StageModule(lightning.LightningModule):
             losses |= more
             if skills and self.global_step % AGREEMENT_EVERY == 0:
                 self._skills.append(tuple(part.detach() for part in skills))
+        if "valued" in batch:
+            losses["value"] = value_loss(policy, batch["valued"], progress)
         total = torch.stack([w * losses[n] for n, w in self.weights.items() if n in losses]).sum()
         self._recent.append({n: loss.detach() for n, loss in {"total": total, **losses}.items()})
         # The factor is 1 unless the loss is not finite. Then every process gets NaN gradients.
@@ -138,6 +142,7 @@ class StageModule(lightning.LightningModule):
             self.agreement.update(*map(torch.cat, zip(*self._skills, strict=True)))
             means["skill_agreement"] = self.agreement.compute().item()
             self.agreement.reset()
+        means |= self.latest
         self._recent.clear()
         self._skills.clear()
         self.history.append({"step": done, **means})

@@ -1,48 +1,35 @@
-"""Runs a recipe's stages in order, each under a fresh Lightning Trainer."""
+"""Runs a recipe's stages that learn from demonstrations, in order."""
 
 import gc
-import logging
-import warnings
-import zlib
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import lightning
 import torch
-import torch.utils.deterministic
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
+from torch.utils.data import DataLoader
 
 from composer.data.cache import FrameCache
 from composer.policy.model import Policy
 from composer.recipe.changes import differences
 from composer.recipe.schema import Recipe
 from composer.recipe.stages import Stage
-from composer.system.console import console, progress_bar
+from composer.system.console import console
 from composer.system.devices import uses_bf16
 from composer.system.errors import InputError
 from composer.system.processes import keep_freed_memory
 from composer.training.batches import Batches, frames_drawn
-from composer.training.callbacks import CheckpointCallback, RampedEMA
 from composer.training.checkpoints import (
-    CheckpointFiles,
     candidates,
-    load_trained_parts,
-    read_checkpoint,
+    reward_checkpoint,
     stage_key,
     world_key,
 )
-from composer.training.compilation import compiled
-from composer.training.curves import stage_loggers
 from composer.training.distributed import DistributedContext
+from composer.training.fitting import Fitter, History, stage_seed
 from composer.training.frozen import Sentences, encode_slots
 from composer.training.loading import batch_loader
 from composer.training.stage import StageModule
 from composer.training.statistics import fit_endings, fit_statistics, prepare_vision
-
-History = list[dict[str, float]]
 
 
 class Job(NamedTuple):
@@ -89,7 +76,7 @@ class Training:
                 # A Trainer is a reference cycle. It holds the EMA on the device, and the mapped
                 # file of slots, which Windows cannot delete until that is freed.
                 gc.collect()
-            else:
+            elif not stage.is_rewarded:
                 console.print(f"Stage {name} is skipped: {self._reason_to_skip(stage)}.")
         return histories
 
@@ -98,7 +85,7 @@ class Training:
         jobs, key = [], self.frames.key + self.init_key
         extractor_key = key
         for name, stage in self.recipe.stages.items():
-            if not self._reason_to_skip(stage):
+            if not (stage.is_rewarded or self._reason_to_skip(stage)):
                 key = stage_key(self.recipe, stage, key, self.policy.spec.vocabulary)
                 slots = None
                 if {"encoder", "world"} & set(stage.train):
@@ -117,9 +104,15 @@ class Training:
         }
         return [job if job.slots in needed else job._replace(slots=None) for job in jobs]
 
+    @property
+    def reward_checkpoint(self) -> Path:
+        keys = [self.frames.key + self.init_key, *(job.checkpoint.stem for job in self.jobs())]
+        return reward_checkpoint(self.recipe, self.store, keys[-1])
+
     def require_same_data(self) -> None:
         """Refuses to resume on changed data, which shows as a checkpoint of another name."""
         own = {job.checkpoint.stem for job in self.jobs()}
+        own |= {self.reward_checkpoint.stem} if self.recipe.reward_stage else set()
         for path in self.store.glob("*.ckpt"):
             if path.name.partition(".")[0] not in own:
                 raise InputError(
@@ -145,7 +138,7 @@ class Training:
 
     def candidates(self, job: Job) -> dict[int, Path]:
         """The checkpoints to choose the policy from, which only the last stage has."""
-        is_last = job.name == self.jobs()[-1].name
+        is_last = job.name == self.jobs()[-1].name and not self.recipe.reward_stage
         return (
             candidates(job.checkpoint, job.stage.steps, self.recipe.checkpoint) if is_last else {}
         )
@@ -161,75 +154,23 @@ class Training:
 
     def _fit_stage(self, job: Job) -> History:
         name, stage, checkpoint, slots = job
-        seed = [self.recipe.seed, zlib.crc32(name.encode())]
-        module = StageModule(
-            self.policy, stage, self.recipe.augmentation, seed, bool(self.init_key)
-        )
-        saved = read_checkpoint(checkpoint) if checkpoint.exists() else {}
-        done = saved.get("global_step", 0)
-        if done >= stage.steps:
-            console.print(f"Stage {name} is trained already, and is reused.")
-            load_trained_parts(self.policy, stage, saved)
-            return saved["history"]
+        recipe, context, seed = self.recipe, self.context, stage_seed(self.recipe, name)
 
-        del saved  # Lightning reads it again, and it may take gigabytes.
-        if "router" in stage.train and not self.init_key:
-            fit_endings(self.policy, self.frames)
-        hardware, context = self.recipe.hardware, self.context
-        share = slice(context.rank, None, context.size)
-        batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)
-        if context.is_rank_zero and slots and not slots.exists():
-            encode_slots(self.policy, self.frames, batches.slot_rows, slots, self.device, self.bf16)
-        context.all_gather(None)
-        with (
-            progress_bar(f"Stage {name}", stage.steps, done) as advance,
-            compiled(self.policy) if hardware.compile else nullcontext(),
-            warnings.catch_warnings(),
-        ):
-            # These advise on choices that are deliberate here, such as frozen parts in eval mode.
-            warnings.filterwarnings("ignore", module="lightning")
-            every = self.recipe.checkpoint.every_steps
-            saver = CheckpointCallback(checkpoint, every, self.candidates(job), advance, context)
-            trainer = self._trainer(name, stage, saver)
-            local_processes = context.size // context.machines
-            loader = batch_loader(batches, done, hardware.workers, local_processes, self.device)
-            try:
-                trainer.fit(
-                    module, loader, ckpt_path=checkpoint if done else None, weights_only=True
+        def loader_from(step: int) -> DataLoader:
+            if "router" in stage.train and not self.init_key:
+                fit_endings(self.policy, self.frames)
+            share = slice(context.rank, None, context.size)
+            batches = Batches(self.policy, stage, self.frames, self.sentences, seed, slots, share)
+            if context.is_rank_zero and slots and not slots.exists():
+                encode_slots(
+                    self.policy, self.frames, batches.slot_rows, slots, self.device, self.bf16
                 )
-            except FloatingPointError as error:
-                kept = f"The last good checkpoint is {checkpoint}. " * checkpoint.exists()
-                raise FloatingPointError(
-                    f"in stage {name}, {error}. {kept}"
-                    f"Lower stages.{name}.optimizer.lr, and start a new run."
-                ) from None
-        return module.history
+            context.all_gather(None)
+            local_processes = context.size // context.machines
+            return batch_loader(
+                batches, step, recipe.hardware.workers, local_processes, self.device
+            )
 
-    def _trainer(self, name: str, stage: Stage, saver: lightning.Callback) -> lightning.Trainer:
-        for chatty in ("lightning.pytorch", "lightning.fabric"):
-            logging.getLogger(chatty).setLevel(logging.ERROR)
-        # The average is updated first, so that a checkpoint holds this step's.
-        averaging = [RampedEMA(stage.ema, self.device)] if stage.ema else []
-        # Deterministic mode would spend time on marking memory that no one reads.
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-        context = self.context
-        # A part that trains may hold weights that none of the stage's losses reach.
-        ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False)
-        return lightning.Trainer(
-            accelerator=self.device.type,
-            devices=context.size // context.machines,
-            num_nodes=context.machines,
-            strategy=ddp if context.size > 1 else "auto",
-            plugins=[context.cluster or LightningEnvironment(), CheckpointFiles()],
-            use_distributed_sampler=False,
-            benchmark=self.device.type == "cuda",
-            # Threads would otherwise add up some gradients in any order, and no run would repeat.
-            deterministic=self.device.type == "cpu",
-            precision="bf16-mixed" if self.bf16 else "32-true",
-            max_steps=stage.steps,
-            logger=stage_loggers(self.recipe, self.run, name),
-            callbacks=[*averaging, saver],
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
+        module = StageModule(self.policy, stage, recipe.augmentation, seed, bool(self.init_key))
+        fitter = Fitter(recipe, self.run, self.device, context)
+        return fitter.fit(name, module, loader_from, checkpoint, self.candidates(job))

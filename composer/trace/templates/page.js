@@ -94,6 +94,7 @@ function chartsCard() {
     heading("Actions ", actionKey()),
     actionChart(),
     ...data.versions.filter(({ errors }) => errors).map(version => ({ node: element("p", "errors", ...prefixOf(version), version.errors) })),
+    ...("value" in data.versions[0].steps[0] ? each("Reward, and the value: the reward that is expected from here on", rewardChart) : []),
     ...each("Each skill’s probability; a stripe marks the one used", skillChart),
     ...(data.slotCameras.length ? each("Slot scores; a stripe marks the chosen", slotChart) : []),
   ];

@@ -1,0 +1,91 @@
+"""The latest decisions, each weighted by how much better than expected it turned out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.signal import lfilter
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils._pytree import tree_leaves, tree_map
+
+from composer.policy.observation import History, Observation
+from composer.training.batches import Batch
+from composer.training.rewards.tries import Try
+from perception.text import Language
+
+MOST_DECISIONS, MOST_BYTES = 20_000, 10**9
+"""Older decisions are forgotten, since a worse policy made them."""
+TRACE_DECAY = 0.9
+"""The lambda of generalised advantage estimation (Schulman et al.)."""
+TEMPERATURE, MOST_ADVANTAGE = 0.5, 1.5
+"""A decision's weight is exp(advantage / temperature). Both count in standard deviations."""
+
+
+def discounted(values: np.ndarray, factor: float) -> np.ndarray:
+    """At each place, the sum of the values from there on, each `factor` times the one before."""
+    return lfilter([1], [1, -factor], values[::-1])[::-1].astype(np.float32)
+
+
+def advantages(rewards: np.ndarray, values: np.ndarray, discount: float) -> np.ndarray:
+    """Until there is a critic, the values are zero, and only the whole return says anything."""
+    surprises = rewards + discount * np.append(values[1:], 0) - values
+    return discounted(surprises, discount * (TRACE_DECAY if values.any() else 1))
+
+
+class Experience:
+    def __init__(self, discount: float) -> None:
+        self.discount = discount
+        self.rows: dict[str, Any] = {}
+        self.language: dict[str, list[Tensor]] = {}
+
+    def add(self, tries: Sequence[Try]) -> None:
+        """Adds a round. Its weights are settled now, by values that have not been trained on it.
+
+        A critic soon knows each episode's outcome by heart, and then finds no advantage in any.
+        """
+        for one in tries:
+            self.language |= tree_map(torch.tensor, one.language)
+        number = {said: index for index, said in enumerate(self.language)}
+
+        def rows_of(one: Try) -> dict[str, Any]:
+            reward, value = one.decisions["reward"], one.decisions["value"]
+            return one.decisions | {
+                "returns": discounted(reward, self.discount),
+                "advantage": advantages(reward, value, self.discount),
+                "said": np.array([number[said] for said in one.instructions]),
+            }
+
+        new = tree_map(lambda *parts: torch.from_numpy(np.concatenate(parts)), *map(rows_of, tries))
+        new["weight"] = _weights(new["advantage"], new["is_corrected"], new["is_held"])
+        each = sum(part[0].nbytes for part in tree_leaves(new))
+        kept = max(min(MOST_DECISIONS, MOST_BYTES // each), len(new["weight"]))
+        joined = tree_map(lambda *parts: torch.cat(parts), self.rows, new) if self.rows else new
+        self.rows = tree_map(lambda part: part[-kept:].clone(), joined)
+
+    def batch(self, size: int, rng: np.random.Generator) -> Batch:
+        """Decisions to imitate, drawn by their weights, and under `valued` some drawn evenly."""
+        chance = self.rows["weight"].double().numpy()
+        favoured = rng.choice(len(chance), size, p=chance / chance.sum())
+        return self._rows(favoured) | {"valued": self._rows(rng.integers(len(chance), size=size))}
+
+    def _rows(self, index: np.ndarray) -> Batch:
+        batch = tree_map(lambda part: part[torch.from_numpy(index)], self.rows)
+        seen, table = batch["observation"], list(self.language.values())
+        history = History(**seen["history"]) if "history" in seen else None
+        parts = zip(*(table[said] for said in batch["said"].tolist()), strict=True)
+        return batch | {
+            "observation": Observation(**seen | {"history": history}),
+            "state": seen["state"],
+            "previous_action": seen["previous_action"],
+            "language": Language(*(pad_sequence(list(part), batch_first=True) for part in parts)),
+        }
+
+
+def _weights(advantage: Tensor, is_corrected: Tensor, is_held: Tensor) -> Tensor:
+    """A person's correction gets the most, and a hold, which no head chose, hardly any."""
+    scaled = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
+    scaled = scaled.clamp(max=MOST_ADVANTAGE).masked_fill(is_corrected, MOST_ADVANTAGE)
+    weights = (scaled / TEMPERATURE).exp().masked_fill(is_held, 0) + 1e-6
+    return weights / weights.mean()

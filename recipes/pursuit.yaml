@@ -1,0 +1,59 @@
+# Learns to chase a target past obstacles, from images and rewards, with no demonstration.
+#
+#   python -m composer.fit pursuit
+
+# These episodes are random play. They teach only the world model.
+data: {record: pursuit, demonstrations: 150}
+
+# The wider network is used only with selector.kind=global.
+encoder: {kind: conv, widths: [8], views: [16, 32, 32], readout: softmax, sharpness: 2}
+
+text: {queries: 1, noise: 0}
+
+world:
+  kind: colour
+  slots: 11
+  appearance: 1
+  coverage: 0.14
+  smallest: 0.002
+  reach: 0.22
+  rarity: 0
+  motion_cue: false
+  forecast_steps: 2
+
+selector: {kind: topk, k: 3, state: true, empty: false, decoys: 0, relaxed: 0.3}
+
+router:
+  width: 64
+  layers: 0
+  swaps: 0
+  skills:
+    - {name: move right, columns: [0], sign: 1}
+    - {name: move left, columns: [0], sign: -1}
+    - {name: move up, columns: [1], sign: 1}
+    - {name: move down, columns: [1], sign: -1}
+
+head: {kind: flow, trunk: mlp, width: 64, blocks: 2, rank: 4, horizon: 1, steps: 1}
+
+execution: {execute: 1, glance: false, noise: 0}
+
+stages:
+  world:
+    train: [world]
+    losses: {slots: 1, forecast: 1}
+    steps: 200
+    batch_size: 8
+    optimizer: {lr: 1e-2}
+  reward:
+    train: [selector, router, head]
+    losses: {action: 1, value: 1, skill: 0.1}
+    episodes: 6000
+    rounds: 60
+    reward: environment
+    discount: 0.9
+    exploration: 0.6
+    steps: 6000
+    batch_size: 256
+    optimizer: {kind: muon, lr: 3e-3}
+
+evaluation: {episodes: 300}
