@@ -47,10 +47,12 @@ stages:
   reward:
     train: [selector, router, head]
     losses: {action: 1, value: 1, skill: 0.1}
-    episodes: 6000
-    rounds: 60
+    episodes: 5000
+    rounds: 80
     reward: environment
     discount: 0.9
+    trace_decay: 0.3
+    memory: 4000
     exploration: 0.6
     steps: 6000
     batch_size: 256

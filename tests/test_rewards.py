@@ -61,8 +61,8 @@ def test_a_critic_that_is_right_leaves_no_advantage(seed):
     rewards = np.random.default_rng(seed).normal(size=9)
     returns = discounted(rewards, 0.9)
     assert returns[0] == pytest.approx(rewards @ 0.9 ** np.arange(9), abs=1e-5)
-    np.testing.assert_allclose(advantages(rewards, returns, 0.9), 0, atol=1e-5)
-    np.testing.assert_allclose(advantages(rewards, 0 * rewards, 0.9), returns, atol=1e-5)
+    np.testing.assert_allclose(advantages(rewards, returns, 0.9, 0.5), 0, atol=1e-5)
+    np.testing.assert_allclose(advantages(rewards, 0 * rewards, 0.9, 0.5), returns, atol=1e-5)
 
 
 @pytest.mark.parametrize("head", ["diffusion", "flow", "act"])

@@ -128,7 +128,7 @@ LOSSES = {
 
 
 REWARD_LOSSES = {"action", "value", "skill", "orthogonality", "entropy", "information"}
-REWARD_KEYS = {"episodes", "rounds", "reward", "discount", "exploration"}
+REWARD_KEYS = {"episodes", "rounds", "reward", "discount", "trace_decay", "memory", "exploration"}
 """The losses that a stage with rewards can have, and the keys that only it reads."""
 
 
@@ -178,6 +178,11 @@ class Stage(Section):
     reward."""
     discount: Annotated[float, Field(gt=0, le=1)] = 0.98
     """A reward counts for this much less with each decision that comes before it."""
+    trace_decay: Share = 0.9
+    """The lambda of generalised advantage estimation. With 1 a decision is judged by all the
+    rewards that follow, and with 0 by its own and the critic's next value."""
+    memory: Steps = 20_000
+    """Training draws from the latest round, and from earlier ones up to this many decisions."""
     exploration: Weight = 0.15
     """The deviation of the random offset that each played chunk gets, as a share of half the
     actions' range. It falls to a third of this by the last round."""

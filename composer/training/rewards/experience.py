@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.signal import lfilter
+from scipy.stats import norm, rankdata
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_leaves, tree_map
 
 from composer.policy.observation import History, Observation
+from composer.recipe.stages import Stage
 from composer.training.batches import Batch
 from composer.training.rewards.tries import Try
 from perception.text import Language
 
-MOST_DECISIONS, MOST_BYTES = 20_000, 10**9
-"""Older decisions are forgotten, since a worse policy made them."""
-TRACE_DECAY = 0.9
-"""The lambda of generalised advantage estimation (Schulman et al.)."""
+MOST_BYTES = 10**9
+"""Decisions with dense cameras hold images, so fewer are kept."""
 TEMPERATURE, MOST_ADVANTAGE = 0.5, 1.5
-"""A decision's weight is exp(advantage / temperature). Both count in standard deviations."""
+"""A decision's weight is exp(advantage / temperature). Advantages are first ranked, and given
+the values of a standard normal. One rare large reward would otherwise hide all the small ones."""
 
 
 def discounted(values: np.ndarray, factor: float) -> np.ndarray:
@@ -28,15 +29,17 @@ def discounted(values: np.ndarray, factor: float) -> np.ndarray:
     return lfilter([1], [1, -factor], values[::-1])[::-1].astype(np.float32)
 
 
-def advantages(rewards: np.ndarray, values: np.ndarray, discount: float) -> np.ndarray:
-    """Until there is a critic, the values are zero, and only the whole return says anything."""
+def advantages(
+    rewards: np.ndarray, values: np.ndarray, discount: float, decay: float
+) -> np.ndarray:
+    """Generalised advantage estimation. Without a critic yet, only the return says anything."""
     surprises = rewards + discount * np.append(values[1:], 0) - values
-    return discounted(surprises, discount * (TRACE_DECAY if values.any() else 1))
+    return discounted(surprises, discount * (decay if values.any() else 1))
 
 
 class Experience:
-    def __init__(self, discount: float) -> None:
-        self.discount = discount
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
         self.rows: dict[str, Any] = {}
         self.language: dict[str, list[Tensor]] = {}
 
@@ -47,26 +50,27 @@ class Experience:
         """
         for one in tries:
             self.language |= tree_map(torch.tensor, one.language)
+        stage = self.stage
         number = {said: index for index, said in enumerate(self.language)}
 
         def rows_of(one: Try) -> dict[str, Any]:
             reward, value = one.decisions["reward"], one.decisions["value"]
             return one.decisions | {
-                "returns": discounted(reward, self.discount),
-                "advantage": advantages(reward, value, self.discount),
+                "returns": discounted(reward, stage.discount),
+                "advantage": advantages(reward, value, stage.discount, stage.trace_decay),
                 "said": np.array([number[said] for said in one.instructions]),
             }
 
         new = tree_map(lambda *parts: torch.from_numpy(np.concatenate(parts)), *map(rows_of, tries))
         new["weight"] = _weights(new["advantage"], new["is_corrected"], new["is_held"])
         each = sum(part[0].nbytes for part in tree_leaves(new))
-        kept = max(min(MOST_DECISIONS, MOST_BYTES // each), len(new["weight"]))
+        kept = max(min(stage.memory, MOST_BYTES // each), len(new["weight"]))
         joined = tree_map(lambda *parts: torch.cat(parts), self.rows, new) if self.rows else new
         self.rows = tree_map(lambda part: part[-kept:].clone(), joined)
 
     def batch(self, size: int, rng: np.random.Generator) -> Batch:
         """Decisions to imitate, drawn by their weights, and under `valued` some drawn evenly."""
-        chance = self.rows["weight"].double().numpy()
+        chance = self.rows["weight"].numpy()
         favoured = rng.choice(len(chance), size, p=chance / chance.sum())
         return self._rows(favoured) | {"valued": self._rows(rng.integers(len(chance), size=size))}
 
@@ -85,7 +89,7 @@ class Experience:
 
 def _weights(advantage: Tensor, is_corrected: Tensor, is_held: Tensor) -> Tensor:
     """A person's correction gets the most, and a hold, which no head chose, hardly any."""
-    scaled = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
+    scaled = torch.from_numpy(norm.ppf((rankdata(advantage.numpy()) - 0.5) / len(advantage)))
     scaled = scaled.clamp(max=MOST_ADVANTAGE).masked_fill(is_corrected, MOST_ADVANTAGE)
     weights = (scaled / TEMPERATURE).exp().masked_fill(is_held, 0) + 1e-6
     return weights / weights.mean()

@@ -31,7 +31,7 @@ class RewardModule(StageModule):
         self, policy: Policy, stage: Stage, seed: list[int], is_continued: bool, source: Source
     ) -> None:
         super().__init__(policy, stage, Augmentation(), seed, is_continued)
-        self.source, self.experience = source, Experience(stage.discount)
+        self.source, self.experience = source, Experience(stage)
         self.rounds = min(stage.rounds, max(stage.episodes // LEAST_ROUND, 1), stage.steps)
         self.latest = {"round": 0, "episodes": 0, "environment_steps": 0, "rewarded": 0}
 
@@ -49,12 +49,11 @@ class RewardModule(StageModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         if self.global_step < self.stage.steps:
-            checkpoint["rewards"] = {"latest": self.latest, "experience": vars(self.experience)}
+            checkpoint["rewards"] = [self.latest, self.experience.rows, self.experience.language]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self.latest = checkpoint["rewards"]["latest"]
-        vars(self.experience).update(checkpoint["rewards"]["experience"])
+        self.latest, self.experience.rows, self.experience.language = checkpoint["rewards"]
 
     def _play_round(self, done: int) -> None:
         stage, before, critic = self.stage, self.latest, self.policy.critic
