@@ -42,7 +42,8 @@ class Reevaluation(Model):
     def of(cls, recipe: "Recipe", **evaluation: Any) -> Self:
         """Those of a whole recipe, with some keys of its `evaluation` changed."""
         sections = {name: getattr(recipe, name) for name in cls.model_fields}
-        return cls(**sections | {"evaluation": recipe.evaluation.model_copy(update=evaluation)})
+        sections["evaluation"] = recipe.evaluation.model_copy(update=evaluation)
+        return cls(**sections)
 
 
 class Recipe(Model):

@@ -16,7 +16,8 @@ class MetaWorld(RecordableEnvironment):
     entry_point = "composer.envs.metaworld.env:MetaWorldEnv"
     description = "Meta-World's scripted experts (not its published benchmark)"
     requirement, libraries = REQUIREMENT, ("metaworld", "mujoco")
-    recipe, cameras, state, action = "metaworld", ("static", "wrist"), 4, 4
+    recipe, state, action = "metaworld", 4, 4
+    cameras: ClassVar[tuple[str, ...]] = ("static", "wrist")
     fps, state_names = 80, ("x", "y", "z", "gripper_opening")
     action_names = ("delta_x", "delta_y", "delta_z", "gripper")
     has_masks = True
