@@ -69,6 +69,7 @@ class TimmEncoder(Encoder):
     ) -> None:
         """With group normalisation it starts untrained, since the published weights assume none."""
         import timm
+        from huggingface_hub import try_to_load_from_cache
 
         from perception.hub import replace_damaged_files
 
@@ -85,6 +86,9 @@ class TimmEncoder(Encoder):
         pretrained = saved is None and norm == "frozen"
         if pretrained and (repository := outline.card.get("hf_hub_id")):
             replace_damaged_files(repository)
+            # Left to itself, timm asks the Hub even for weights that are in the cache.
+            if isinstance(file := try_to_load_from_cache(repository, "model.safetensors"), str):
+                options["pretrained_cfg_overlay"] = {"file": file}
         backbone: Any = timm.create_model(
             name, pretrained=pretrained, features_only=True, out_indices=(stages - 1,), **options
         )

@@ -27,7 +27,8 @@ def loaded(name, *overrides):
 
 
 def notes(name, *overrides, cameras=("top", "wrist")):
-    recipe, sources = load_recipe(name, ["data.root=x", *overrides])
+    needed = ["init=trained"] * (name == "improve")
+    recipe, sources = load_recipe(name, ["data.root=x", *needed, *overrides])
     return require_effect(recipe, sources, recipe.data.cameras or cameras)
 
 

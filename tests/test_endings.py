@@ -51,7 +51,7 @@ def test_the_way_to_go_leads_to_a_given_ending_or_else_to_the_usual_one(endings)
     slots = torch.stack([slot(0.49, -1), slot(0.1, 1), torch.zeros(9)])[None]
     own = torch.stack([slot(0.3, 1), slot(0.48, -1)])[None]
     usual, given = (endings.remaining(slots, last)[0] for last in (None, own))
-    assert usual[0, 0] > 0.1 and given[0, 0] == pytest.approx(-usual[0, 0], abs=1e-4)
+    assert usual[0, 0] > 0.1 and abs(given[0, 0] + usual[0, 0]) < 1e-4
     assert not usual[1:].any() and not given[1:].any()
 
 

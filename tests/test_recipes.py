@@ -16,7 +16,8 @@ def write(folder, text, name="mine.yaml"):
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_resolved_recipe_reads_back_the_same(path, tmp_path):
-    recipe, _ = load_recipe(path, ["data.root=some where/é: #1"])
+    needed = ["init=trained"] * (path.stem == "improve")
+    recipe, _ = load_recipe(path, ["data.root=some where/é: #1", *needed])
     again, _ = load_recipe(write(tmp_path, to_yaml(recipe)))
     assert again == recipe
     assert list(again.stages) == list(recipe.stages)
