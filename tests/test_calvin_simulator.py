@@ -94,7 +94,7 @@ def test_a_run_is_scored_resumed_and_explained(scripted, tiny, tmp_path, capsys)
 
     (run / "results.json").unlink()
     evaluate.main([str(run), "--episodes", "2", "--resume", "--out", str(run)])
-    assert "1 chains are done already" in capsys.readouterr().out
+    assert "1 episodes are done already" in capsys.readouterr().out
     assert json.loads((run / "results.json").read_text())["episodes"] == 2
 
     explain.main([str(run), "--episode", "0"])

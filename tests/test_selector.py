@@ -7,7 +7,7 @@ from skills.selector import AtRandom, TopK
 
 
 def top_k(**settings):
-    for_training = {"kind", "decoys", "order", "flat", "evidence", "arms"}
+    for_training = {"kind", "decoys", "order", "flat", "evidence", "arms", "state"}
     return TopK(4, 3, **TopKSelector(**settings).model_dump(exclude=for_training))
 
 

@@ -58,7 +58,8 @@ MODELS = {
     ),
 }
 
-OUR_PUSHT = ["stages.world.steps=200", "stages.policy.steps=2800", "checkpoint.best_of=1"]
+OUR_PUSHT = ["stages.policy.steps=2800", "stages.policy.batch_size=512"]
+OUR_PUSHT += ["router.endings=false", "execution.magnify=2.2"]
 THEIR_PUSHT = [
     *flags("policy", type="diffusion", down_dims="[64,128]", horizon=16, n_action_steps=8),
     *flags("policy", n_obs_steps=1, resize_shape="[64,64]", crop_ratio=0.94),
