@@ -49,7 +49,13 @@ def _best(
             )
             console.print(f"Step {step} succeeds in {rate['success']:.1%} of {episodes}.")
             tried.append({"step": step, **rate})
+    choice = choice_among(tried)
+    load_trained_parts(agent.policy, stage, read_checkpoint(kept[choice["step"]]))
+    console.print(f"The policy is that of step {choice['step']}.")
+    return choice
+
+
+def choice_among(tried: list[dict[str, Any]]) -> dict[str, Any]:
+    """The results' `checkpoint`: the step with the most successes, or the latest such."""
     best = max(tried, key=lambda entry: (entry["success"], entry["step"]))["step"]
-    load_trained_parts(agent.policy, stage, read_checkpoint(kept[best]))
-    console.print(f"The policy is that of step {best}.")
     return {"step": best, "tried": tried, "split": "tune", "first_seed": FIRST_SEED}

@@ -19,7 +19,7 @@ from composer.runtime.packing import round_large_layers
 from composer.system.console import console
 from composer.system.errors import InputError
 from composer.system.folders import UNFINISHED
-from composer.training.best_checkpoint import FIRST_SEED
+from composer.training.best_checkpoint import FIRST_SEED, choice_among
 from composer.training.checkpoints import candidates, load_trained_parts, read_checkpoint
 from composer.training.fitting import Fitter, History, last_good, stage_seed
 from composer.training.rewards.module import RewardModule, Source
@@ -128,10 +128,10 @@ class RewardLearning:
                 f"{_title(step).capitalize()} succeeds in {rate['success']:.1%} of {len(seeds)}."
             )
             tried.append({"step": step, **rate})
-        best = max(tried, key=lambda entry: (entry["success"], entry["step"]))["step"]
-        at(best)
-        console.print(f"This run keeps {_title(best)}.")
-        return {"step": best, "tried": tried, "split": "tune", "first_seed": FIRST_SEED}
+        choice = choice_among(tried)
+        at(choice["step"])
+        console.print(f"This run keeps {_title(choice['step'])}.")
+        return choice
 
 
 def _title(step: int) -> str:
