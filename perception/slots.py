@@ -22,6 +22,8 @@ SKEWS = 4
 """The number of third moments that `world.skew` appends. They give an object's orientation."""
 MAGNIFICATION = 10.0
 """Multiplies spread and size, which are small shares of an image, to bring them to about 1."""
+LOWEST_FREQUENCY = 6.0
+"""Of the waves that encode a position, in radians over half the image."""
 
 
 def is_present(slots: Slots) -> Bool[Tensor, "*batch slots"]:
@@ -66,3 +68,10 @@ def skews(
     cubes = [across**3, across**2 * down, across * down**2, down**3]
     third = torch.stack([(attention * cube).sum(-1) for cube in cubes], -1)
     return (4 * third / (attention.sum(-1, keepdim=True) + 1e-6)).clamp(-3, 3)
+
+
+def waves(slots: Slots, octaves: int) -> Float[Tensor, "*batch slots 4*octaves"]:
+    """Fourier features of each slot's centre. They are zero for an empty slot."""
+    frequencies = LOWEST_FREQUENCY * 2 ** torch.arange(octaves, device=slots.device)
+    angles = (slots[..., CENTRE, None] * frequencies).flatten(-2)
+    return torch.cat([angles.sin(), angles.cos()], -1) * is_present(slots)[..., None]

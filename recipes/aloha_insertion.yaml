@@ -3,3 +3,10 @@
 #   python -m composer.fit aloha_insertion data.root=PATH/insertion.npz
 
 extends: aloha_transfer
+
+# The peg must be grasped within a pixel of its middle, or it does not reach the socket's end.
+router: {octaves: 3}
+selector: {empty: false}
+
+stages:
+  policy: {steps: 4500}

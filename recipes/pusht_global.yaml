@@ -4,7 +4,9 @@ extends: pusht
 
 selector: {kind: global}
 
-encoder: {sharpness: 2}
+# What it lacks on a CPU is samples. One frame at half the size costs a fifth as much as two whole.
+encoder: {size: 48, sharpness: 2}
+execution: {history: 1}
 
 # Shifting the image is valid here, since the goal is in the image and shifts with it.
 augmentation: {shift: 3}
@@ -13,4 +15,5 @@ stages:
   world: null
   policy:
     train: [encoder, router, head]
-    batch_size: 64
+    batch_size: 128
+    optimizer: {weight_decay: 0.05}

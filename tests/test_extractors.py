@@ -12,7 +12,7 @@ from perception.extractors.base import Frames
 from perception.metrics import ious
 from perception.names import ROBOT, UNNAMED
 from perception.pixels import grid_positions
-from perception.slots import CENTRE, geometry, is_present, skews
+from perception.slots import CENTRE, GEOMETRY, SIZE, geometry, is_present, skews, waves
 
 KINDS = ["colour", "distilled", "slot_attention"]
 SLOTS = 5
@@ -195,3 +195,11 @@ def test_skews_tell_which_way_a_handle_points():
     )
     assert right[0] > 0.5 and right[[1, 3]].abs().max() < 1e-4
     torch.testing.assert_close(left, -right, atol=1e-4, rtol=0)
+
+
+def test_a_shift_of_one_pixel_is_a_large_change_in_the_waves_and_an_empty_slot_has_none():
+    slots = torch.zeros(3, GEOMETRY)
+    slots[:2, SIZE], slots[1, 0] = 1, 2 / 320
+    here, beside, empty = waves(slots, octaves=3)
+    assert (here - beside).norm() > 20 * (slots[0] - slots[1]).norm()
+    assert here.shape == (12,) and not empty.any()

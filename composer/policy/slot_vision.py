@@ -24,7 +24,7 @@ from perception.dynamics import STEP_SIZE, Path
 from perception.endings import Endings
 from perception.extractors.base import Examples, Inputs, Masks, State
 from perception.pixels import Images
-from perception.slots import Slots
+from perception.slots import Slots, waves
 from perception.text import Language
 from perception.world_model import Scene
 from skills.dwell_time import DwellTimeLoss
@@ -54,6 +54,8 @@ class SlotVision(Vision):
         self.decoys = getattr(model.selector, "decoys", 0)
         selected = self.selector.k * len(self.slot_cameras)
         feature_width = slot_width * (1 + self.foresight) + 2 * (spec.history - 1)
+        self.octaves = model.router.octaves
+        feature_width += 4 * self.octaves
         self.endings = Endings(self.world_model) if model.router.endings else None
         feature_width += len(self.endings.aimed) if self.endings else 0
         self.projector = TokenProjector(
@@ -174,6 +176,8 @@ class SlotVision(Vision):
         if (history := observation.history) is not None:
             motion = selection.take(history.rates(history.travel)) / STEP_SIZE
             features.append(motion.clamp(-2, 2))
+        if self.octaves:
+            features.append(waves(features[0], self.octaves))
         if self.endings:
             features.append(self.endings.remaining(selected, observation.last_slots))
         return torch.cat(features, -1)

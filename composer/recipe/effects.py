@@ -95,7 +95,8 @@ def acting_rules(recipe: Model, cameras: Sequence[str]) -> Iterator[Rule]:
         f"this {recipe.head.kind} head draws no samples",
         "Leave it out, or use a head such as diffusion or flow",
     )
-    slot_keys = "world router.foresight router.endings execution.magnify execution.glance data.play"
+    slot_keys = "world router.foresight router.endings router.octaves data.play"
+    slot_keys += " execution.magnify execution.glance"
     yield Rule(
         not cameras,
         f"{slot_keys} encoder selector augmentation.shift",

@@ -187,6 +187,9 @@ class Router(Section):
     foresight: bool = False
     """If true, the world model's one-step forecast of each selected slot is passed on with that
     slot."""
+    octaves: Annotated[int, Field(ge=0, le=8)] = 0
+    """A selected slot's position also enters as this many octaves of Fourier features. A shift of a
+    pixel is otherwise so small an input that the policy learns to use it only slowly."""
     endings: bool = False
     """If true, a selected object that always ends in nearly the same pose comes with its way to go.
     Training measures that to each demonstration's own ending, and acting to the middle of them all,

@@ -27,6 +27,7 @@ LATER_DEFAULTS = [
     ("drift", 0),
     ("endings", False),
     ("evidence", "dwell"),
+    ("octaves", 0),
     ("rewordings", 0),
     ("repeats", 0),
     ("sharpness", None),
