@@ -162,7 +162,10 @@ def build_head(head: heads.Head, widths: Widths) -> ActionHead:
                 build_trunk(head, widths), **head.model_dump(include={"steps", "sampler", "error"})
             )
         case heads.FlowHead():
-            return FlowHead(build_trunk(head, widths), steps=head.steps, times=head.times)
+            return FlowHead(
+                build_trunk(head, widths),
+                **head.model_dump(include={"steps", "times", "predicts", "error"}),
+            )
         case heads.ShortcutHead():
             trunk = build_trunk(head, widths._replace(state=widths.state + 1))
             return ShortcutHead(trunk, steps=head.steps, times=head.times)

@@ -21,7 +21,15 @@ selector: {kind: topk, k: 3, order: mention, flat: false, evidence: all}
 router: {width: 128, layers: 1, token_dropout: 0.2, skills: auto}
 
 # Chunk lengths follow from the data's frame rate, and the policy's steps from its size.
-head: {kind: diffusion, trunk: mlp, width: 128, blocks: 2, dropout: 0.1, error: absolute, horizon: auto}
+head:
+  kind: diffusion
+  trunk: mlp
+  width: 128
+  blocks: 2
+  dropout: 0.1
+  error: absolute
+  horizon: auto
+  predicts: actions  # For head.kind=flow.
 
 actions: {scaling: stepwise}
 

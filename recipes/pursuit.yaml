@@ -21,7 +21,8 @@ world:
   motion_cue: false
   forecast_steps: 2
 
-selector: {kind: topk, k: 3, state: true, empty: false, decoys: 0, relaxed: 0.3}
+# The agent's own disc takes one place, the target another, and the nearest obstacles the rest.
+selector: {kind: topk, k: 4, state: true, empty: false, decoys: 0, relaxed: 0, exploration: 0.1}
 
 router:
   width: 64
@@ -46,7 +47,7 @@ stages:
     optimizer: {lr: 1e-2}
   reward:
     train: [selector, router, head]
-    losses: {action: 1, value: 1, skill: 0.1}
+    losses: {action: 1, value: 1, skill: 0.1, attribution: 0.3}
     episodes: 5000
     rounds: 80
     reward: environment
@@ -55,7 +56,7 @@ stages:
     memory: 4000
     exploration: 0.6
     steps: 6000
-    batch_size: 256
-    optimizer: {kind: muon, lr: 3e-3}
+    batch_size: 128
+    optimizer: {kind: muon, lr: 8e-3}
 
 evaluation: {episodes: 300}

@@ -175,3 +175,15 @@ def test_every_layer_of_act_learns_and_none_is_told_the_answer_in_acting(make_he
     assert idle == ["decoder.actions.weight"]  # The queries start from zeros.
     assert not head.training and losses["kl"].isfinite()
     assert torch.equal(head.sample(given, noise), before)
+
+
+@pytest.mark.parametrize(("predicts", "fits"), [("actions", True), ("velocity", False)])
+def test_a_flow_through_a_narrow_mlp_must_predict_the_actions(
+    make_head, condition, teach, predicts, fits
+):
+    head = make_head(f"kind=flow trunk=mlp horizon=64 predicts={predicts}")
+    given, target = condition(4), torch.linspace(-1, 1, 128).view(1, 64, 2).expand(4, -1, -1)
+    teach(head, given, target, 100)
+    with torch.no_grad():
+        miss = (head.sample(given, torch.randn(4, 64, 2)) - target).abs().mean()
+    assert miss < 0.1 if fits else miss > 0.4

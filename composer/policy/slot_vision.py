@@ -27,6 +27,7 @@ from perception.pixels import Images
 from perception.slots import Slots, waves
 from perception.text import Language
 from perception.world_model import Scene
+from skills.attribution import Attribution
 from skills.dwell_time import DwellTimeLoss
 from skills.layers import Tokens
 from skills.projector import TokenProjector
@@ -75,6 +76,9 @@ class SlotVision(Vision):
                 empty=settings.empty,
             )
             self.selector_heads["progress"] = ProgressScore(selected * slot_width, task_width)
+            if spec.reward:
+                attribution = Attribution(slot_width, spec.state, spec.action)
+                self.selector_heads["attribution"] = attribution
 
         self.reader = build_reader(model, spec)
         self.dense = DenseFeatures(model, spec, self.encoder, model.dense_cameras(spec.cameras))

@@ -238,6 +238,13 @@ def _other_rules(recipe: Recipe) -> Iterator[Rule]:
         "Change its size by head.width",
     )
     yield Rule(
+        head.kind != "flow",
+        "head.predicts",
+        "head.kind",
+        f"head.kind={head.kind} has no such choice",
+        "Leave it out, or set head.kind=flow",
+    )
+    yield Rule(
         not router.layers,
         "router.expansion",
         "router.layers",

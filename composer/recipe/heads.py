@@ -39,6 +39,10 @@ class Head(Section):
     rank: Count = 16
     """The rank of the LoRA weights that the skill generates."""
 
+    predicts: Literal["velocity", "actions"] = "velocity"
+    """What a `flow` head's trunk outputs. A velocity contains the noise, which an `mlp` cannot pass
+    on if the chunk has more numbers than its width. It must then predict the clean `actions`."""
+
     @property
     def is_random(self) -> bool:
         """Whether different noise gives different chunks."""
@@ -82,6 +86,8 @@ class FlowHead(Head):
     times: Literal["beta", "uniform"] = "beta"
     """The distribution that training draws the flow's time from. `beta` favours the noisy end, and
     `uniform` favours none."""
+    error: Literal["squared", "absolute"] = "squared"
+    """What training minimises, as for `diffusion`."""
 
 
 class ShortcutHead(Head):

@@ -109,6 +109,9 @@ class Losses(Section):
     value: Annotated[Weight, Loss("policy", "encoder", "selector", "router", "head")] = 0.0
     """Trains a critic to predict the reward that is still to come. A stage with this loss learns
     from rewards: it imitates the policy's own actions that turned out better than predicted."""
+    attribution: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
+    """In a stage with `value`, trains the selector to pick the objects whose positions decide the
+    reward. It needs rewards at most steps, and not only at a success."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -127,7 +130,15 @@ LOSSES = {
 }
 
 
-REWARD_LOSSES = {"action", "value", "skill", "orthogonality", "entropy", "information"}
+REWARD_LOSSES = {
+    "action",
+    "value",
+    "attribution",
+    "skill",
+    "orthogonality",
+    "entropy",
+    "information",
+}
 REWARD_KEYS = {"episodes", "rounds", "reward", "discount", "trace_decay", "memory", "exploration"}
 """The losses that a stage with rewards can have, and the keys that only it reads."""
 
@@ -182,7 +193,7 @@ class Stage(Section):
     """The lambda of generalised advantage estimation. With 1 a decision is judged by all the
     rewards that follow, and with 0 by its own and the critic's next value."""
     memory: Steps = 20_000
-    """Training draws from the latest round, and from earlier ones up to this many decisions."""
+    """The policy imitates the latest round, and earlier ones up to this many decisions."""
     exploration: Weight = 0.15
     """The deviation of the random offset that each played chunk gets, as a share of half the
     actions' range. It falls to a third of this by the last round."""
@@ -203,6 +214,8 @@ class Stage(Section):
     @model_validator(mode="after")
     def _can_learn_from_rewards(self) -> Self:
         if not self.is_rewarded:
+            if self.losses.attribution:
+                raise Conflict("it needs rewards. Add the loss 'value'", "losses.attribution")
             return self
         if unfit := self.losses.weights.keys() - REWARD_LOSSES:
             raise Conflict(

@@ -88,7 +88,8 @@ class Planner:
     """It keeps nothing of an episode, so any number of them can share one, from any thread."""
 
     exploration = 0.0
-    """For learning from rewards: the deviation of a random offset to each normalised chunk."""
+    """For learning from rewards: the deviation of a random offset to each normalised chunk.
+    With any, the skill too is drawn at random, by the router's probabilities."""
 
     def __init__(
         self, policy: Policy, text: TextEncoder, device: str = "cpu", candidates: int = 1
@@ -151,6 +152,8 @@ class Planner:
             )
             skill = None if forced is None else memory.batch(forced)
             decision = self.policy(inputs, language, controls, skill)
+            if self.exploration and forced is None:
+                decision = _with_drawn_skill(decision, generator)
             chunk = self._best_chunk(memory, inputs, decision, generator, prefix)
             scores = decision.selection.scores[0].cpu()
             reason, watch = self.guard.reason_to_hold(language, scores, watch, torch.tensor(steps))
@@ -246,6 +249,19 @@ class Planner:
             planned_at=time,
             value=None if critic is None else float(critic(decision.condition)),
         )
+
+
+def _with_drawn_skill(decision: Decision, generator: torch.Generator) -> Decision:
+    """A router that always took its likeliest skill would never learn that another is better."""
+    logits = decision.route.logits
+    index = torch.multinomial(logits.softmax(-1).cpu(), 1, generator=generator)[:, 0].to(
+        logits.device
+    )
+    gate = torch.eye(logits.shape[1], device=logits.device)[index]
+    return decision._replace(
+        condition=decision.condition._replace(gate=gate),
+        route=replace(decision.route, index=index, gate=gate),
+    )
 
 
 def _tensor(values: np.ndarray) -> torch.Tensor:

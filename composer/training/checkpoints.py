@@ -24,10 +24,12 @@ FORMAT = 3
 LATER_DEFAULTS = [
     ("slots", 0),
     ("arms", 1),
+    ("attribution", 0),
     ("drift", 0),
     ("endings", False),
     ("evidence", "dwell"),
     ("octaves", 0),
+    ("predicts", "velocity"),
     ("rewordings", 0),
     ("repeats", 0),
     ("sharpness", None),

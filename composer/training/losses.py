@@ -109,6 +109,22 @@ def value_loss(policy: Policy, batch: Batch, progress: float) -> Tensor:
     return policy.critic.loss(decision.condition, batch["returns"])
 
 
+def attribution_losses(policy: Policy, batch: Batch) -> NamedLosses:
+    vision, seen = _slot_vision(policy), batch["observation"]
+    assert isinstance(vision.selector, TopK) and policy.critic is not None
+    state, present = policy.state_normalizer.normalize(seen.state), is_present(seen.slots)
+    task = vision.task(vision.reader(*batch["language"]), state)
+    chunks = policy.chunk_normalizer.normalize(batch["actions"] - policy.origin(seen.state))
+    return vision.selector_heads["attribution"](
+        vision.selector.score(seen.slots, present, task),
+        seen.slots,
+        present,
+        state,
+        chunks[:, : policy.model.execution.execute].mean(1),
+        batch["reward"] / policy.critic.scale.clamp(min=1e-6),
+    )
+
+
 def selector_losses(
     policy: Policy,
     decision: Decision,

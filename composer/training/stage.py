@@ -14,7 +14,13 @@ from composer.policy.model import Policy
 from composer.recipe.stages import Augmentation, Stage
 from composer.training.augmentation import augmented
 from composer.training.batches import Batch
-from composer.training.losses import dynamics_losses, extractor_losses, policy_losses, value_loss
+from composer.training.losses import (
+    attribution_losses,
+    dynamics_losses,
+    extractor_losses,
+    policy_losses,
+    value_loss,
+)
 from composer.training.optimizers import build_optimizer, warm_cosine
 from skills.motions import NO_SKILL
 
@@ -82,6 +88,8 @@ class StageModule(lightning.LightningModule):
                 self._skills.append(tuple(part.detach() for part in skills))
         if "valued" in batch:
             losses["value"] = value_loss(policy, batch["valued"], progress)
+        if "attribution" in self.weights and "selector" in policy.vision.loss_groups:
+            losses |= attribution_losses(policy, batch["remembered"])
         total = torch.stack([w * losses[n] for n, w in self.weights.items() if n in losses]).sum()
         self._recent.append({n: loss.detach() for n, loss in {"total": total, **losses}.items()})
         # The factor is 1 unless the loss is not finite. Then every process gets NaN gradients.

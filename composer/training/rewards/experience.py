@@ -18,7 +18,7 @@ from composer.training.rewards.tries import Try
 from perception.text import Language
 
 MOST_BYTES = 10**9
-"""Decisions with dense cameras hold images, so fewer are kept."""
+"""The oldest decisions are forgotten beyond this."""
 TEMPERATURE, MOST_ADVANTAGE = 0.5, 1.5
 """A decision's weight is exp(advantage / temperature). Advantages are first ranked, and given
 the values of a standard normal. One rare large reward would otherwise hide all the small ones."""
@@ -40,6 +40,8 @@ def advantages(
 class Experience:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
+        self.fresh = 0
+        """How many of the latest rows are imitated."""
         self.rows: dict[str, Any] = {}
         self.language: dict[str, list[Tensor]] = {}
 
@@ -64,15 +66,26 @@ class Experience:
         new = tree_map(lambda *parts: torch.from_numpy(np.concatenate(parts)), *map(rows_of, tries))
         new["weight"] = _weights(new["advantage"], new["is_corrected"], new["is_held"])
         each = sum(part[0].nbytes for part in tree_leaves(new))
-        kept = max(min(stage.memory, MOST_BYTES // each), len(new["weight"]))
+        # What a reward depends on stays true, so `attribution` can use a worse policy's tries too.
+        wanted = MOST_BYTES if stage.losses.attribution else stage.memory
+        kept = max(min(wanted, MOST_BYTES // each), len(new["weight"]))
+        self.fresh = max(stage.memory, len(new["weight"]))
         joined = tree_map(lambda *parts: torch.cat(parts), self.rows, new) if self.rows else new
         self.rows = tree_map(lambda part: part[-kept:].clone(), joined)
 
     def batch(self, size: int, rng: np.random.Generator) -> Batch:
-        """Decisions to imitate, drawn by their weights, and under `valued` some drawn evenly."""
-        chance = self.rows["weight"].numpy()
-        favoured = rng.choice(len(chance), size, p=chance / chance.sum())
-        return self._rows(favoured) | {"valued": self._rows(rng.integers(len(chance), size=size))}
+        """Decisions to imitate, drawn by their weights, and some drawn evenly for other losses."""
+        chance, count = self.rows["weight"][-self.fresh :].numpy(), len(self.rows["weight"])
+        first = count - len(chance)
+        batch = self._rows(first + rng.choice(len(chance), size, p=chance / chance.sum()))
+        batch["valued"] = self._rows(rng.integers(first, count, size))
+        if self.stage.losses.attribution:
+            batch["remembered"] = self._rows(rng.integers(count, size=size))
+        return batch
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint holds of it."""
+        return {name: value for name, value in vars(self).items() if name != "stage"}
 
     def _rows(self, index: np.ndarray) -> Batch:
         batch = tree_map(lambda part: part[torch.from_numpy(index)], self.rows)

@@ -49,11 +49,12 @@ class RewardModule(StageModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         if self.global_step < self.stage.steps:
-            checkpoint["rewards"] = [self.latest, self.experience.rows, self.experience.language]
+            checkpoint["rewards"] = [self.latest, self.experience.state()]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self.latest, self.experience.rows, self.experience.language = checkpoint["rewards"]
+        self.latest, remembered = checkpoint["rewards"]
+        vars(self.experience).update(remembered)
 
     def _play_round(self, done: int) -> None:
         stage, before, critic = self.stage, self.latest, self.policy.critic
