@@ -238,7 +238,7 @@ def _other_rules(recipe: Recipe) -> Iterator[Rule]:
         "Change its size by head.width",
     )
     yield Rule(
-        head.kind != "flow",
+        head.kind != "flow" and (head.predicts == "velocity") != (head.kind == "shortcut"),
         "head.predicts",
         "head.kind",
         f"head.kind={head.kind} has no such choice",
