@@ -65,10 +65,10 @@ class Experience:
 
         new = tree_map(lambda *parts: torch.from_numpy(np.concatenate(parts)), *map(rows_of, tries))
         new["weight"] = _weights(new["advantage"], new["is_corrected"], new["is_held"])
-        each = sum(part[0].nbytes for part in tree_leaves(new))
+        room = MOST_BYTES // sum(part[0].nbytes for part in tree_leaves(new))
         # What a reward depends on stays true, so `attribution` can use a worse policy's tries too.
-        wanted = MOST_BYTES if stage.losses.attribution else stage.memory
-        kept = max(min(wanted, MOST_BYTES // each), len(new["weight"]))
+        wanted = room if stage.losses.attribution else min(room, stage.memory)
+        kept = max(wanted, len(new["weight"]))
         self.fresh = max(stage.memory, len(new["weight"]))
         joined = tree_map(lambda *parts: torch.cat(parts), self.rows, new) if self.rows else new
         self.rows = tree_map(lambda part: part[-kept:].clone(), joined)
