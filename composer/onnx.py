@@ -190,7 +190,10 @@ def token_inputs(text: TextEncoder, instruction: str) -> dict[str, np.ndarray]:
 def write_onnx(planner: Planner, folder: Path) -> None:
     policy, text, spec = planner.policy, planner.text, planner.policy.spec
     tokens = tuple(map(torch.from_numpy, token_inputs(text, "an example").values()))
-    _export(Read(text), tokens, [*Tokens._fields], ["sentence", "words"], folder / "text.onnx")
+    unread = None if text.clip else {"clip_ids": tokens[0]}
+    _export(
+        Read(text), tokens, [*Tokens._fields], ["sentence", "words"], folder / "text.onnx", unread
+    )
     text.word_tokenizer.save(str(folder / "words.json"))
 
     decide = Decide(planner)

@@ -132,7 +132,7 @@ def build_selector(model: recipe.Model, slot_width: int, task_width: int) -> Sel
                 slot_width,
                 task_width,
                 **selector.model_dump(
-                    exclude={"kind", "decoys", "order", "flat", "evidence", "arms", "state"}
+                    exclude={"kind", "decoys", "order", "flat", "evidence", "arms"}
                 ),
             )
         case recipe.RandomSelector() as selector:

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
-from torchmetrics.functional.clustering import adjusted_rand_score
 
 Masks = Float[np.ndarray, "slots height width"]
 Objects = Bool[np.ndarray, "objects height width"]
@@ -28,6 +27,9 @@ def ious(masks: Masks, objects: Objects) -> Float[np.ndarray, "objects slots"]:
 
 def foreground_ari(masks: Masks, objects: Objects) -> float:
     """The adjusted Rand index over the objects' pixels. Unowned pixels form one group."""
+    # Only here, since a running policy needs this module, and that one is slow to import.
+    from torchmetrics.functional.clustering import adjusted_rand_score
+
     inside = objects.any(0)
     claims = masks[:, inside]
     found = np.where(claims.max(0) > OWNS, claims.argmax(0), len(masks))

@@ -32,7 +32,7 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
     def can_vary(words: list[str]) -> bool:
         """The new words are English, and one might replace a whole sentence of Chinese."""
         sentence = " ".join(words)
-        return is_latin(sentence) and 0 < text.tokens([sentence]).clip_ids.shape[1] - 2 <= LONGEST
+        return is_latin(sentence) and 0 < text.tokens([sentence]).word_ids.shape[1] - 2 <= LONGEST
 
     known = sorted(
         {w.casefold() for words in sentences for w in words if w.isalpha() and is_latin(w)}

@@ -4,7 +4,7 @@
 
 encoder: {kind: timm, name: resnet18.a1_in1k, size: null, stages: 5, readout: grid}
 
-text: {queries: 1}
+text: {sentence: words, queries: 1}
 
 selector: {kind: global}
 

@@ -8,7 +8,7 @@ data: {record: calvin, demonstrations: 2000, cameras: [static, wrist]}
 
 encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax}
 
-text: {queries: 3}
+text: {sentence: words, queries: 3}
 
 world:
   kind: colour

@@ -10,7 +10,7 @@ data: {largest_side: 224, further_side: 160, held_out: 0.1}
 # This is used only for cameras that give no slots, as with world.cameras=1 or selector.kind=global.
 encoder: {kind: conv, size: 64, widths: [8, 16], views: [16, 32, 32], readout: softmax, sharpness: 2}
 
-text: {queries: 6}
+text: {sentence: words, queries: 6}
 
 world: {kind: distilled, slots: 16, frames: 64, forecast_steps: 1}
 

@@ -7,7 +7,7 @@ data: {record: obstacle, demonstrations: 200}
 
 encoder: {kind: conv, widths: [8, 16], readout: softmax}
 
-text: {queries: 1, noise: 0}
+text: {sentence: words, queries: 1, noise: 0}
 
 selector: {kind: global}
 

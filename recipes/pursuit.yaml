@@ -8,7 +8,7 @@ data: {record: pursuit, demonstrations: 150}
 # The wider network is used only with selector.kind=global.
 encoder: {kind: conv, widths: [8], views: [16, 32, 32], readout: softmax, sharpness: 2}
 
-text: {queries: 1, noise: 0}
+text: {sentence: words, queries: 1, noise: 0}
 
 world:
   kind: colour
@@ -21,20 +21,21 @@ world:
   motion_cue: false
   forecast_steps: 2
 
-# The agent's own disc takes one place, the target another, and the nearest obstacles the rest.
-selector: {kind: topk, k: 4, state: true, empty: false, decoys: 0, relaxed: 0, exploration: 0.1}
+# The target takes one place, and the nearest obstacles the others.
+selector: {kind: topk, k: 3, empty: false, decoys: 0, relaxed: 0, exploration: 0.1}
 
 router:
   width: 64
   layers: 0
   swaps: 0
+  egocentric: true
   skills:
     - {name: move right, columns: [0], sign: 1}
     - {name: move left, columns: [0], sign: -1}
     - {name: move up, columns: [1], sign: 1}
     - {name: move down, columns: [1], sign: -1}
 
-head: {kind: flow, trunk: mlp, width: 64, blocks: 2, rank: 4, horizon: 1, steps: 1}
+head: {kind: flow, trunk: mlp, width: 64, blocks: 2, rank: 4, horizon: 1, steps: 1, predicts: actions}
 
 execution: {execute: 1, glance: false, noise: 0}
 
@@ -47,16 +48,15 @@ stages:
     optimizer: {lr: 1e-2}
   reward:
     train: [selector, router, head]
-    losses: {action: 1, value: 1, skill: 0.1, attribution: 0.3}
-    episodes: 5000
-    rounds: 80
+    losses: {action: 1, value: 0.1, action_value: 10, skill: 0.1, attribution: 0.3}
+    episodes: 2000
+    rounds: 30
     reward: environment
-    discount: 0.9
-    trace_decay: 0.3
-    memory: 4000
-    exploration: 0.6
-    steps: 6000
+    discount: 0.8
+    memory: 100000
+    exploration: 0.45
+    steps: 5000
     batch_size: 128
-    optimizer: {kind: muon, lr: 8e-3}
+    optimizer: {kind: muon, lr: 5e-3}
 
 evaluation: {episodes: 300}

@@ -4,7 +4,7 @@
 
 encoder: {kind: conv, widths: [16, 32, 32], readout: softmax}
 
-text: {queries: 1, noise: 0}
+text: {sentence: words, queries: 1, noise: 0}
 
 world:
   kind: colour

@@ -17,6 +17,7 @@ text:
   clip: ViT-B-32-quickgelu
   clip_weights: openai
   words: sentence-transformers/all-MiniLM-L6-v2
+  sentence: words
   queries: 8
 
 world: {kind: distilled, slots: 18, cameras: 1, frames: 400}

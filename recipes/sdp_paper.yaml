@@ -6,6 +6,8 @@ extends: sdp_calvin
 
 encoder: {name: resnet50.a1_in1k, stages: 4}
 
+text: {sentence: clip}
+
 router: {width: 1024, layers: 4, expansion: 4}
 
 head: {width: 1024, blocks: 12, expansion: 4}

@@ -97,7 +97,7 @@ def plain_env():
 @pytest.fixture(scope="session")
 def text():
     settings = load_recipe("sdp_calvin")[0].text
-    return TextEncoder(settings.clip, settings.clip_weights, settings.words)
+    return TextEncoder.pretrained(settings.words)
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,7 @@ from collections import Counter
 import torch
 import torch.nn.functional as F
 
-from perception.extractors.distilled import extractor as distilled
-from perception.extractors.distilled.teachers import Proposals
+from perception.extractors.distilled.instances import Proposals
 
 SIZES = {"static": (45, 59), "wrist": (37, 33)}
 NAMES = ["robot", "cup", "plate"]
@@ -62,7 +61,7 @@ def replace_teachers(monkeypatch):
         def describe(self, image, masks):
             return F.normalize(masks.flatten(1) @ image.flatten(0, 1).float(), dim=1)
 
-    monkeypatch.setattr(distilled, "Teachers", Teachers)
+    monkeypatch.setattr("perception.extractors.distilled.teachers.Teachers", Teachers)
     return calls
 
 

@@ -59,7 +59,7 @@ class NoListsOnDevice(TorchFunctionMode):
     [
         "head.kind=flow stages.policy.losses.next_frame=1 world.scenes=2 world.skew=true",
         "world.kind=distilled world.cameras=2 router.foresight=true world.neighbours=2",
-        "router.octaves=2 router.endings=true selector.state=true",
+        "router.octaves=2 router.endings=true",
         "world.kind=slot_attention head.kind=shortcut head.trunk=mlp execution.history=2",
         "selector.kind=global head.kind=act encoder.readout=grid",
         "selector.kind=random head.trunk=unet head.schedule=edm world.grouping=textbook",

@@ -13,7 +13,6 @@ import composer
 from composer import fit
 from composer.data.cache import FrameCache
 from composer.training.examples import CachedExamples
-from perception.extractors.distilled import extractor as distilled
 from perception.extractors.distilled.crops import draw_crops
 from perception.extractors.distilled.labels import BACKGROUND
 
@@ -67,7 +66,7 @@ def test_a_saved_policy_has_no_teachers_and_acts_without_them(workshop, teachers
     own = [name for name in load_file("run/policy/policy.safetensors") if "extractor" in name]
     assert own and not any("teacher" in name or "label" in name for name in own)
 
-    monkeypatch.delattr(distilled, "Teachers")
+    monkeypatch.delattr("perception.extractors.distilled.teachers.Teachers")
     agent = composer.load("run")
     assert agent.policy.vision.world_model.extractor.labels is None
     assert len(agent.act(dots(0)[0] | {"instruction": ""}).slot_names) == 3

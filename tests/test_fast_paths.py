@@ -1,13 +1,14 @@
 """Each quicker way gives what the plain one gives."""
 
 import copy
+from copy import deepcopy
 from functools import partial
 
 import pytest
 import torch
 from torch import nn
 
-from composer.runtime.packing import Packed, can_pack, pack_large_layers, round_large_layers
+from composer.runtime.packing import Packed, can_pack, pack_large_layers
 from composer.training.compilation import compiled
 from skills.condition import Condition
 from skills.layers import EncoderLayer
@@ -28,7 +29,7 @@ def test_winograds_convolution_is_the_plain_one_with_its_gradients(time):
     assert not torch.equal(found[0][0], found[1][0])
 
 
-@pytest.mark.skipif(not can_pack(), reason="FBGEMM is for x86")
+@pytest.mark.parametrize("is_half", {False, can_pack()})
 @pytest.mark.parametrize(
     ("make", "shape"),
     [
@@ -39,16 +40,16 @@ def test_winograds_convolution_is_the_plain_one_with_its_gradients(time):
         (partial(nn.Conv2d, 128, 128, (3, 5), (2, 1), (1, 2), bias=False), (2, 128, 7, 6)),
     ],
 )
-def test_a_packed_layer_gives_the_same_until_its_weights_change(make, shape):
+def test_a_packed_layer_gives_the_same_until_its_weights_change(make, shape, is_half, monkeypatch):
+    monkeypatch.setattr("composer.runtime.packing.can_pack", lambda: is_half)
     layer, inputs = make(), torch.randn(shape)
-    pack_large_layers(layer)
-    assert not isinstance(layer.forward, Packed)  # That would round its weights unseen.
-    round_large_layers(layer)
-    expected = layer(inputs)
+    rounded, weights = deepcopy(layer), layer.weight.clone()
+    rounded.weight.data.copy_(weights.half() if is_half else weights)
     pack_large_layers(layer)
     assert isinstance(layer.forward, Packed) and layer(inputs).requires_grad
+    assert torch.equal(layer.weight, weights)
     with torch.no_grad():
-        torch.testing.assert_close(layer(inputs), expected, atol=2e-5, rtol=0)
+        torch.testing.assert_close(layer(inputs), rounded(inputs), atol=2e-5, rtol=0)
         layer.weight.zero_()
         assert torch.equal(layer(inputs), layer(2 * inputs))
 

@@ -5,7 +5,7 @@ import torch
 
 from skills.condition import Condition
 from skills.heads.base import masked_mean
-from skills.heads.diffusion import DiffusionHead
+from skills.heads.diffusion import DiffusionHead, generators
 from skills.heads.edm import SIGMA_DATA, EdmHead, sigma_at
 from skills.heads.flow import FlowHead, draw_times
 from skills.layers import sinusoid
@@ -63,7 +63,7 @@ def test_diffusion_starts_from_pure_noise_and_does_not_clip(sampler):
 @pytest.mark.parametrize("schedule", ["cosine", "edm"])
 def test_given_the_ideal_denoiser_samples_have_the_datas_spread(schedule, sampler):
     def ideal(noisy, level, _):
-        signal = head.schedule.alphas_cumprod[round(100 * level[0].item())]
+        signal = head.signals[round(100 * level[0].item())]
         return signal.sqrt() * SIGMA_DATA**2 * noisy / (signal * SIGMA_DATA**2 + 1 - signal)
 
     if schedule == "cosine":
@@ -76,7 +76,7 @@ def test_given_the_ideal_denoiser_samples_have_the_datas_spread(schedule, sample
 @pytest.mark.parametrize("steps", [3, 16, 60])
 def test_ddim_keeps_to_the_schedule_with_any_number_of_steps(steps):
     def oracle(noisy, level, _):
-        signal = head.schedule.alphas_cumprod[round(100 * level.item())].item()
+        signal = head.signal[round(100 * level.item())]
         assert noisy.item() == pytest.approx(signal**0.5 * 2 + (1 - signal) ** 0.5, abs=0.01)
         calls.append(level)
         return torch.full_like(noisy, 2)
@@ -187,3 +187,19 @@ def test_a_flow_through_a_narrow_mlp_must_predict_the_actions(
     with torch.no_grad():
         miss = (head.sample(given, torch.randn(4, 64, 2)) - target).abs().mean()
     assert miss < 0.1 if fits else miss > 0.4
+
+
+def test_the_cosine_schedule_and_ddpm_are_those_of_diffusers():
+    from diffusers.schedulers.scheduling_ddpm import DDPMScheduler
+
+    head = DiffusionHead(Exact(lambda noisy, *_: noisy.sin()), steps=7, sampler="ddpm")
+    theirs = DDPMScheduler(
+        100, beta_schedule="squaredcos_cap_v2", prediction_type="sample", clip_sample=False
+    )
+    theirs.set_timesteps(timesteps=head.levels)
+    assert head.signal == theirs.alphas_cumprod.tolist()
+    actions = noise = torch.randn(3, 4, 2)
+    rngs = generators(noise)
+    for level in head.levels[:-1]:
+        actions = theirs.step(actions.sin(), level, actions, generator=rngs).prev_sample
+    torch.testing.assert_close(head.sample(None, noise), actions.sin(), atol=1e-4, rtol=0)

@@ -15,9 +15,9 @@ from huggingface_hub import constants
 from huggingface_hub.utils import _http
 from safetensors.torch import save_file
 
+from perception.clip import pretrained_clip
 from perception.encoders import TimmEncoder
 from perception.hub import hub_model, pretrained_tokenizer
-from perception.text import TextEncoder
 
 COMMIT = "1" * 40
 WORDS = "mock/words"
@@ -104,10 +104,10 @@ def test_timms_weights_are_fetched_again(hub, tmp_path, fault):
 
 @pytest.mark.parametrize("fault", [Path.unlink, cut])
 def test_open_clips_weights_are_fetched_again(hub, language_models, monkeypatch, fault):
-    folder, words = language_models / "clip", str(language_models / "words")
+    folder = language_models / "clip"
     config = json.loads((folder / "open_clip_config.json").read_bytes())["model_cfg"]
     monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Mock", config)
     monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Mock", {"a": {"hf_hub": "mock/clip/"}})
     fault(hub.publish("mock/clip", folder) / "open_clip_model.safetensors")
-    loaded, expected = TextEncoder("Mock", "a", words), TextEncoder(str(folder), "", words)
+    loaded, expected = pretrained_clip("Mock", "a"), pretrained_clip(str(folder), "")
     assert torch.equal(loaded.sentences(["go"]), expected.sentences(["go"]))

@@ -15,7 +15,7 @@ from composer import ablate, fit
 from composer.envs.catalogue import ENVIRONMENTS
 from composer.evaluation.workers import worker_count
 from composer.recipe.evaluation import Evaluation
-from composer.runtime.packing import Packed, pack_large_layers, round_large_layers
+from composer.runtime.packing import pack_large_layers
 from composer.system.atomic import building, remove_whole
 from composer.system.devices import device_named, uses_bf16
 from composer.system.errors import InputError
@@ -126,11 +126,10 @@ def test_gradients_are_clipped_on_a_device_without_foreach_kernels(workshop, mon
     assert Path("run/results.json").exists()
 
 
-def test_nothing_is_packed_on_arm_though_torch_names_its_engine_x86(monkeypatch):
+def test_arm_gets_no_half_precision_though_torch_names_its_engine_x86(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"architecture": "arm64"})
-    round_large_layers(layer := nn.Linear(512, 512))
-    pack_large_layers(layer)
-    assert not isinstance(layer.forward, Packed)
+    pack_large_layers(layer := nn.Linear(512, 512))
+    assert not layer.forward.is_half
 
 
 def in_use():

@@ -84,7 +84,7 @@ def write_run(folder, make_policy, script):
         sizes = {camera: images[camera].shape[:2] for camera in policy.spec.cameras}
         policy.spec = policy.spec.model_copy(update={"recorded": sizes})
     policy.set_envelope(policy.spec.bounds, torch.zeros(0, policy.spec.word_width))
-    text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
+    text = TextEncoder.pretrained(recipe.text.words)
     folder.mkdir(parents=True)
     save_policy(policy, text, folder / "policy")
 

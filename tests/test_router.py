@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from composer.recipe.loader import load_recipe
+from perception.clip import pretrained_clip
 from perception.text import TextEncoder
 from skills.router import Route, Router
 from skills.skill_swap import Targets, swap_skills
@@ -48,12 +49,14 @@ def test_a_chunk_is_labelled_by_its_motion_and_not_by_its_padding(action, grippe
     )
 
 
-def test_sentences_are_embedded_as_real_clip_does_it_also_after_rebuilding(text):
+def test_sentences_are_embedded_as_real_clip_does_it_also_after_rebuilding(small_text):
     sentences = ["open the drawer", "Put the red block on top of the green one, please."]
     reference = open_clip.create_model("ViT-B-32-quickgelu", "openai").eval()
     with torch.no_grad():
         expected = reference.encode_text(open_clip.tokenize(sentences), normalize=True)
-    rebuilt = TextEncoder("", "", "", saved=text.config)
+    words = small_text[1].partition("=")[2]
+    text = TextEncoder.pretrained(words, pretrained_clip("ViT-B-32-quickgelu", "openai"))
+    rebuilt = TextEncoder(text.config)
     rebuilt.load_state_dict(text.state_dict())
     for encoder in (text, rebuilt):
         torch.testing.assert_close(encoder(sentences).sentence, expected, atol=1e-4, rtol=0)
@@ -62,7 +65,7 @@ def test_sentences_are_embedded_as_real_clip_does_it_also_after_rebuilding(text)
 
 def test_clip_weights_for_another_activation_are_refused():
     with pytest.raises(ValueError, match="quickgelu"):
-        TextEncoder("ViT-B-32", "openai", "")
+        pretrained_clip("ViT-B-32", "openai")
 
 
 def test_a_swapped_lesson_shows_the_skill_that_it_is_labelled_with():

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from composer.recipe.model import TopKSelector
-from skills.attribution import Attribution
 from skills.dwell_time import Candidates, DwellTimeLoss
 from skills.selector import AtRandom, TopK
 
@@ -148,20 +147,3 @@ def test_the_information_term_is_zero_only_for_a_choice_that_ignores_the_scene()
 
     assert loss(slots[:1].expand_as(slots)) == pytest.approx(0, abs=1e-6)
     assert loss(100 * slots) < -0.05
-
-
-def test_attribution_finds_the_slot_on_which_the_reward_depends():
-    selector, loss = top_k(k=1), Attribution(4, 1, 1)
-    optimizer = torch.optim.Adam([*selector.parameters(), *loss.parameters()], 3e-3, fused=True)
-    present, task, nothing = (
-        torch.ones(64, 3, dtype=torch.bool),
-        torch.ones(64, 3),
-        torch.zeros(64, 1),
-    )
-    for _ in range(150):
-        slots = torch.cat([torch.rand(64, 3, 2) - 0.5, torch.eye(3, 2).expand(64, -1, -1)], -1)
-        scores = selector.score(slots, present, task)
-        optimizer.zero_grad()
-        loss(scores, slots, present, nothing, nothing, slots[:, 1, 0])["attribution"].backward()
-        optimizer.step()
-    assert (scores.argmax(-1) == 1).all()

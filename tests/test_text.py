@@ -10,9 +10,12 @@ from miniatures import dots
 import composer
 from composer import fit
 from composer.data.cache import FrameCache
+from perception.clip import pretrained_clip
+from perception.hub import hub_model
 from perception.names import candidate_names, mentions
 from perception.rewording import reworded
-from perception.text import MOST_TOKENS, Tokens
+from perception.text import TextEncoder, Tokens
+from perception.windows import MOST_TOKENS
 
 RUSSIAN = (
     "Возьми красный кубик и положи его в синюю коробку, затем закрой крышку и верни руку назад"  # noqa: RUF001
@@ -22,17 +25,28 @@ LEFT, RIGHT = "go left now " * 25, "go right now " * 25
 """Each fills one window exactly."""
 
 
-def test_an_instruction_that_fits_one_window_is_embedded_by_the_two_models_as_they_are(text):
+@pytest.fixture(params=["words", "clip"])
+def either(request, text, language_models):
+    if request.param == "words":
+        return text
+    return TextEncoder(
+        text.config | {"clip": (clip := pretrained_clip(str(language_models / "clip"), "")).config},
+        text.words,
+        clip.tower,
+    )
+
+
+def test_an_instruction_that_fits_one_window_is_embedded_as_transformers_does_it(text):
+    reference = hub_model("sentence-transformers/all-MiniLM-L6-v2", None)
     for instruction in ("", "open  the drawer", LEFT, CHINESE):
-        ids = text.clip_tokenizer([instruction])
-        ids = ids[:, : int(ids.argmax()) + 1]
-        words = torch.tensor([text.word_tokenizer.encode(instruction).ids])
-        language = text([instruction])
-        assert torch.equal(language.sentence, F.normalize(text.clip(ids)))
-        assert torch.equal(language.words, text.words(words, words * 0 + 1).last_hidden_state)
+        ids = torch.tensor([text.word_tokenizer.encode(instruction).ids])
+        language, words = text([instruction]), reference(ids, ids * 0 + 1).last_hidden_state
+        torch.testing.assert_close(language.words, words, atol=1e-4, rtol=0)
+        torch.testing.assert_close(language.sentence, F.normalize(words.mean(1)), atol=1e-5, rtol=0)
 
 
-def test_long_instructions_that_differ_only_in_their_end_or_their_order_stay_apart(text):
+def test_long_instructions_that_differ_only_in_their_end_or_their_order_stay_apart(either):
+    text = either
     instructions = [LEFT + RIGHT, RIGHT + LEFT, LEFT + RIGHT + "stop", LEFT + RIGHT + "lift"]
     language = text(instructions)
     assert language.is_word.sum(1).tolist() == [154, 154, 157, 157]
@@ -41,7 +55,8 @@ def test_long_instructions_that_differ_only_in_their_end_or_their_order_stay_apa
         assert (language.words[one] - language.words[other]).abs().max() > 0.1
 
 
-def test_an_embedding_depends_neither_on_batch_mates_nor_on_empty_windows(text):
+def test_an_embedding_depends_neither_on_batch_mates_nor_on_empty_windows(either):
+    text = either
     instructions = ["lift the cup", RUSSIAN, "\ud83d", ""]
     together = text(instructions)
     for row, instruction in enumerate(instructions):

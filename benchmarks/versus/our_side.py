@@ -36,10 +36,10 @@ def loading(root: str, batch: str, batches: str) -> dict[str, float]:
 
 def latency(run: str, repeats: str, weights: str, *overrides: str) -> float:
     """Median seconds from raw images to a chunk and its trace, within an episode."""
-    from composer.runtime import planner as planning
+    from composer.runtime import packing
 
     if weights == "fp32":
-        planning.pack_large_layers = lambda _: None
+        packing.can_pack = lambda: False  # As on ARM.
     agent, seconds = composer.load(run, overrides=overrides), []
     spec = agent.policy.spec
     images = {camera: np.zeros((*size, 3), np.uint8) for camera, size in spec.recorded.items()}

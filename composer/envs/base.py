@@ -78,6 +78,8 @@ class Environment:
     """Whether `segmentation()` covers every task's objects, as `evaluation.drop_targets` needs."""
     renders_slowly: ClassVar[bool] = False
     """If so, evaluation renders only what the policy uses, and leaves out pages and skill tests."""
+    at_once: ClassVar[int] = 1
+    """How many copies of it a process plays side by side, when a policy learns from rewards."""
     fps: ClassVar[float | None] = None
     """Its steps in a simulated second, if it has a clock."""
     state_names: ClassVar[tuple[str, ...]] = ()

@@ -1,5 +1,6 @@
 """`composer/PushT-v0`: gym-pusht with its own physics, time limit and success rule."""
 
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
@@ -24,6 +25,7 @@ class PushT(Environment):
     requirement = Requirement("gym_pusht", pip_install("pusht"))
     libraries = ("gym-pusht", "pymunk")
     has_masks = True
+    at_once = 32
     fps, state_names, action_names = 10, ("x", "y"), ("target_x", "target_y")
 
     def adopt(self, dataset: Dataset) -> None:
@@ -49,7 +51,9 @@ class PushTEnv(gymnasium.Env):
     def __init__(self, split: str = "exam") -> None:
         PushT().require_installed()
         self.first_seed = SPLITS_APART * (split_number("exam") - split_number(split))
-        self.inner = gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos")
+        self.inner = gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="state")
+        self.needed: Collection[str] = ("img",)
+        """The cameras to draw at the next step. The others repeat their last image."""
         self.action_space = self.inner.action_space
         state = spaces.Box(0, TABLE, (2,), np.float64)
         self.observation_space = observation_space({"img": SIDE}, state)
@@ -58,7 +62,7 @@ class PushTEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
-        self.best_reward = 0.0
+        self.best_reward, self.needed = 0.0, ("img",)
         start = None if seed is None else self.first_seed + seed
         return self._converted(*self.inner.reset(seed=start, options=options))
 
@@ -85,10 +89,22 @@ class PushTEnv(gymnasium.Env):
     def close(self) -> None:
         self.inner.close()
 
+    def _image(self) -> np.ndarray:
+        """gym-pusht's own pixels, without the two full-size copies that it makes on the way."""
+        import cv2
+
+        simulator: Any = self.inner.unwrapped
+        screen = simulator._draw()
+        pixels = np.frombuffer(screen.get_buffer(), np.uint8).reshape(TABLE, TABLE, -1)
+        colours = [shift // 8 for shift in screen.get_shifts()[:3]]
+        return cv2.resize(pixels, (SIDE, SIDE)).take(colours, -1)
+
     def _converted(
-        self, seen: dict[str, Any], facts: dict[str, Any]
+        self, state: np.ndarray, facts: dict[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        observation = {"images": {"img": seen["pixels"]}, "state": seen["agent_pos"]}
+        if self.needed:
+            self._images = {"img": self._image()}
+        observation = {"images": dict(self._images), "state": state[:2]}
         return observation | {"instruction": ""}, {
             "task": "push",
             "kind": "push",

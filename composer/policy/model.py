@@ -30,7 +30,7 @@ from perception.slots import Slots
 from perception.text import Language
 from perception.world_model import Scene
 from skills.condition import Actions, Condition, Widths
-from skills.critic import Critic
+from skills.critic import ActionCritic, Critic
 from skills.heads.joining import Join, JoiningHead
 from skills.router import Route, Router
 from skills.selector import Selection, Task
@@ -76,11 +76,15 @@ class Policy(nn.Module):
         self.vision: Vision = implementation(model, spec, saved_encoder)
         tokens, sizes = self.vision.token_count, {"width", "layers", "expansion"}
         self.router = Router(
-            len(spec.skills), spec.sentence_width, tokens, **model.router.model_dump(include=sizes)
+            len(spec.skills),
+            spec.prompt_width or spec.sentence_width,
+            tokens,
+            **model.router.model_dump(include=sizes),
         )
         widths = Widths(spec.action, spec.proprioception, tokens, model.router.width)
         self.head = build_head(model.head, widths)
         self.critic = Critic(widths) if spec.reward else None
+        self.action_critic = self._action_critic(widths) if spec.reward else None
         if spec.envelope:
             self.set_envelope(
                 spec.envelope, torch.zeros(spec.envelope.known_words, spec.word_width)
@@ -98,7 +102,7 @@ class Policy(nn.Module):
         """The modules that a stage means by each part's name. A part may have none."""
         parts = defaultdict(list, self.vision.parts())
         parts["router"].append(self.router)
-        parts["head"] += [self.head, *filter(None, [self.critic])]
+        parts["head"] += [self.head, *filter(None, [self.critic, self.action_critic])]
         return parts
 
     def forward(
@@ -178,6 +182,14 @@ class Policy(nn.Module):
         """The slots after each action. Given a selection, its slots as if no others were there."""
         actions = self.action_normalizer.normalize(actions)
         return self.vision.forecast(self._normalized(observation), actions, selection)
+
+    def _action_critic(self, widths: Widths) -> ActionCritic:
+        """It takes each slot with its motion, or else all that the head is given."""
+        thing = widths.tokens * widths.context + widths.state
+        if isinstance(self.vision, SlotVision):
+            thing = self.vision.world_model.slot_width + 2
+        context = self.spec.state + self.spec.sentence_width
+        return ActionCritic(thing, context, self.model.execution.execute * widths.action)
 
     def _normalized(self, observation: Observation) -> Observation:
         return observation._replace(

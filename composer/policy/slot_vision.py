@@ -21,20 +21,16 @@ from composer.policy.vision import (
 from composer.recipe.model import Model, TopKSelector
 from composer.recipe.stages import WORLD_GROUPS, Part
 from perception.dynamics import STEP_SIZE, Path
+from perception.egocentric import Egocentric
 from perception.endings import Endings
 from perception.extractors.base import Examples, Inputs, Masks, State
 from perception.pixels import Images
 from perception.slots import Slots, waves
 from perception.text import Language
 from perception.world_model import Scene
-from skills.attribution import Attribution
 from skills.dwell_time import DwellTimeLoss
-from skills.layers import Tokens
 from skills.projector import TokenProjector
 from skills.selector import ProgressScore, Selection, Task
-
-STATE_GAIN = 8
-"""Lets the state's few columns count beside the instruction's hundreds."""
 
 
 class SlotVision(Vision):
@@ -49,8 +45,8 @@ class SlotVision(Vision):
         self.slot_count, slot_width = self.world_model.count, self.world_model.slot_width
         self.loss_groups |= WORLD_GROUPS
 
-        self.task_has_state = getattr(model.selector, "state", False)
-        task_width = model.text.token_count * model.router.width + spec.state * self.task_has_state
+        self.egocentric = Egocentric(spec.state) if model.router.egocentric else None
+        task_width = model.text.token_count * model.router.width
         self.selector = build_selector(model, slot_width, task_width)
         self.decoys = getattr(model.selector, "decoys", 0)
         selected = self.selector.k * len(self.slot_cameras)
@@ -76,9 +72,6 @@ class SlotVision(Vision):
                 empty=settings.empty,
             )
             self.selector_heads["progress"] = ProgressScore(selected * slot_width, task_width)
-            if spec.reward:
-                attribution = Attribution(slot_width, spec.state, spec.action)
-                self.selector_heads["attribution"] = attribution
 
         self.reader = build_reader(model, spec)
         self.dense = DenseFeatures(model, spec, self.encoder, model.dense_cameras(spec.cameras))
@@ -99,20 +92,20 @@ class SlotVision(Vision):
         controls: SlotControls,
     ) -> Seen:
         words = self.reader(*language)
-        task = self.task(words, observation.state)
-        selection = self._select(observation.slots, task, controls)
+        task = words.flatten(1)
+        selection = self._select(self.centred(observation.slots, observation.state), task, controls)
         features = self._features(observation, selection, controls.magnify)
         tokens = [words, self.projector(features, proprioception)]
         tokens += self.dense(observation, proprioception, self.encoder)
         return Seen(torch.cat(tokens, 1), selection, task)
 
-    def task(self, words: Tokens, state: State) -> Task:
-        """What the selector scores the slots against."""
-        return torch.cat([words.flatten(1), *[STATE_GAIN * state] * self.task_has_state], -1)
+    def centred(self, slots: Slots, state: State) -> Slots:
+        """The slots as the selector and the head get them."""
+        return self.egocentric(slots, state) if self.egocentric else slots
 
     def parts(self) -> dict[Part, list[nn.Module]]:
         parts = super().parts()
-        parts["router"] += [self.projector, *filter(None, [self.endings])]
+        parts["router"] += [self.projector, *filter(None, [self.endings, self.egocentric])]
         return parts | {
             "world": [self.world_model],
             "dynamics": [self.world_model.dynamics],
@@ -173,7 +166,8 @@ class SlotVision(Vision):
     def _features(self, observation: Observation, selection: Selection, magnify: float) -> Slots:
         """The selected slots, each with its forecast, past motion and way to go, if used."""
         selected = selection.take(observation.slots)
-        features = [selected if magnify == 1 else self.magnifier.magnified(selected, magnify)]
+        shown = selected if magnify == 1 else self.magnifier.magnified(selected, magnify)
+        features = [self.centred(shown, observation.state)]
         if self.foresight:
             coming = self.forecast(observation, observation.previous_action[:, None], selection)
             features.append((coming[:, 0] - selected) / STEP_SIZE)

@@ -45,6 +45,8 @@ class Spec(BaseModel, frozen=True):
     names: Annotated[list[str], Field(max_length=limits.COUNT)] = []
     """That a slot may get."""
     sentence_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
+    prompt_width: Annotated[int, Field(ge=1, le=limits.WIDTH)] | None = None
+    """That of CLIP's embeddings of the skills, if it is not the sentence's."""
     word_width: Annotated[int, Field(ge=1, le=limits.WIDTH)]
     has_language: bool = True
     can_plan: bool = False

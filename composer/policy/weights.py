@@ -9,7 +9,6 @@ from typing import TypeVar
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_model
 from torch import Tensor, nn
-from transformers.initialization import no_init_weights
 
 from composer.envs.catalogue import environment_with_id
 from composer.parts import at_most
@@ -62,15 +61,10 @@ def save_policy(policy: Policy, text: TextEncoder, target: Path) -> None:
 def load_policy(path: Path, model: Model) -> tuple[Policy, TextEncoder]:
     """`path` is a run folder, or its `policy/`. `model` is as `load_evaluation` gives it."""
     folder, version, spec, _, encoder = read_stored(path)
-    names, saved = model.text, read_json(folder / TEXT_CONFIG)
-
-    def text() -> TextEncoder:
-        with no_init_weights():
-            return TextEncoder(names.clip, names.clip_weights, names.words, saved)
-
+    saved = read_json(folder / TEXT_CONFIG)
     policy = _loaded(lambda: Policy(model, _named(spec), encoder), folder / WEIGHTS, version)
     policy.run_name = run_name(path)
-    return policy, _loaded(text, folder / TEXT_WEIGHTS)
+    return policy, _loaded(lambda: TextEncoder(saved), folder / TEXT_WEIGHTS)
 
 
 def _named(spec: Spec) -> Spec:

@@ -96,7 +96,7 @@ def acting_rules(recipe: Model, cameras: Sequence[str]) -> Iterator[Rule]:
         "Leave it out, or use a head such as diffusion or flow",
     )
     slot_keys = "world router.foresight router.endings router.octaves data.play"
-    slot_keys += " execution.magnify execution.glance"
+    slot_keys += " router.egocentric execution.magnify execution.glance"
     yield Rule(
         not cameras,
         f"{slot_keys} encoder selector augmentation.shift",

@@ -81,10 +81,13 @@ class ConvEncoder(Encoder):
 
 class Text(Section):
     clip: str = "ViT-B-32-quickgelu"
-    """The frozen model that embeds whole sentences. It is a model's name in open_clip, or a folder
-    with an `open_clip_config.json`."""
+    """The frozen model that embeds the skills. It is a model's name in open_clip, or a folder with
+    an `open_clip_config.json`."""
     clip_weights: str = "openai"
     """Names which of that model's published weights to load. A folder holds its own weights."""
+    sentence: Literal["clip", "words"] = "clip"
+    """What embeds the instruction as a whole. With `words` it is the mean of its words, and the
+    policy does without CLIP, which takes 250 MB and several seconds to start."""
     words: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The frozen model that embeds each word. It is the Hub id or the folder of a model in the
     format of `transformers`."""
@@ -132,9 +135,6 @@ class TopKSelector(Section):
     evidence: Literal["dwell", "all"] = "dwell"
     """What makes an object relevant in the dwell-time loss. With `dwell` it is the time that the
     robot spends there. With `all`, ending there and being named in the instruction count too."""
-    state: bool = False
-    """If true, a slot's score also depends on the robot's state, so that the nearest of several
-    like objects can be chosen."""
     arms: Count = 1
     """The state's columns are split evenly among this many arms. The dwell-time loss then finds
     each arm's objects separately, and the arms take turns in the selected slots."""
@@ -190,6 +190,9 @@ class Router(Section):
     octaves: Annotated[int, Field(ge=0, le=8)] = 0
     """A selected slot's position also enters as this many octaves of Fourier features. A shift of a
     pixel is otherwise so small an input that the policy learns to use it only slowly."""
+    egocentric: bool = False
+    """If true, the selector and the head get each slot's position as measured from the robot. The
+    robot's place in the image is fitted to its state when learning from rewards begins."""
     endings: bool = False
     """If true, a selected object that always ends in nearly the same pose comes with its way to go.
     Training measures that to each demonstration's own ending, and acting to the middle of them all,

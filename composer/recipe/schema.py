@@ -117,6 +117,13 @@ class Recipe(Model):
             raise Conflict(
                 "rewards are learned from in one process. Set it to 1", "hardware.devices"
             )
+        acting = [s for s in self.stages.values() if s.losses.action]
+        is_fitted = self.init or all(s.is_rewarded for s in acting)
+        if self.router.egocentric and not (is_fitted and getattr(self.world, "cameras", 1) == 1):
+            raise Conflict(
+                "it is for a policy that learns from rewards alone, with slots from one camera",
+                "router.egocentric",
+            )
         if self.only_improves and not self.init:
             raise Conflict("this recipe improves a trained policy. Add init=RUN", "init")
         if not (self.only_improves or self.data.root or self.data.demonstrations):

@@ -106,12 +106,15 @@ class Losses(Section):
     instruction alone."""
     progress: Annotated[Weight, Loss("selector", "selector")] = 0.0
     """Trains an estimate of how much of the task is done. Planning ranks sampled chunks by it."""
-    value: Annotated[Weight, Loss("policy", "encoder", "selector", "router", "head")] = 0.0
+    value: Annotated[Weight, Loss("policy", "head")] = 0.0
     """Trains a critic to predict the reward that is still to come. A stage with this loss learns
     from rewards: it imitates the policy's own actions that turned out better than predicted."""
+    action_value: Annotated[Weight, Loss("policy", "encoder", "router", "head")] = 0.0
+    """In a stage with `value`, learns each action's value (Q) from all the slots. The head then
+    imitates the best of several actions. It needs rewards at most steps, not only at a success."""
     attribution: Annotated[Weight, Loss("selector", "selector", "router")] = 0.0
-    """In a stage with `value`, trains the selector to pick the objects whose positions decide the
-    reward. It needs rewards at most steps, and not only at a success."""
+    """With `action_value`, trains the selector to pick the objects whose positions decide that
+    value."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -133,6 +136,7 @@ LOSSES = {
 REWARD_LOSSES = {
     "action",
     "value",
+    "action_value",
     "attribution",
     "skill",
     "orthogonality",
@@ -213,9 +217,11 @@ class Stage(Section):
 
     @model_validator(mode="after")
     def _can_learn_from_rewards(self) -> Self:
+        if self.losses.attribution and not self.losses.action_value:
+            raise Conflict("it needs the loss 'action_value'", "losses.attribution")
         if not self.is_rewarded:
-            if self.losses.attribution:
-                raise Conflict("it needs rewards. Add the loss 'value'", "losses.attribution")
+            if self.losses.action_value:
+                raise Conflict("it needs rewards. Add the loss 'value'", "losses.action_value")
             return self
         if unfit := self.losses.weights.keys() - REWARD_LOSSES:
             raise Conflict(

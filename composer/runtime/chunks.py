@@ -44,6 +44,8 @@ class Executor:
         return self.chunks[-1].actions[policy_step - self.chunks[-1].first_policy_step :]
 
     def action(self, policy_step: int) -> np.ndarray:
+        if len(self.chunks) == 1:
+            return self.rest(policy_step)[0]
         rests = (actions[policy_step - first :] for first, actions, _ in self.chunks)
         predictions = np.stack([rest[0] for rest in rests if len(rest)])
         exponents = -(self.decay or 0) * np.arange(len(predictions))

@@ -58,6 +58,7 @@ class ActionLimits(nn.Module):
             if column.state_column is not None:
                 self.state_gains[column.state_column, index] = column.gain
         self.is_switch = torch.tensor([column in spec.switches for column in range(spec.action)])
+        self.has_switches = bool(spec.switches)
         self.largest = spec.action_limit or UNBOUNDED
 
         lifted = UNBOUNDED if margin is None else 0
@@ -98,8 +99,10 @@ class ActionLimits(nn.Module):
 
     def legal(self, actions: Tensor) -> Tensor:
         """Brings actions into the form that the data's format prescribes."""
-        switched = torch.where(actions > 0, 1.0, -1.0)
-        return torch.where(self.is_switch, switched, actions.clamp(-self.largest, self.largest))
+        clamped = actions.clamp(-self.largest, self.largest)
+        if not self.has_switches:
+            return clamped
+        return torch.where(self.is_switch, 2 * (actions > 0) - 1, clamped)
 
     def share_of_lead(self, action: Action, state: State) -> Tensor:
         """How far position targets are from the state, where 1 is the most that is allowed."""

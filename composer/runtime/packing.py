@@ -1,8 +1,8 @@
-"""Speeds up large layers for acting on a CPU, and leaves their results as they are.
+"""Speeds up large layers for acting on a CPU. Their own weights stay as they are.
 
-With one observation, a large layer spends its time fetching and rearranging its weights. So those
-are rounded to half precision when a policy is saved, and laid out for FBGEMM when it is loaded.
-The arithmetic stays in fp32.
+With one observation, a large layer spends its time fetching and rearranging its weights. So a
+convolution runs as one matrix product. On x86, that uses a copy of the weights in half precision,
+laid out for FBGEMM. The arithmetic stays in fp32.
 """
 
 from collections.abc import Iterator
@@ -15,14 +15,7 @@ Layer = nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose1d
 
 LEAST_WEIGHTS = 2**17
 """Smaller layers gain nothing."""
-
-
-@torch.no_grad()
-def round_large_layers(module: nn.Module) -> None:
-    """Rounds their weights to half precision, in place. They stay fp32 tensors."""
-    for layer in _large_layers(module):
-        if (rounded := layer.weight.half()).isfinite().all():
-            layer.weight.copy_(rounded)
+LARGEST_HALF = torch.finfo(torch.float16).max
 
 
 def can_pack() -> bool:
@@ -33,11 +26,9 @@ def can_pack() -> bool:
 
 @torch.no_grad()
 def pack_large_layers(module: nn.Module) -> None:
-    """Replaces the `forward` of each large layer whose weights half precision holds exactly."""
-    if can_pack():
-        for layer in _large_layers(module):
-            if layer.weight.is_cpu and torch.equal(layer.weight, layer.weight.half().float()):
-                layer.forward = Packed(layer)  # type: ignore[method-assign, assignment]
+    for layer in _large_layers(module):
+        if layer.weight.is_cpu:
+            layer.forward = Packed(layer)  # type: ignore[method-assign, assignment]
 
 
 class Packed:
@@ -45,11 +36,16 @@ class Packed:
 
     def __init__(self, layer: Layer) -> None:
         self.layer, self.version = layer, layer.weight._version
+        self.is_half = can_pack() and max(map(abs, layer.weight.aminmax())) < LARGEST_HALF
         if isinstance(layer, nn.ConvTranspose1d):
             matrix, bias = layer.weight.flatten(1).T, None
         else:
-            matrix, bias = layer.weight.movedim(1, -1).flatten(1), layer.bias
-        self.weights = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), bias)
+            # With channels last, patches are quicker to gather. But that needs a copy.
+            matrix = (layer.weight.movedim(1, -1) if self.is_half else layer.weight).flatten(1)
+            bias = layer.bias
+        self.weights = (matrix.detach(), bias)
+        if self.is_half:
+            self.weights = torch.ops.quantized.linear_prepack_fp16(matrix.contiguous(), bias)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         layer = self.layer
@@ -64,7 +60,8 @@ class Packed:
         patches, axes = F.pad(inputs.movedim(1, -1), (0, 0, *margins)), len(layer.stride)
         for axis in range(axes):
             patches = patches.unfold(1 + axis, layer.kernel_size[axis], layer.stride[axis])
-        return self._product(patches.movedim(1 + axes, -1).flatten(1 + axes)).movedim(-1, 1)
+        patches = patches.movedim(1 + axes, -1) if self.is_half else patches
+        return self._product(patches.flatten(1 + axes)).movedim(-1, 1)
 
     def _spread(self, layer: nn.ConvTranspose1d, inputs: Tensor) -> Tensor:
         (kernel,), (stride,), margin = layer.kernel_size, layer.stride, int(layer.padding[0])
@@ -74,6 +71,8 @@ class Packed:
         return outputs if layer.bias is None else outputs + layer.bias[:, None]
 
     def _product(self, rows: Tensor) -> Tensor:
+        if not self.is_half:
+            return F.linear(rows, *self.weights)
         return torch.ops.quantized.linear_dynamic_fp16(rows, self.weights)
 
 

@@ -59,8 +59,7 @@ def _on_slots(policy: Policy, frames: FrameCache, sentences: Sentences) -> list[
     # Wordings that name the same things in the same order may well choose the same slots.
     names, said = policy.spec.names, set(frames.instructions)
     instructions = len({tuple(mentions(text, names)) for text in said} if names else said)
-    words = vision.reader(*sentences[windows.episode])
-    task = vision.task(words, policy.state_normalizer.normalize(state))
+    task = vision.reader(*sentences[windows.episode]).flatten(1)
     signs = [
         (
             health.unpredictable(policy.forecast(observation, actions), seen), FAULTY_CLIPS,

@@ -186,8 +186,7 @@ def _sees_targets(policy: Policy, frames: FrameCache, sentences: Sentences) -> b
     for some in np.array_split(episodes, len(episodes) // 16 + 1):
         rows = frames.first_rows[some]
         slots, state = find_slots_at(policy, frames, rows).slots, torch.tensor(frames.state[rows])
-        task = vision.task(
-            vision.reader(*sentences[some]), policy.state_normalizer.normalize(state)
-        )
+        slots = vision.centred(slots, policy.state_normalizer.normalize(state))
+        task = vision.reader(*sentences[some]).flatten(1)
         best.append(vision.selector.score(slots, is_present(slots), task).amax(-1))
     return bool((torch.cat(best) > 0).float().mean() >= RELIABLY)

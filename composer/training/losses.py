@@ -69,6 +69,9 @@ def policy_losses(
     decision = policy(jittered, batch["language"], SlotControls(progress=progress))
     condition, route, compared = decision.condition, decision.route, None
     losses = {"orthogonality": route.orthogonality()}
+    if "earlier" in batch:  # These rows were drawn evenly, so they serve the critic too.
+        assert policy.critic is not None
+        losses["value"] = policy.critic.loss(condition, batch["returns"])
     if "selector" in policy.vision.loss_groups:
         losses |= selector_losses(policy, decision, observation.slots, batch, wanted, progress)
 
@@ -105,24 +108,9 @@ def policy_losses(
 
 def value_loss(policy: Policy, batch: Batch, progress: float) -> Tensor:
     assert policy.critic is not None
-    decision = policy(batch["observation"], batch["language"], SlotControls(progress=progress))
+    with torch.no_grad():
+        decision = policy(batch["observation"], batch["language"], SlotControls(progress=progress))
     return policy.critic.loss(decision.condition, batch["returns"])
-
-
-def attribution_losses(policy: Policy, batch: Batch) -> NamedLosses:
-    vision, seen = _slot_vision(policy), batch["observation"]
-    assert isinstance(vision.selector, TopK) and policy.critic is not None
-    state, present = policy.state_normalizer.normalize(seen.state), is_present(seen.slots)
-    task = vision.task(vision.reader(*batch["language"]), state)
-    chunks = policy.chunk_normalizer.normalize(batch["actions"] - policy.origin(seen.state))
-    return vision.selector_heads["attribution"](
-        vision.selector.score(seen.slots, present, task),
-        seen.slots,
-        present,
-        state,
-        chunks[:, : policy.model.execution.execute].mean(1),
-        batch["reward"] / policy.critic.scale.clamp(min=1e-6),
-    )
 
 
 def selector_losses(
@@ -142,9 +130,13 @@ def selector_losses(
     if "entropy" in wanted:
         losses["entropy"] = selector.entropy_loss(selection.scores, progress)
     if "information" in wanted:
+        seen = vision.centred(slots, policy.state_normalizer.normalize(batch["state"]))
         losses["information"] = selector.information_loss(
-            selection.scores, slots, is_present(slots), task
+            selection.scores, seen, is_present(slots), task
         )
+    if "attribution" in wanted:
+        relevance = F.pad(batch["relevance"], (0, vision.decoys))
+        losses["attribution"] = F.cross_entropy(selection.scores, relevance)
     if "progress" in wanted:
         score = vision.progress(selection.take(slots).detach(), task.detach())
         losses["progress"] = F.mse_loss(score, batch["elapsed"])

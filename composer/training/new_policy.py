@@ -16,6 +16,7 @@ from composer.system.console import console
 from composer.training.action_kinds import how_to_hold
 from composer.training.found_skills import with_found_skills
 from composer.training.statistics import find_periods
+from perception.clip import Clip
 from perception.names import candidate_names
 from perception.text import TextEncoder
 
@@ -63,15 +64,15 @@ def with_relative_actions(recipe: Recipe, spec: Spec, frames: FrameCache) -> Rec
     return recipe.model_copy(update={"actions": actions})
 
 
-def new_policy(recipe: Recipe, spec: Spec, text: TextEncoder) -> Policy:
+def new_policy(recipe: Recipe, spec: Spec, clip: Clip) -> Policy:
+    described = recipe.router.skills
+    names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
+    templates = recipe.router.templates
+    prompts = [template.replace("{skill}", skill) for skill in names for template in templates]
+    embedded = clip.sentences(prompts)
+    spec = spec.model_copy(update={"prompt_width": embedded.shape[1]})
     require_room(lambda: Policy(recipe.model, spec), limits.WEIGHTS)
     torch.manual_seed(recipe.seed)
     policy = Policy(recipe.model, spec)
-    described = recipe.router.skills
-    names = [skill.name for skill in described] if isinstance(described, list) else spec.skills
-    prompts = [
-        [template.replace("{skill}", skill) for template in recipe.router.templates]
-        for skill in names
-    ]
-    policy.router.set_prompts(torch.stack([text.sentences(sentences) for sentences in prompts]))
+    policy.router.set_prompts(embedded.unflatten(0, (len(names), -1)))
     return policy

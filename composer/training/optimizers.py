@@ -87,6 +87,6 @@ def build_optimizer(module: nn.Module, settings: Optimizer, bf16: bool) -> torch
     )
 
 
-def warm_cosine(step: int, steps: int, warmup: float) -> float:
+def warm_cosine(step: float, steps: float, warmup: float) -> float:
     """The learning rate's factor: a cosine decay, with a linear warm-up over that share of it."""
     return min(1, (step + 1) / max(1, warmup * steps)) * (1 + math.cos(math.pi * step / steps)) / 2

@@ -24,7 +24,6 @@ from composer.recipe.loader import to_yaml
 from composer.recipe.schema import Recipe, Reevaluation
 from composer.recipe.sources import Sources
 from composer.runtime.agent import Agent
-from composer.runtime.packing import round_large_layers
 from composer.system import limits
 from composer.system.atomic import remove_whole, write_whole
 from composer.system.console import console
@@ -43,6 +42,7 @@ from composer.training.setup import Setup, training_data
 from composer.training.statistics import fit_magnifier
 from composer.training.trainer import Training
 from composer.training.warm_start import warm_start
+from perception.clip import Clip, pretrained_clip
 from perception.hub import require_model
 from perception.text import TextEncoder
 
@@ -65,7 +65,7 @@ def run(
     recipe, sources = setup.recipe, setup.sources
     device = device_named(recipe.hardware.device)
     start = warm_start(recipe)
-    text = start.text if start else _load_pretrained(recipe, sources, setup.cameras)
+    text, clip = (start.text, None) if start else _load_pretrained(recipe, sources, setup.cameras)
     _require_teachers(recipe, sources, setup.cameras)
     dataset = setup.dataset()
     part = training_data(recipe.data, dataset)
@@ -76,7 +76,9 @@ def run(
         policy = start.continued(recipe, start.spec(spec), frames)
     else:
         recipe = with_relative_actions(recipe, spec, frames)
-        policy = new_policy(recipe, spec, text)
+        assert clip
+        policy = new_policy(recipe, spec, clip)
+    del clip
     text.make_room_for(sorted(set(frames.instructions)))
     sentences = Sentences(text.to(device), frames.instructions, recipe.augmentation.rewordings)
     if len(set(context.all_gather(frames.key))) > 1:
@@ -158,7 +160,6 @@ def _improve(setup: Setup, out: Path, started: float, checkpoints: Path) -> None
 
 def _saved(policy: Policy, text: TextEncoder, recipe: Recipe, out: Path) -> Agent:
     remove_whole(saved := out / "policy")  # It is there if the run was stopped while it evaluated.
-    round_large_layers(policy)
     save_policy(policy, text, saved)
     policy.run_name = run_name(out)
     return Agent(
@@ -185,14 +186,18 @@ def _report(
     console.print(f"Finished in {seconds / 60:.1f} minutes.")
 
 
-def _load_pretrained(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> TextEncoder:
+def _load_pretrained(
+    recipe: Recipe, sources: Sources, cameras: Sequence[str]
+) -> tuple[TextEncoder, Clip]:
     """Tries all that depends on a pretrained model, so that a wrong name shows at the start."""
     with _blaming(sources, "text"):
-        text = TextEncoder(recipe.text.clip, recipe.text.clip_weights, recipe.text.words)
+        clip = pretrained_clip(recipe.text.clip, recipe.text.clip_weights)
+        reads = recipe.text.sentence == "clip"
+        text = TextEncoder.pretrained(recipe.text.words, clip if reads else None)
     if recipe.uses_encoder(cameras):
         with _blaming(sources, "encoder"), at_most(limits.WEIGHTS):
             build_encoder(recipe.model, None)(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))
-    return text
+    return text, clip
 
 
 def _require_teachers(recipe: Recipe, sources: Sources, cameras: Sequence[str]) -> None:

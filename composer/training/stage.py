@@ -12,10 +12,10 @@ from torchmetrics.classification import MulticlassAccuracy
 
 from composer.policy.model import Policy
 from composer.recipe.stages import Augmentation, Stage
+from composer.training.action_values import taught
 from composer.training.augmentation import augmented
 from composer.training.batches import Batch
 from composer.training.losses import (
-    attribution_losses,
     dynamics_losses,
     extractor_losses,
     policy_losses,
@@ -80,6 +80,8 @@ class StageModule(lightning.LightningModule):
         losses = extractor_losses(policy, batch["pairs"]) if "pairs" in batch else {}
         if "clip" in batch:
             losses |= dynamics_losses(policy, batch["clip"], progress)
+        if "earlier" in batch:
+            batch, losses["action_value"] = taught(policy, batch, self.stage.discount)
         if "actions" in batch:
             batch = augmented(batch, self.augmentation, policy)
             more, skills = policy_losses(policy, batch, self.weights, progress)
@@ -88,8 +90,6 @@ class StageModule(lightning.LightningModule):
                 self._skills.append(tuple(part.detach() for part in skills))
         if "valued" in batch:
             losses["value"] = value_loss(policy, batch["valued"], progress)
-        if "attribution" in self.weights and "selector" in policy.vision.loss_groups:
-            losses |= attribution_losses(policy, batch["remembered"])
         total = torch.stack([w * losses[n] for n, w in self.weights.items() if n in losses]).sum()
         self._recent.append({n: loss.detach() for n, loss in {"total": total, **losses}.items()})
         # The factor is 1 unless the loss is not finite. Then every process gets NaN gradients.
@@ -103,10 +103,12 @@ class StageModule(lightning.LightningModule):
     def configure_optimizers(self) -> Any:
         settings = self.stage.optimizer
         optimizer = build_optimizer(self.policy, settings, self.trainer.precision == "bf16-mixed")
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: warm_cosine(step, self.stage.steps, settings.warmup)
-        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.pace(step))
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+    def pace(self, step: int) -> float:
+        """The learning rate's factor."""
+        return warm_cosine(step, self.stage.steps, self.stage.optimizer.warmup)
 
     def configure_gradient_clipping(self, optimizer: Any, *_: Any, **__: Any) -> None:
         trained = [p for g in optimizer.param_groups for p in g["params"] if p.grad is not None]

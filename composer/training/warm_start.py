@@ -16,7 +16,7 @@ from composer.recipe.schema import Recipe
 from composer.system.errors import InputError
 from perception.text import TextEncoder
 
-KEPT = ("skills", "vocabulary", "state_periods", "action_periods")
+KEPT = ("skills", "prompt_width", "vocabulary", "state_periods", "action_periods")
 """The fields of the spec that the weights were trained for."""
 REMEMBERED = ("fps", "state_names", "action_names", "has_language")
 """These are kept where the new data says nothing of them."""

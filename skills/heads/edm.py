@@ -4,13 +4,12 @@ from functools import partial
 from itertools import pairwise
 
 import torch
-from diffusers.utils.torch_utils import randn_tensor
 from jaxtyping import Float
 from torch import Tensor
 
 from skills.condition import Actions, Condition
 from skills.heads.base import Error, Valid, masked_mean, penalties
-from skills.heads.diffusion import Sampler, generators
+from skills.heads.diffusion import Sampler, fresh_noise, generators
 from skills.heads.joining import Join, JoiningHead
 from skills.heads.rtc import guided_denoise
 from skills.trunks.base import Level, Network, Trunk
@@ -44,7 +43,7 @@ class EdmHead(JoiningHead):
             if rngs is None:
                 actions = clean + kept * (actions - clean)
             else:
-                fresh = randn_tensor(noise.shape, rngs, noise.device)
+                fresh = fresh_noise(noise, rngs)
                 size = sigma_at(lower) * (1 - kept**2).sqrt()
                 actions = clean + kept**2 * (actions - clean) + size * fresh
             clean = _guided(network, actions, lower, join)

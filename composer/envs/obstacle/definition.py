@@ -22,6 +22,7 @@ class Obstacle(RecordableEnvironment):
     description = "the built-in obstacle environment"
     options = ObstacleOptions
     has_masks = True
+    at_once = 32
     recipe, cameras, state, action = "obstacle", ("img",), 2, 1
     state_names, action_names = ("x", "height"), ("next_x",)
 

@@ -29,6 +29,7 @@ class Pursuit(RecordableEnvironment):
     description = "random play in the built-in pursuit"
     options = PursuitOptions
     has_masks = True
+    at_once = 32
     recipe, cameras, state, action = "pursuit", ("img",), 2, 2
     state_names, action_names = ("x", "y"), ("speed_x", "speed_y")
 

@@ -106,22 +106,19 @@ class PursuitEnv(gymnasium.Env):
             f"obstacle {n}": (c, OBSTACLE_RADIUS, OBSTACLE) for n, c in enumerate(self.obstacles)
         }
         things |= {"agent": (self.agent, RADIUS, AGENT), "target": (self.movers[0], RADIUS, TARGET)}
-        across = (np.arange(SIDE) + 0.5) * 2 / SIDE - 1
-        return {
-            name: (
-                (0.5 + (radius - np.hypot(across - x, across[:, None] + y)) * SIDE / 2).clip(0, 1),
-                colour,
-            )
-            for name, ((x, y), radius, colour) in things.items()
-        }
+        centres, radii, colours = zip(*things.values(), strict=True)
+        x, y = np.float32(centres).T[:, :, None, None]
+        across = (np.arange(SIDE, dtype=np.float32) + 0.5) * 2 / SIDE - 1
+        distances = np.sqrt((across - x) ** 2 + (across[:, None] + y) ** 2)
+        covers = (0.5 + (np.float32(radii)[:, None, None] - distances) * (SIDE / 2)).clip(0, 1)
+        return dict(zip(things, zip(covers, colours, strict=True), strict=True))
 
     def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        image = np.full((SIDE, SIDE, 3), 245.0)
+        planes = np.full((3, SIDE, SIDE), 245, np.float32)
         for cover, colour in self._discs().values():
-            under = cover > 0
-            image[under] += cover[under, None] * (colour - image[under])
+            planes += cover * (np.float32(colour)[:, None, None] - planes)
         observation = {
-            "images": {"img": image.round().astype(np.uint8)},
+            "images": {"img": np.stack(planes.round().astype(np.uint8), -1)},
             "state": self.agent.copy(),
         }
         return observation | {"instruction": ""}, {

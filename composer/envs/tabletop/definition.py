@@ -36,6 +36,7 @@ class Tabletop(RecordableEnvironment):
     options, recording_options = TabletopOptions, TabletopRecording
     libraries = ("mujoco",)
     has_masks = True
+    at_once = 8
     recipe, cameras, state, action = "sdp_calvin", ("static", "wrist"), 15, 7
     fps, state_names, action_names = 1 / STEP_SECONDS, CALVIN_STATE, RELATIVE_ACTION
 

@@ -40,8 +40,6 @@ def advantages(
 class Experience:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self.fresh = 0
-        """How many of the latest rows are imitated."""
         self.rows: dict[str, Any] = {}
         self.language: dict[str, list[Tensor]] = {}
 
@@ -60,43 +58,45 @@ class Experience:
             return one.decisions | {
                 "returns": discounted(reward, stage.discount),
                 "advantage": advantages(reward, value, stage.discount, stage.trace_decay),
+                "is_last": np.arange(len(reward)) == len(reward) - 1,
                 "said": np.array([number[said] for said in one.instructions]),
             }
 
         new = tree_map(lambda *parts: torch.from_numpy(np.concatenate(parts)), *map(rows_of, tries))
         new["weight"] = _weights(new["advantage"], new["is_corrected"], new["is_held"])
         room = MOST_BYTES // sum(part[0].nbytes for part in tree_leaves(new))
-        # What a reward depends on stays true, so `attribution` can use a worse policy's tries too.
-        wanted = room if stage.losses.attribution else min(room, stage.memory)
-        kept = max(wanted, len(new["weight"]))
-        self.fresh = max(stage.memory, len(new["weight"]))
+        kept = max(min(room, stage.memory), len(new["weight"]))
         joined = tree_map(lambda *parts: torch.cat(parts), self.rows, new) if self.rows else new
         self.rows = tree_map(lambda part: part[-kept:].clone(), joined)
 
     def batch(self, size: int, rng: np.random.Generator) -> Batch:
-        """Decisions to imitate, drawn by their weights, and some drawn evenly for other losses."""
-        chance, count = self.rows["weight"][-self.fresh :].numpy(), len(self.rows["weight"])
-        first = count - len(chance)
-        batch = self._rows(first + rng.choice(len(chance), size, p=chance / chance.sum()))
-        batch["valued"] = self._rows(rng.integers(first, count, size))
-        if self.stage.losses.attribution:
-            batch["remembered"] = self._rows(rng.integers(count, size=size))
-        return batch
+        """Decisions to imitate, drawn by their weights, and some drawn evenly for the critic.
+
+        With action values, all are drawn evenly, each with the decision before it.
+        """
+        chance = self.rows["weight"].numpy()
+        even = rng.integers(len(chance), size=size)
+        if self.stage.losses.action_value:
+            return self._rows((even + 1) % len(chance)) | {"earlier": self._rows(even)}
+        imitated = rng.choice(len(chance), size, p=chance / chance.sum())
+        return self._rows(imitated) | {"valued": self._rows(even)}
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint holds of it."""
         return {name: value for name, value in vars(self).items() if name != "stage"}
 
     def _rows(self, index: np.ndarray) -> Batch:
-        batch = tree_map(lambda part: part[torch.from_numpy(index)], self.rows)
-        seen, table = batch["observation"], list(self.language.values())
+        rows = torch.from_numpy(index)
+        batch = tree_map(lambda part: part.index_select(0, rows), self.rows)
+        seen, said = batch["observation"], batch["said"].unique(return_inverse=True)
+        table = list(self.language.values())
         history = History(**seen["history"]) if "history" in seen else None
-        parts = zip(*(table[said] for said in batch["said"].tolist()), strict=True)
+        parts = zip(*(table[number] for number in said[0].tolist()), strict=True)
         return batch | {
             "observation": Observation(**seen | {"history": history}),
             "state": seen["state"],
             "previous_action": seen["previous_action"],
-            "language": Language(*(pad_sequence(list(part), batch_first=True) for part in parts)),
+            "language": Language(*(pad_sequence(list(part), True)[said[1]] for part in parts)),
         }
 
 

@@ -15,7 +15,6 @@ from composer.evaluation.statistics import success_rate
 from composer.policy.model import Policy
 from composer.recipe.schema import Reevaluation
 from composer.runtime.agent import Agent
-from composer.runtime.packing import round_large_layers
 from composer.system.console import console
 from composer.system.errors import InputError
 from composer.system.folders import UNFINISHED
@@ -117,7 +116,6 @@ class RewardLearning:
                 assert before is not None
                 return before
             load_trained_parts(policy, stage, read_checkpoint(kept[step]))
-            round_large_layers(policy)  # As it will be saved.
             return policy
 
         for step in [0] * bool(before) + [step for step, path in kept.items() if path.exists()]:
@@ -144,6 +142,10 @@ def _with_critic(given: Policy, reward: Any, seed: int) -> Policy:
     spec = given.spec.model_copy(update={"reward": reward})
     policy, weights = Policy(given.model, spec, given.vision.encoder.config), given.state_dict()
     if given.spec.reward != reward:
-        weights = {name: w for name, w in weights.items() if not name.startswith("critic.")}
+        weights = {
+            name: w
+            for name, w in weights.items()
+            if not name.startswith(("critic.", "action_critic."))
+        }
     policy.load_state_dict(policy.state_dict() | weights)
     return policy

@@ -9,6 +9,7 @@ from torch import Tensor
 from composer.policy.model import Policy
 from composer.recipe.stages import Augmentation, Stage
 from composer.system.errors import InputError
+from composer.training.optimizers import warm_cosine
 from composer.training.rewards.experience import Experience
 from composer.training.rewards.tries import Try
 from composer.training.stage import StageModule
@@ -46,6 +47,14 @@ class RewardModule(StageModule):
         drawn = self.experience.batch(self.stage.batch_size, rng)
         return super().training_step(self.transfer_batch_to_device(drawn, self.device, 0))
 
+    def pace(self, step: int) -> float:
+        """It falls to 0 in each round, since a policy in mid-training is too shaky to play well."""
+        if not self.is_continued:
+            return super().pace(step)
+        steps = self.stage.steps / self.rounds
+        done = step * self.rounds % self.stage.steps / self.rounds
+        return warm_cosine(done, steps, self.stage.optimizer.warmup)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         if self.global_step < self.stage.steps:
@@ -82,3 +91,8 @@ class RewardModule(StageModule):
         assert critic is not None
         if not critic.scale:
             critic.scale.copy_(self.experience.rows["returns"].abs().max())
+        egocentric = getattr(self.policy.vision, "egocentric", None)
+        if egocentric and not egocentric.place.any():
+            seen = self.experience.rows["observation"]
+            state = self.policy.state_normalizer.normalize(seen["state"].to(self.device))
+            egocentric.fit(seen["slots"], state.cpu())

@@ -25,11 +25,9 @@ from composer.system.atomic import remove_whole
 from composer.system.devices import one_thread
 from composer.system.errors import InputError
 from composer.system.processes import process_pool
+from composer.training.rewards.together import together
 from composer.training.rewards.tries import Try, play
 from perception.text import TextEncoder
-
-SHARES_A_WORKER = 2
-"""Episodes differ in length, so each process takes a round's in several shares."""
 
 
 class Order(NamedTuple):
@@ -44,32 +42,39 @@ class Player:
 
     agent: Agent
     settings: Reevaluation
-    envs: dict[str, gymnasium.Env] = field(default_factory=dict)
-    """By its split. There is one at most, since some simulators cannot share a process."""
+    envs: dict[str, list[gymnasium.Env]] = field(default_factory=dict)
+    """By their split. There is one at most, since some simulators cannot share a process."""
 
     def play(self, order: Order, seeds: Sequence[int]) -> list[Try]:
         self.agent.policy.load_state_dict({n: torch.tensor(w) for n, w in order.weights.items()})
-        self.agent.exploration, tries = order.exploration, []
-        for seed in seeds:
-            try:
-                with one_thread():
-                    tries.append(play(self.agent, self._env(order.split), seed))
-            except Exception as error:
-                said = error if isinstance(error, InputError) else f"it failed with {error!r}"
-                raise InputError(f"in the episode with seed {seed}, {said}") from error
-        return tries
+        self.agent.exploration, waiting, tries = order.exploration, iter(seeds), {}
+
+        def play_in(env: gymnasium.Env, agent: Agent) -> None:
+            for seed in waiting:
+                try:
+                    tries[seed] = play(agent, env, seed)
+                except Exception as error:
+                    said = error if isinstance(error, InputError) else f"it failed with {error!r}"
+                    raise InputError(f"in the episode with seed {seed}, {said}") from error
+
+        with one_thread():
+            together(self.agent, [partial(play_in, env) for env in self._envs(order.split)])
+        return [tries[seed] for seed in seeds]
 
     def close(self) -> None:
         while self.envs:
-            self.envs.popitem()[1].close()
+            for env in self.envs.popitem()[1]:
+                env.close()
 
-    def _env(self, split: str) -> gymnasium.Env:
+    def _envs(self, split: str) -> list[gymnasium.Env]:
         if split not in self.envs:
             self.close()
-            spec, settings = self.agent.policy.spec, self.settings.evaluation
+            spec = self.agent.policy.spec
+            settings = self.settings.evaluation.model_copy(update={"split": split})
             environment = environment_of(spec.simulator, settings)
             assert environment is not None
-            self.envs[split] = environment.make(spec, settings.model_copy(update={"split": split}))
+            count = environment.at_once if self.agent.device.type == "cpu" else 1
+            self.envs[split] = [environment.make(spec, settings) for _ in range(count)]
         return self.envs[split]
 
 
@@ -82,12 +87,12 @@ class Players:
     """From which a new process loads its player."""
 
     def play(self, policy: Policy, seeds: range, split: str, exploration: float = 0) -> list[Try]:
-        """Each try depends on the policy's weights and its seed, and not on who plays it."""
+        """Each try depends on the weights and its seed, and on its batch only by rounding."""
         weights = {name: weight.cpu().numpy() for name, weight in policy.state_dict().items()}
         order = Order(weights, split, exploration)
         if self.pool is None:
             return self.own.play(order, seeds)
-        size = -(-len(seeds) // (SHARES_A_WORKER * self.workers))
+        size = -(-len(seeds) // self.workers)
         shares = [seeds[start : start + size] for start in range(0, len(seeds), size)]
         try:
             played = self.pool.map(partial(_play_in_new_process, self.assignment, order), shares)

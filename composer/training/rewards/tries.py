@@ -1,7 +1,7 @@
 """A try is one of the policy's own episodes: what it decided on, what it did and what it earned."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -45,7 +45,9 @@ class Notes:
             self.instructions.append(observation["instruction"])
             self.rows.append(
                 {
-                    "observation": _as_arrays(self.agent.latest.inputs),
+                    "observation": _as_arrays(
+                        self.agent.latest.inputs, self.agent.policy.vision.dense.cameras
+                    ),
                     "time": time,
                     "value": np.float32(step.value or 0),
                     "is_corrected": is_corrected,
@@ -117,8 +119,9 @@ def replay(agent: Agent, episode: Episode, recorded: RecordedTries) -> Try:
     return notes.finished(success)
 
 
-def _as_arrays(inputs: Observation) -> Mapping[str, Any]:
-    """Plain data, since that is all that a checkpoint may hold."""
+def _as_arrays(inputs: Observation, cameras: Sequence[str]) -> Mapping[str, Any]:
+    """Plain data, since that is all that a checkpoint may hold. Only `cameras` need images."""
+    inputs = inputs._replace(images={camera: inputs.images[camera] for camera in cameras})
     parts = inputs._asdict() | {"history": inputs.history and inputs.history._asdict()}
     present = {name: part for name, part in parts.items() if part is not None}
     return tree_map(lambda part: part[0].cpu().numpy().copy(), present)

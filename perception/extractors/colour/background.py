@@ -1,9 +1,9 @@
 """Background subtraction: a learned model of what a fixed camera sees behind the objects."""
 
+import scipy
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from scipy.ndimage import binary_dilation, distance_transform_edt
 from torch import Tensor, nn
 
 from perception.pixels import Images, LogOdds
@@ -60,8 +60,10 @@ class Background(nn.Module):
         rare = (share < rarity).view(self.size).numpy()
         if rare.all() or not rare.any():
             return colours
-        rare = binary_dilation(rare)
-        rows, columns = distance_transform_edt(rare, return_distances=False, return_indices=True)
+        rare = scipy.ndimage.binary_dilation(rare)
+        rows, columns = scipy.ndimage.distance_transform_edt(
+            rare, return_distances=False, return_indices=True
+        )
         return colours.view(*self.size, 3)[rows, columns].flatten(0, 1)
 
     def scene_of(self, images: Images) -> Int[Tensor, " batch"]:

@@ -38,7 +38,6 @@ from perception.extractors.distilled.student import (
     descriptors_at,
     similarity,
 )
-from perception.extractors.distilled.teachers import Teachers
 from perception.names import ROBOT, UNNAMED
 from perception.pixels import Images, full_precision, positions_of, rows_at
 from perception.slots import GEOMETRY, SKEWS, Slots, geometry, is_present, pooled, skews
@@ -113,6 +112,9 @@ class DistilledExtractor(Extractor):
         said, names = [text for _, texts in drawn for text in texts], self.inputs.names
 
         def label() -> dict:
+            # Only here, since acting needs none of the libraries that this imports.
+            from perception.extractors.distilled.teachers import Teachers
+
             teachers = Teachers(*self.teachers, examples.device, examples.bf16)
             return vars(label_frames(teachers, images, said, names, examples))
 

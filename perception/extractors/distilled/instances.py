@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+import scipy
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
-from scipy import ndimage
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
-from perception.extractors.distilled.teachers import Image, Proposals
+Image = UInt8[Tensor, "height width 3"]
 
 LEAST_PIXELS, SPECK = 12, 6
 """The fewest pixels in an object, and in each connected piece of one."""
@@ -32,6 +32,19 @@ LEAST_LIT = 0.3
 """A confident proposal with a smaller share outside shadow is an object in the table's colour."""
 LARGEST_ON_TOP = 0.3
 """An object that lies on another covers at most this share of it."""
+
+
+class Proposals(NamedTuple):
+    """The candidate objects of one frame, the likeliest first. Their masks may overlap."""
+
+    masks: Float[Tensor, "objects height width"]
+    """The log odds that each pixel belongs to the object."""
+    quality: Float[Tensor, " objects"]
+    """The IoU that the segmenter expects its mask to have."""
+    score: Float[Tensor, " objects"]
+    surroundings: Float[Tensor, " objects"]
+    """The detector's score for table, wall or shadow."""
+    names: Float[Tensor, "objects names"]
 
 
 class Instances(NamedTuple):
@@ -85,7 +98,7 @@ def settle(image: Image, proposals: Proposals, usual: float) -> Instances:
 
 
 def _without_specks(mask: Bool[Tensor, "height width"]) -> Tensor:
-    pieces = torch.from_numpy(ndimage.label(mask.numpy())[0]).long()
+    pieces = torch.from_numpy(scipy.ndimage.label(mask.numpy())[0]).long()
     return mask & (pieces.flatten().bincount() >= SPECK)[pieces]
 
 

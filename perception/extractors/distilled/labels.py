@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -10,11 +11,13 @@ from jaxtyping import Bool, Float, Int, UInt8
 from torch import Tensor
 
 from perception.extractors.base import Examples
-from perception.extractors.distilled.instances import Instances, settle
+from perception.extractors.distilled.instances import Image, Instances, settle
 from perception.extractors.distilled.naming import name_objects
 from perception.extractors.distilled.student import DESCRIPTOR, Student
-from perception.extractors.distilled.teachers import Image, Teachers
 from perception.names import ROBOT, UNNAMED, mentions
+
+if TYPE_CHECKING:
+    from perception.extractors.distilled.teachers import Teachers
 
 UNSURE, BACKGROUND = -1, 0
 NEIGHBOURS, ROUNDS = 6, 3
@@ -49,7 +52,7 @@ class Labels:
 
 
 def label_frames(
-    teachers: Teachers,
+    teachers: "Teachers",
     images: Sequence[Image],
     instructions: Sequence[str],
     names: Sequence[str],

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+import scipy
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
-from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 
 from perception.extractors.distilled.instances import Instances
@@ -53,8 +53,8 @@ def name_objects(
         return scores.new_zeros(said.shape).scatter_reduce(0, index, scores[among], "amax")
 
     share = scores / best_by_frame(torch.ones_like(name, dtype=torch.bool))[frame]
-    tree = linkage(torch.pdist(descriptor).square().numpy() / 2, "average")
-    cluster = torch.from_numpy(fcluster(tree, ALIKE, "distance"))
+    tree = scipy.cluster.hierarchy.linkage(torch.pdist(descriptor).square().numpy() / 2, "average")
+    cluster = torch.from_numpy(scipy.cluster.hierarchy.fcluster(tree, ALIKE, "distance"))
     recurring = [cluster == number for number in cluster.unique()]
     recurring = [own for own in recurring if len(frame[own].unique()) >= LEAST_FRAMES]
 

@@ -1,18 +1,17 @@
 """The pretrained models that label frames: a detector, a segmenter and a describer."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 import transformers
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 from torch import Tensor
 from torchvision.ops import box_convert, masks_to_boxes, nms, roi_align
 
+from perception.extractors.distilled.instances import Image, Proposals
 from perception.hub import pretrained, pretrained_tokenizer
-
-Image = UInt8[Tensor, "height width 3"]
 
 GENERIC_NAMES = ("object", "toy", "container", "tool")
 """Queries beside the names, so that the detector also finds objects that no instruction names."""
@@ -30,19 +29,6 @@ CUTOUT_MARGIN = 1.2
 CUTOUT_SIDE = 56
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CLIP = (0.481, 0.458, 0.408), (0.269, 0.261, 0.276)
-
-
-class Proposals(NamedTuple):
-    """The candidate objects of one frame, the likeliest first. Their masks may overlap."""
-
-    masks: Float[Tensor, "objects height width"]
-    """The log odds that each pixel belongs to the object."""
-    quality: Float[Tensor, " objects"]
-    """The IoU that the segmenter expects its mask to have."""
-    score: Float[Tensor, " objects"]
-    surroundings: Float[Tensor, " objects"]
-    """The detector's score for table, wall or shadow."""
-    names: Float[Tensor, "objects names"]
 
 
 class Teachers:
