@@ -18,6 +18,7 @@ from composer.data.images import resized, within
 from composer.policy.settings import load_evaluation
 
 SIZE = 480, 640
+CHANGES_EVERY = 25
 
 torch.set_num_threads(1)
 agent = composer.load(run := Path(sys.argv[1]))
@@ -26,15 +27,17 @@ sizes = {name: within(SIZE, data.side_of(n)) for n, name in enumerate(policy.spe
 recorded = dict.fromkeys(sizes, SIZE)
 policy.spec = policy.spec.model_copy(update={"cameras": sizes, "recorded": recorded})
 policy.vision.world_model.sizes = sizes
-seconds = []
-for episode in list(composer.open_dataset(data.root))[:20]:
+seconds: dict[str, list[float]] = {"the same instruction": [], "a new instruction": []}
+for number, episode in enumerate(list(composer.open_dataset(data.root))[:20]):
     agent.reset()
     for time, frame in enumerate(episode):
         images = {camera: resized(image, SIZE) for camera, image in frame["images"].items()}
+        said = f"{frame['instruction']}, {number}, {time // CHANGES_EVERY}"
         started = perf_counter()
-        step = agent.act(frame | {"images": images})
+        step = agent.act(frame | {"images": images, "instruction": said})
         if time and step.planned_at == time:
-            seconds.append(perf_counter() - started)
-median, slow = 1000 * np.percentile(seconds, [50, 95])
-print(f"Seen at {policy.spec.cameras}. Over {len(seconds)} decisions:")
-print(f"the median takes {median:.1f} ms, and the 95th percentile {slow:.1f} ms.")
+            [*seconds.values()][time % CHANGES_EVERY == 0].append(perf_counter() - started)
+print(f"Seen at {policy.spec.cameras}.")
+for case, times in seconds.items():
+    median, slow = 1000 * np.percentile(times, [50, 99])
+    print(f"{len(times)} decisions with {case}: median {median:.1f} ms, 99th percentile {slow:.1f}")

@@ -1,24 +1,27 @@
 """Trains variants of a recipe over several seeds, and compares them on the same starts."""
 
 import argparse
+import filecmp
 import json
 import os
 import re
 import shlex
 import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from composer.policy.config import TEXT_WEIGHTS
 from composer.policy.settings import load_evaluation, require_history
 from composer.recipe.changes import require_changeable, require_same
 from composer.recipe.layers import read_overrides
 from composer.system.command import add_overrides, parser_for, run_command
 from composer.system.console import console
 from composer.system.errors import InputError
-from composer.system.folders import claimed, require_run, user_path
+from composer.system.folders import UNFINISHED, claimed, require_run, user_path
 from composer.training.curves import wandb_run
 from composer.training.distributed import DistributedContext, is_launched
 from composer.training.setup import Setup, set_up
@@ -80,6 +83,7 @@ def _ablate(options: argparse.Namespace, out: Path) -> None:
         console.print(job.setup.announcement)
         for test, folder in _finish(job, out / STAGES, reuse).items():
             evaluated[job.arm].setdefault(test, []).append(folder)
+        _share_language_model(jobs[0].folder, job.folder)
     _compare(evaluated, jobs, out)
 
 
@@ -148,6 +152,15 @@ def _finish(job: Job, store: Path, reuse: Path | None) -> dict[str, Path]:
             settings = load_evaluation(job.folder, _words(test))
             evaluate_saved(job.folder, settings, folder, job.setup.recipe.hardware.device)
     return {"": job.folder, **folders}
+
+
+def _share_language_model(first: Path, other: Path) -> None:
+    """It is most of a policy's size, so equal ones become hard links, where the disk has those."""
+    kept, same = (run / "policy" / TEXT_WEIGHTS for run in (first, other))
+    with suppress(OSError):
+        if not kept.samefile(same) and filecmp.cmp(kept, same, shallow=False):
+            (link := same.with_suffix(UNFINISHED)).hardlink_to(kept)
+            link.replace(same)
 
 
 def _words(text: str) -> list[str]:

@@ -10,11 +10,15 @@ stages:
     train: [selector, router, head]
     losses: {action: 1, value: 0.1}
     episodes: 1000
-    steps: 3000
+    rounds: 10
+    discount: 0.95
+    # The head imitates its own offsets too, so larger ones make it shaky.
+    exploration: 0.05
+    steps: 2000
     batch_size: 128
-    optimizer: {lr: 3e-4}
+    optimizer: {kind: muon, lr: 6e-4}
 
-# These checkpoints and the policy as it was given are tried on validation starts. The best is kept.
-checkpoint: {every_steps: 750, best_of: 2, episodes: 100}
+# The new policy and the one that was given are tried on validation starts. The better is kept.
+checkpoint: {every_steps: 200, episodes: 100}
 
 evaluation: {episodes: 200}

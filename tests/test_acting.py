@@ -206,6 +206,24 @@ assert "lightning" not in sys.modules
     assert np.array_equal(np.load(tmp_path / "after.npy"), before)
 
 
+def test_a_policy_acts_and_is_served_without_the_libraries_of_training(make_policy, text, tmp_path):
+    untrained, _ = make_policy("world.kind=distilled", "data.cameras=[static]")
+    widths = {"sentence_width": text.sentence_width, "word_width": text.word_width}
+    policy = type(untrained)(untrained.model, untrained.spec.model_copy(update=widths))
+    save_policy(policy, text, tmp_path / "alone")
+    program = """
+import sys
+for name in "av h5py lightning matplotlib mujoco open_clip pandas pyarrow timm".split():
+    sys.modules[name] = None
+sys.modules.update(torchmetrics=None, torchvision=None, transformers=None, zarr=None)
+import numpy, composer.serve, composer.serving.server
+seen = {"static": numpy.zeros((128, 128, 3), "uint8")}
+composer.load("alone").act({"images": seen, "state": numpy.zeros(15), "instruction": "lift"})
+assert "torch._dynamo" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
 def test_a_missing_weight_is_named(trained, tmp_path):
     shutil.copytree(trained / "policy", tmp_path / "policy")
     weights = load_file(trained / "policy/policy.safetensors")

@@ -82,6 +82,8 @@ def test_an_ablation_shares_stages_and_prints_a_table(recording, tiny, tmp_path,
     rows = (tmp_path / "table.md").read_text().splitlines()[2:6]
     assert ["distractors=0" in row for row in rows] == [False, True] * 2
     assert all("0.0 (0.0-79.3), 1" in row for row in rows)
+    one, other = tmp_path.glob("*/seed0/policy/text.safetensors")
+    assert one.samefile(other)
 
     with pytest.raises(InputError, match="Did you mean 'global'"):
         ablate.main([*command, "--arm", "selector.kind=glbal"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -24,7 +25,9 @@ from composer.system.errors import InputError
 from composer.training.rewards.experience import advantages, discounted
 from composer.training.rewards.module import RewardModule
 from composer.training.rewards.recorded import RecordedTries
+from composer.training.rewards.together import together
 from composer.training.setup import set_up
+from perception.egocentric import Egocentric
 
 SHORT = {
     "stages.reward.episodes": 60,
@@ -65,13 +68,14 @@ def test_a_critic_that_is_right_leaves_no_advantage(seed):
     np.testing.assert_allclose(advantages(rewards, 0 * rewards, 0.9, 0.5), returns, atol=1e-5)
 
 
-@pytest.mark.parametrize("head", ["diffusion", "flow", "act"])
-def test_every_head_learns_to_succeed_where_it_always_failed(workshop, head):
+@pytest.mark.parametrize(("head", "q"), [("diffusion", 0), ("flow", 0), ("act", 0), ("flow", 1)])
+def test_every_head_learns_to_succeed_where_it_always_failed(workshop, head, q):
     fit.main(["tiny.yaml", f"head.kind={head}", "stages.policy.steps=40", "--out", "old"])
     longer = (
         "stages.reward.episodes=160",
         "stages.reward.steps=160",
         "stages.reward.reward=environment",
+        f"stages.reward.losses.action_value={q}",
     )
     results = improve("old", *longer)
     before, after = (entry["success"] for entry in results["checkpoint"]["tried"])
@@ -120,6 +124,45 @@ def test_a_fault_is_named_with_the_last_good_checkpoint(unbroken, workshop, opti
         improve(unbroken, f"stages.reward.reward={reward}", **options)
     (kept,) = Path("on/checkpoints").glob("*.ckpt")
     assert kept.name in str(raised.value)
+
+
+def test_a_process_that_dies_is_named_with_the_last_good_checkpoint(
+    unbroken, workshop, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
+    with pytest.raises(InputError, match="crashed or was killed") as raised:
+        improve(unbroken, "evaluation.workers=2", fault="exit", after=25, goal=1)
+    (kept,) = Path("on/checkpoints").glob("*.ckpt")
+    assert kept.name in str(raised.value)
+
+
+def test_episodes_that_share_batches_act_as_they_do_alone(unbroken):
+    agent, found = composer.load(unbroken), {}
+
+    def job(number, own):
+        own.reset(number)
+        frames = dots(number)[: 3 + 2 * number]
+        found[number] = [own.act(frame | {"instruction": ""}).action for frame in frames]
+
+    together(agent, [partial(job, number) for number in range(3)])
+    assert not torch.is_inference_mode_enabled()
+    shared = dict(found)
+    for number in range(3):
+        job(number, agent)
+        np.testing.assert_allclose(shared[number], found[number], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_robot_is_found_among_objects_in_any_order(seed):
+    torch.manual_seed(seed)
+    state, place = torch.rand(200, 3) - 0.5, torch.randn(3, 2) / 2
+    slots = torch.cat([torch.rand(200, 5, 2) - 0.5, torch.rand(5, 6).expand(200, -1, -1)], -1)
+    slots[:, 0, :2], slots[:, 1, :2] = state @ place + 0.1, 0.3  # The second never moves.
+    shuffled = slots.take_along_dim(torch.rand(200, 5, 1).argsort(1), 1)
+    (egocentric := Egocentric(3)).fit(shuffled, state)
+    torch.testing.assert_close(
+        egocentric(slots, state)[:, 0, :2], torch.zeros(200, 2), atol=1e-4, rtol=0
+    )
 
 
 def write_tries(field, marks):

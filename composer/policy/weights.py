@@ -84,6 +84,11 @@ def _loaded(build: Callable[[], Module], weights: Path, version: int = FORMAT) -
         with at_most(weights.stat().st_size + DISCARDED):
             module = build()
         _load_weights(module, migrate_weights(load_file(weights), version))
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This policy needs the module {error.name}. Install policy-composer with all its "
+            "dependencies."
+        ) from error
     except (KeyError, OSError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
         raise InputError(f"{weights} cannot be loaded: {error}\n{COPY_AGAIN}") from error
     return module

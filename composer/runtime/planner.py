@@ -82,6 +82,8 @@ class Plan(NamedTuple):
     seconds: float
     inputs: Observation
     """What the policy was given."""
+    picks: torch.Tensor
+    """`Selection.index` for those."""
 
 
 class Planner:
@@ -162,7 +164,8 @@ class Planner:
             held = "" if is_intervention else self.guard.in_words(int(reason))
             step = self._explained(chunk, decision, scene, names, time)
             step = replace(step, held=held, dropped_slots=dropped)
-        return Plan(chunk, step, replace(memory, watch=watch), perf_counter() - started, inputs)
+        memory, picks = replace(memory, watch=watch), decision.selection.index[0]
+        return Plan(chunk, step, memory, perf_counter() - started, inputs, picks)
 
     @torch.inference_mode()
     def limited(

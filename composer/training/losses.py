@@ -29,6 +29,8 @@ NamedLosses = dict[str, Tensor]
 
 HISTORY_DROPOUT = 0.1
 """The share of samples whose history is cut, so that a policy can act with a shorter one."""
+PICK_WEIGHT, MOST_SURPRISE = 0.02, 20
+"""The second ignores a pick that is barred, as it is once it has been made in another place."""
 
 
 def extractor_losses(policy: Policy, pairs: Batch) -> NamedLosses:
@@ -103,7 +105,15 @@ def policy_losses(
             gate = straight_through(given, probs * (taught == found.skill)[:, None])
             condition, actions = condition._replace(gate=gate), absolute - origin
     chunks = policy.chunk_normalizer.normalize(actions)
-    return policy.head.loss(condition, chunks, valid) | losses, compared
+    losses |= policy.head.loss(condition, chunks, valid)
+    if "valued" in batch and (log_probs := decision.selection.log_probs) is not None:
+        # Slots that were chosen are imitated like actions. Nothing else keeps the selector steady.
+        picks = batch["picks"].where(
+            batch["picks"] < policy.vision.slot_count, log_probs.shape[2] - 1
+        )
+        misses = -log_probs.gather(2, picks[..., None]).clamp(min=-MOST_SURPRISE)
+        losses["action"] = losses["action"] + PICK_WEIGHT * misses.mean()
+    return losses, compared
 
 
 def value_loss(policy: Policy, batch: Batch, progress: float) -> Tensor:

@@ -48,6 +48,7 @@ class Notes:
                     "observation": _as_arrays(
                         self.agent.latest.inputs, self.agent.policy.vision.dense.cameras
                     ),
+                    "picks": self.agent.latest.picks.cpu().numpy().copy(),
                     "time": time,
                     "value": np.float32(step.value or 0),
                     "is_corrected": is_corrected,
