@@ -47,13 +47,14 @@ class TextEncoder(nn.Module):
 
             clip = empty_clip(config["clip"])
         self.clip = clip
-        self.words: Any = words or _unfilled_words(config["words"])
+        self.words = words or _unfilled_words(config["words"])
         self.word_tokenizer = Tokenizer.from_str(json.dumps(config["tokenizer"]))
         self.word_tokenizer.enable_padding()
         self.word_tokenizer.enable_truncation(MOST_TOKENS)
         self.config = {"fixed_length": MOST_TOKENS} | config
-        self.word_width = self.words.get_input_embeddings().embedding_dim
-        self.word_width = config["words"].get("hidden_size", self.word_width)
+        encoder: Any = self.words
+        table = encoder.get_input_embeddings()
+        self.word_width = config["words"].get("hidden_size", table.embedding_dim)
         self.sentence_width = config["clip"]["embed_dim"] if clip else self.word_width
         self.requires_grad_(False).eval()
 

@@ -107,18 +107,20 @@ class PursuitEnv(gymnasium.Env):
         }
         things |= {"agent": (self.agent, RADIUS, AGENT), "target": (self.movers[0], RADIUS, TARGET)}
         centres, radii, colours = zip(*things.values(), strict=True)
-        x, y = np.float32(centres).T[:, :, None, None]
+        x, y = np.array(centres, np.float32).T[:, :, None, None]
         across = (np.arange(SIDE, dtype=np.float32) + 0.5) * 2 / SIDE - 1
         distances = np.sqrt((across - x) ** 2 + (across[:, None] + y) ** 2)
-        covers = (0.5 + (np.float32(radii)[:, None, None] - distances) * (SIDE / 2)).clip(0, 1)
+        covers = (0.5 + (np.array(radii, np.float32)[:, None, None] - distances) * (SIDE / 2)).clip(
+            0, 1
+        )
         return dict(zip(things, zip(covers, colours, strict=True), strict=True))
 
     def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
         planes = np.full((3, SIDE, SIDE), 245, np.float32)
         for cover, colour in self._discs().values():
-            planes += cover * (np.float32(colour)[:, None, None] - planes)
+            planes += cover * (np.array(colour, np.float32)[:, None, None] - planes)
         observation = {
-            "images": {"img": np.stack(planes.round().astype(np.uint8), -1)},
+            "images": {"img": np.dstack([*planes.round().astype(np.uint8)])},
             "state": self.agent.copy(),
         }
         return observation | {"instruction": ""}, {
