@@ -65,7 +65,7 @@ def reworded(text: TextEncoder, instructions: Sequence[str], count: int) -> list
 
 def _synonyms(text: TextEncoder, known: list[str], new: list[str]) -> dict[str, list[str]]:
     """Gives each new word to the known word whose embedding is nearest, if that is near enough."""
-    table, words = text.words.get_input_embeddings().weight, [*known, *new]
+    table, words = text.token_table, [*known, *new]
     pieces = text.word_tokenizer.encode_batch(words, add_special_tokens=False)
     ids, real = (
         torch.tensor([getattr(piece, field) for piece in pieces], device=table.device)

@@ -52,11 +52,14 @@ class TextEncoder(nn.Module):
         self.word_tokenizer.enable_padding()
         self.word_tokenizer.enable_truncation(MOST_TOKENS)
         self.config = {"fixed_length": MOST_TOKENS} | config
-        encoder: Any = self.words
-        table = encoder.get_input_embeddings()
-        self.word_width = config["words"].get("hidden_size", table.embedding_dim)
+        self.word_width = config["words"].get("hidden_size", self.token_table.shape[1])
         self.sentence_width = config["clip"]["embed_dim"] if clip else self.word_width
         self.requires_grad_(False).eval()
+
+    @property
+    def token_table(self) -> Float[Tensor, "vocabulary channels"]:
+        encoder: Any = self.words
+        return encoder.get_input_embeddings().weight
 
     @classmethod
     def pretrained(cls, words: str, clip: "Clip | None" = None) -> "TextEncoder":
