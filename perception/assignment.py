@@ -1,9 +1,9 @@
 """Solves a batch of linear assignment problems: the cheapest one-to-one matching of each table."""
 
 import numpy as np
-import scipy
 import torch
 from jaxtyping import Float, Int
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 Costs = Float[Tensor, "batch rows columns"]
@@ -24,7 +24,7 @@ def assign(costs: Costs) -> Columns:
     """
     if torch.compiler.is_exporting() or (not costs.is_cpu and len(costs) > 1):
         return assign_on_device(costs)
-    columns = [scipy.optimize.linear_sum_assignment(table)[1] for table in costs.cpu().numpy()]
+    columns = [linear_sum_assignment(table)[1] for table in costs.cpu().numpy()]
     return torch.from_numpy(np.stack(columns)).to(costs.device)
 
 

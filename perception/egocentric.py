@@ -5,9 +5,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from perception.extractors.base import State
 from perception.slots import CENTRE, Slots, is_present
-
-State = Float[Tensor, "batch state"]
 
 GAIN = 2
 """Enlarges the offsets, since what matters happens close to the robot."""

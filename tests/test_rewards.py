@@ -82,6 +82,7 @@ def test_every_head_learns_to_succeed_where_it_always_failed(workshop, head, q):
     assert before <= 0.25 and after >= 0.75 and results["checkpoint"]["step"] == 160
     old, new = weights("old"), weights("on")
     assert all(torch.equal(old[name], new[name]) for name in old if "world_model" in name)
+    assert composer.load("on", overrides=["execution.execute=1"]).policy.critic
     table = composer.load_traces("on")
     assert table["value"].min() > 1.5 and table["reward"].mean() > 1.5
 

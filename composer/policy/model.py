@@ -189,7 +189,7 @@ class Policy(nn.Module):
         if isinstance(self.vision, SlotVision):
             thing = self.vision.world_model.slot_width + 2
         context = self.spec.state + self.spec.sentence_width
-        return ActionCritic(thing, context, self.model.execution.execute * widths.action)
+        return ActionCritic(thing, context, self.model.head.horizon * widths.action)
 
     def _normalized(self, observation: Observation) -> Observation:
         return observation._replace(

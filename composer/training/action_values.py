@@ -73,7 +73,10 @@ def _candidates(policy: Policy, batch: Batch, condition: Condition) -> Candidate
 
 def _worths(policy: Policy, inputs: Inputs, chunks: Candidates) -> Tensor:
     assert policy.action_critic is not None
-    return policy.action_critic(*inputs, chunks[:, :, : policy.model.execution.execute].flatten(2))
+    # The critic has room for a whole chunk, since `execute` may change after training.
+    executed = chunks[:, :, : policy.model.execution.execute]
+    padded = F.pad(executed, (0, 0, 0, chunks.shape[2] - executed.shape[2]))
+    return policy.action_critic(*inputs, padded.flatten(2))
 
 
 def _relevance(policy: Policy, inputs: Inputs, chunks: Candidates) -> Tensor:

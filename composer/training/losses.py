@@ -71,7 +71,7 @@ def policy_losses(
     decision = policy(jittered, batch["language"], SlotControls(progress=progress))
     condition, route, compared = decision.condition, decision.route, None
     losses = {"orthogonality": route.orthogonality()}
-    if "earlier" in batch:  # These rows were drawn evenly, so they serve the critic too.
+    if "earlier" in batch:  # These returns are Q's estimates, so any rows serve the critic.
         assert policy.critic is not None
         losses["value"] = policy.critic.loss(condition, batch["returns"])
     if "selector" in policy.vision.loss_groups:
